@@ -1,0 +1,131 @@
+/*
+ * call.c
+ *	  Arguments in, rows out.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/numeric.h"
+#include "utils/timestamp.h"
+
+#include "api/call.h"
+#include "refresh/refresh.h"
+#include "util/identity.h"
+#include "util/sql.h"
+
+char *
+call_text(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+bool
+call_flag(FunctionCallInfo fcinfo, int number)
+{
+	return !PG_ARGISNULL(number) && PG_GETARG_BOOL(number);
+}
+
+/* Without the semicolon that people put after a query. */
+Fragment
+call_fragment(FunctionCallInfo fcinfo, int number)
+{
+	Fragment fragment = {0};
+
+	if (!PG_ARGISNULL(number))
+		fragment = script_lex(call_text(fcinfo, number));
+	while (fragment.count > 0 && token_is(fragment.tokens[fragment.count - 1], ";"))
+		fragment = fragment_slice(fragment, 0, fragment.count - 1);
+	return fragment;
+}
+
+List *
+call_texts(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	List *strings = PG_ARGISNULL(number) ? NIL : array_to_strings(PG_GETARG_DATUM(number));
+
+	if (list_member_ptr(strings, NULL))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"%s\" must not contain nulls", name));
+	return strings;
+}
+
+static char *
+scalar_text(const JsonbValue *value, const char *name, const char *key)
+{
+	switch (value->type)
+	{
+		case jbvString:
+			return pnstrdup(value->val.string.val, value->val.string.len);
+		case jbvNumeric:
+			return DatumGetCString(
+				DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+		case jbvBool:
+			return value->val.boolean ? "true" : "false";
+		default:
+			ereport(
+				ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg(
+					"the value of \"%s\" in argument \"%s\" must be a string, a number or a boolean",
+					key, name));
+	}
+}
+
+/* A JSON object as a list of strings: key, value, key, value... */
+List *
+call_pairs(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	Jsonb *object = PG_ARGISNULL(number) ? NULL : PG_GETARG_JSONB_P(number);
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue value;
+	List *pairs = NIL;
+
+	if (object == NULL)
+		return NIL;
+	if (!JB_ROOT_IS_OBJECT(object))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("argument \"%s\" must be a JSON object", name));
+	iterator = JsonbIteratorInit(&object->root);
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY || token == WJB_VALUE)
+			pairs = lappend(pairs, scalar_text(&value, name, pairs ? llast(pairs) : ""));
+	}
+	return pairs;
+}
+
+void
+call_require(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	if (PG_ARGISNULL(number))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"%s\" must not be null", name));
+}
+
+/* Takes a list of FlowResult. */
+Datum
+call_return_results(FunctionCallInfo fcinfo, List *results)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *lc;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (lc, results)
+	{
+		FlowResult *result = lfirst(lc);
+		Interval duration = {.time = result->microseconds};
+		Datum values[] = {CStringGetTextDatum(result->dataset),
+						  CStringGetTextDatum(result->flow),
+						  CStringGetTextDatum(technique_names[result->technique]),
+						  arg_text(result->reason).value,
+						  Int64GetDatum(result->inserted),
+						  Int64GetDatum(result->deleted),
+						  IntervalPGetDatum(&duration)};
+		bool isnull[lengthof(values)] = {[3] = result->reason == NULL};
+
+		tuplestore_putvalues(set->setResult, set->setDesc, values, isnull);
+	}
+	return (Datum) 0;
+}

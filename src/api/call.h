@@ -1,0 +1,22 @@
+/*
+ * call.h
+ *	  Arguments in, rows out.
+ */
+#ifndef PIPELINE_CALL_H
+#define PIPELINE_CALL_H
+
+#include "fmgr.h"
+
+#include "ddl/script.h"
+
+/* Each gives NULL, NIL, false or an absent fragment for an SQL NULL. */
+extern char *call_text(FunctionCallInfo fcinfo, int number);
+extern bool call_flag(FunctionCallInfo fcinfo, int number);
+extern Fragment call_fragment(FunctionCallInfo fcinfo, int number);
+extern List *call_texts(FunctionCallInfo fcinfo, int number, const char *name);
+extern List *call_pairs(FunctionCallInfo fcinfo, int number, const char *name);
+
+extern void call_require(FunctionCallInfo fcinfo, int number, const char *name);
+extern Datum call_return_results(FunctionCallInfo fcinfo, List *results);
+
+#endif

@@ -1,0 +1,179 @@
+/*
+ * defining.c
+ *	  pipeline.execute() and the defining functions.
+ *
+ * A defining function builds the Statement that CREATE OR REFRESH would.
+ */
+#include "postgres.h"
+
+#include "api/call.h"
+#include "ddl/define.h"
+#include "util/relation.h"
+
+/* The arguments that all defining functions have in a row. */
+enum CommonArgument
+{
+	ARG_COMMENT,
+	ARG_REFRESH,
+	ARG_SETTINGS,
+	COMMON_ARGUMENTS
+};
+
+/* The arguments that follow those for a dataset. */
+enum DatasetArgument
+{
+	ARG_PROPERTIES = COMMON_ARGUMENTS,
+	ARG_POLICY,
+	ARG_SCHEDULE,
+	DATASET_ARGUMENTS
+};
+
+PG_FUNCTION_INFO_V1(pipeline_execute);
+Datum
+pipeline_execute(PG_FUNCTION_ARGS)
+{
+	Execution execution = {.parameters = call_pairs(fcinfo, 1, "parameters"),
+						   .refresh = call_flag(fcinfo, 2),
+						   .allow_full_refresh = call_flag(fcinfo, 3),
+						   .allow_data_loss = call_flag(fcinfo, 4)};
+
+	call_require(fcinfo, 0, "statements");
+	return call_return_results(fcinfo, execute_text(&execution, call_text(fcinfo, 0)));
+}
+
+/* "common" is the number of the first common argument, and "allowances" that of allow_full_refresh.
+ */
+static Datum
+run_definition(FunctionCallInfo fcinfo, Statement *statement, int common, int allowances)
+{
+	Execution execution = {.refresh = call_flag(fcinfo, common + ARG_REFRESH)};
+
+	if (allowances < PG_NARGS())
+	{
+		execution.allow_full_refresh = call_flag(fcinfo, allowances);
+		execution.allow_data_loss = call_flag(fcinfo, allowances + 1);
+	}
+	if (statement->flow)
+		statement->flow->settings = call_pairs(fcinfo, common + ARG_SETTINGS, "settings");
+	statement->may_exist = true;
+	return call_return_results(fcinfo, execute_statement(&execution, statement));
+}
+
+static FlowDefinition *
+flow_argument(FunctionCallInfo fcinfo, FlowType type, int query)
+{
+	FlowDefinition *flow = palloc0(sizeof(FlowDefinition));
+
+	call_require(fcinfo, query, "query");
+	flow->type = type;
+	flow->place = flow->query = call_fragment(fcinfo, query);
+	if (flow->query.count == 0)
+		syntax_error(flow->query, 0, "a query");
+	return flow;
+}
+
+/* The sequence is the argument after the keys. */
+static void
+replace_using_arguments(FunctionCallInfo fcinfo, FlowDefinition *flow, int keys)
+{
+	ListCell *lc;
+
+	flow->type = FLOW_REPLACE_USING;
+	foreach (lc, call_texts(fcinfo, keys, "replace_using"))
+		flow->keys = lappend(flow->keys, fragment_keep(fragment_of_name(lfirst(lc))));
+	if (flow->keys == NIL || PG_ARGISNULL(keys + 1))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg(
+				"a REPLACE USING flow needs at least one key in replace_using, and a sequence_by"));
+	flow->sequence = parse_sequence(call_fragment(fcinfo, keys + 1));
+}
+
+static Datum
+define_dataset_from_call(FunctionCallInfo fcinfo, DatasetKind kind, int columns,
+						 FlowDefinition *flow, int common)
+{
+	Statement statement = {.type = STATEMENT_CREATE_DATASET, .kind = kind, .flow = flow};
+
+	call_require(fcinfo, 0, "name");
+	statement.place = call_fragment(fcinfo, 0);
+	statement.target = parse_name_text(statement.place);
+	parse_elements(&statement, call_fragment(fcinfo, columns));
+	statement.comment = call_text(fcinfo, common + ARG_COMMENT);
+	statement.properties = call_pairs(fcinfo, common + ARG_PROPERTIES, "tblproperties");
+	for (int i = 0; i < list_length(statement.properties); i += 2)
+		check_property(list_nth(statement.properties, i), list_nth(statement.properties, i + 1));
+	if (!PG_ARGISNULL(common + ARG_POLICY))
+		statement.policy = parse_policy_text(call_fragment(fcinfo, common + ARG_POLICY));
+	if (!PG_ARGISNULL(common + ARG_SCHEDULE))
+		statement.schedule_seconds =
+			parse_schedule_text(call_fragment(fcinfo, common + ARG_SCHEDULE));
+	return run_definition(fcinfo, &statement, common, common + DATASET_ARGUMENTS);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_create_streaming_table);
+Datum
+pipeline_create_streaming_table(PG_FUNCTION_ARGS)
+{
+	bool replaces = !PG_ARGISNULL(3) || !PG_ARGISNULL(4);
+	FlowDefinition *flow =
+		replaces || !PG_ARGISNULL(2) ? flow_argument(fcinfo, FLOW_APPEND, 2) : NULL;
+
+	if (replaces)
+		replace_using_arguments(fcinfo, flow, 3);
+	return define_dataset_from_call(fcinfo, DATASET_STREAMING_TABLE, 1, flow, 5);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_create_materialized_view);
+Datum
+pipeline_create_materialized_view(PG_FUNCTION_ARGS)
+{
+	return define_dataset_from_call(fcinfo, DATASET_MATERIALIZED_VIEW, 2,
+									flow_argument(fcinfo, FLOW_VIEW, 1), 3);
+}
+
+static Datum
+define_flow_from_call(FunctionCallInfo fcinfo, FlowDefinition *flow, int name, int common)
+{
+	Statement statement = {.type = STATEMENT_CREATE_FLOW, .place = flow->query, .flow = flow};
+
+	call_require(fcinfo, 0, "target");
+	statement.target = relation_rangevar(PG_GETARG_OID(0));
+	flow->comment = call_text(fcinfo, common + ARG_COMMENT);
+	flow->name = call_text(fcinfo, name);
+	if (flow->name && (flow->name[0] == '\0' || strlen(flow->name) >= NAMEDATALEN))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("a flow's name must be from 1 to %d bytes long", NAMEDATALEN - 1));
+	return run_definition(fcinfo, &statement, common, common + COMMON_ARGUMENTS);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_append_flow);
+Datum
+pipeline_append_flow(PG_FUNCTION_ARGS)
+{
+	FlowDefinition *flow = flow_argument(fcinfo, FLOW_APPEND, 1);
+
+	flow->once = call_flag(fcinfo, 3);
+	return define_flow_from_call(fcinfo, flow, 2, 4);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_replace_where_flow);
+Datum
+pipeline_replace_where_flow(PG_FUNCTION_ARGS)
+{
+	FlowDefinition *flow = flow_argument(fcinfo, FLOW_REPLACE_WHERE, 2);
+
+	call_require(fcinfo, 1, "predicate");
+	flow->predicate = call_fragment(fcinfo, 1);
+	return define_flow_from_call(fcinfo, flow, 3, 4);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_replace_flow);
+Datum
+pipeline_replace_flow(PG_FUNCTION_ARGS)
+{
+	FlowDefinition *flow = flow_argument(fcinfo, FLOW_REPLACE_USING, 3);
+
+	replace_using_arguments(fcinfo, flow, 1);
+	return define_flow_from_call(fcinfo, flow, 4, 5);
+}

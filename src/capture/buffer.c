@@ -1,0 +1,282 @@
+/*
+ * buffer.c
+ *	  Changes on their way to a log, a page at a time.
+ *
+ * A buffer belongs to the subtransaction that made its changes.  A deeper one may write it out,
+ * as a refresh under a savepoint must, but may yet abort; so the buffer is kept until that write
+ * belongs to the same subtransaction as the changes do.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "lib/ilist.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "capture/buffer.h"
+#include "util/compat.h"
+
+/* What is left of a page after the log row's header, fixed columns and padding. */
+#define BUFFER_CAPACITY ((int) (TOAST_TUPLE_TARGET_MAIN - 96))
+
+typedef struct ChangeBuffer
+{
+	dlist_node node;
+	LogTarget target;
+	SubTransactionId owner;
+	SubTransactionId written_in; /* invalid while it is open */
+	StringInfoData kinds;
+	StringInfoData rows; /* composite datums, aligned as in an array */
+	int row_count;
+} ChangeBuffer;
+
+static dlist_head buffers = DLIST_STATIC_INIT(buffers); /* oldest first */
+static int64 position; /* log rows that this transaction has written */
+static bool committing;
+
+static int
+buffer_size(const ChangeBuffer *buffer)
+{
+	return buffer->kinds.len + buffer->rows.len;
+}
+
+static void
+discard(ChangeBuffer *buffer)
+{
+	dlist_delete(&buffer->node);
+	pfree(buffer->kinds.data);
+	pfree(buffer->rows.data);
+	pfree(buffer);
+}
+
+static ArrayType *
+rows_as_array(const ChangeBuffer *buffer)
+{
+	Size size = ARR_OVERHEAD_NONULLS(1) + buffer->rows.len;
+	ArrayType *array;
+
+	if (buffer->row_count == 0)
+		return construct_empty_array(buffer->target.row_type);
+	array = palloc(size);
+	memset(array, 0, ARR_OVERHEAD_NONULLS(1));
+	SET_VARSIZE(array, size);
+	array->ndim = 1;
+	array->elemtype = buffer->target.row_type;
+	ARR_DIMS(array)[0] = buffer->row_count;
+	ARR_LBOUND(array)[0] = 1;
+	memcpy(ARR_DATA_PTR(array), buffer->rows.data, buffer->rows.len);
+	return array;
+}
+
+static void
+insert_log_row(const ChangeBuffer *buffer, Relation log)
+{
+	MemoryContext scratch = row_context_create();
+	MemoryContext old = MemoryContextSwitchTo(scratch);
+	Datum values[LOG_COLUMN_COUNT];
+	bool isnull[LOG_COLUMN_COUNT] = {0};
+	bool needs_snapshot = !ActiveSnapshotSet() && buffer_size(buffer) > BUFFER_CAPACITY;
+
+	values[LOG_ERA] = Int32GetDatum(buffer->target.era);
+	values[LOG_XID] = UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId()));
+	values[LOG_POSITION] = Int64GetDatum(++position);
+	values[LOG_KINDS] =
+		PointerGetDatum(cstring_to_text_with_len(buffer->kinds.data, buffer->kinds.len));
+	values[LOG_ROWS] = PointerGetDatum(rows_as_array(buffer));
+
+	/* Only TOAST wants one. */
+	if (needs_snapshot)
+		PushActiveSnapshot(GetTransactionSnapshot());
+	CatalogTupleInsert(log, heap_form_tuple(RelationGetDescr(log), values, isnull));
+	if (needs_snapshot)
+		PopActiveSnapshot();
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+}
+
+static void
+flush(ChangeBuffer *buffer)
+{
+	/* This transaction may have dropped the log's last reader since. */
+	Relation log = try_relation_open(buffer->target.log, RowExclusiveLock);
+
+	if (log)
+	{
+		insert_log_row(buffer, log);
+		relation_close(log, NoLock);
+	}
+	buffer->written_in = GetCurrentSubTransactionId();
+	if (buffer->written_in == buffer->owner)
+		discard(buffer);
+}
+
+static ChangeBuffer *
+find_open(Oid log, SubTransactionId owner)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &buffers)
+	{
+		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
+
+		if (buffer->target.log == log && buffer->owner == owner &&
+			buffer->written_in == InvalidSubTransactionId)
+			return buffer;
+	}
+	return NULL;
+}
+
+static ChangeBuffer *
+open_buffer(const LogTarget *target)
+{
+	MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+	ChangeBuffer *buffer = palloc0(sizeof(ChangeBuffer));
+
+	buffer->target = *target;
+	buffer->owner = GetCurrentSubTransactionId();
+	initStringInfo(&buffer->kinds);
+	initStringInfo(&buffer->rows);
+	dlist_push_tail(&buffers, &buffer->node);
+	MemoryContextSwitchTo(old);
+	return buffer;
+}
+
+/* The row, if the kind has one, is of the log's row type and has no TOAST pointers. */
+void
+buffer_add(const LogTarget *target, ChangeKind kind, HeapTuple row)
+{
+	static const char padding[MAXIMUM_ALIGNOF] = {0};
+	int length = row ? (int) DOUBLEALIGN(row->t_len) : 0;
+	ChangeBuffer *buffer = find_open(target->log, GetCurrentSubTransactionId());
+
+	if (buffer && buffer_size(buffer) + 1 + length > BUFFER_CAPACITY)
+	{
+		flush(buffer);
+		buffer = NULL;
+	}
+	if (buffer == NULL)
+		buffer = open_buffer(target);
+	appendStringInfoCharMacro(&buffer->kinds, (char) kind);
+	if (row)
+	{
+		appendBinaryStringInfoNT(&buffer->rows, (char *) row->t_data, (int) row->t_len);
+		appendBinaryStringInfoNT(&buffer->rows, padding, length - (int) row->t_len);
+		buffer->row_count++;
+	}
+	if (committing || buffer_size(buffer) > BUFFER_CAPACITY)
+		flush(buffer);
+}
+
+void
+buffer_flush_all(void)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify (iter, &buffers)
+	{
+		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
+
+		if (buffer->written_in == InvalidSubTransactionId)
+			flush(buffer);
+	}
+}
+
+int64
+buffer_position(void)
+{
+	return position;
+}
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
+		/* Another extension's callback may still write after this one. */
+		committing = true;
+		buffer_flush_all();
+	}
+	else
+	{
+		dlist_init(&buffers);
+		position = 0;
+		committing = false;
+	}
+}
+
+/* Writes out the parent's buffers that the child's will not fit into.  This can fail; merging
+ * cannot. */
+static void
+make_room_in_parent(SubTransactionId child, SubTransactionId parent)
+{
+	dlist_iter iter;
+
+	dlist_foreach (iter, &buffers)
+	{
+		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
+		ChangeBuffer *above;
+
+		if (buffer->owner != child || (above = find_open(buffer->target.log, parent)) == NULL)
+			continue;
+		if (buffer_size(above) + buffer_size(buffer) > BUFFER_CAPACITY)
+			flush(above);
+		else
+		{
+			enlargeStringInfo(&above->kinds, buffer->kinds.len);
+			enlargeStringInfo(&above->rows, buffer->rows.len);
+		}
+	}
+}
+
+static void
+hand_up(ChangeBuffer *buffer, SubTransactionId child, SubTransactionId parent)
+{
+	ChangeBuffer *above = buffer->owner == child ? find_open(buffer->target.log, parent) : NULL;
+
+	if (above)
+	{
+		appendBinaryStringInfo(&above->kinds, buffer->kinds.data, buffer->kinds.len);
+		appendBinaryStringInfo(&above->rows, buffer->rows.data, buffer->rows.len);
+		above->row_count += buffer->row_count;
+		discard(buffer);
+		return;
+	}
+	if (buffer->owner == child)
+		buffer->owner = parent;
+	if (buffer->written_in == child)
+		buffer->written_in = parent;
+	if (buffer->written_in == buffer->owner)
+		discard(buffer);
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransactionId parent,
+						void *arg)
+{
+	dlist_mutable_iter iter;
+
+	if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
+		make_room_in_parent(child, parent);
+	dlist_foreach_modify (iter, &buffers)
+	{
+		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
+
+		if (event == SUBXACT_EVENT_COMMIT_SUB)
+			hand_up(buffer, child, parent);
+		else if (event == SUBXACT_EVENT_ABORT_SUB && buffer->owner == child)
+			discard(buffer);
+		else if (event == SUBXACT_EVENT_ABORT_SUB && buffer->written_in == child)
+			buffer->written_in = InvalidSubTransactionId;
+	}
+}
+
+void
+buffer_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+}

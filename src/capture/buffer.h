@@ -1,0 +1,24 @@
+/*
+ * buffer.h
+ *	  Changes on their way to a log.
+ */
+#ifndef PIPELINE_BUFFER_H
+#define PIPELINE_BUFFER_H
+
+#include "access/htup.h"
+
+#include "capture/log.h"
+
+typedef struct LogTarget
+{
+	Oid log;
+	Oid row_type;
+	int32 era;
+} LogTarget;
+
+extern void buffer_init(void);
+extern void buffer_add(const LogTarget *target, ChangeKind kind, HeapTuple row);
+extern void buffer_flush_all(void);
+extern int64 buffer_position(void);
+
+#endif

@@ -1,0 +1,156 @@
+/*
+ * checkpoint.c
+ *	  Snapshots as positions in the change logs.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/transam.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/syscache.h"
+
+#include "capture/buffer.h"
+#include "capture/checkpoint.h"
+#include "catalog/shared.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+static int64
+widen_xid(TransactionId xid, FullTransactionId next)
+{
+	return (int64) U64FromFullTransactionId(next) -
+		   (TransactionId) (XidFromFullTransactionId(next) - xid);
+}
+
+static int
+compare_xids(const void *a, const void *b)
+{
+	int64 x = *(const int64 *) a;
+	int64 y = *(const int64 *) b;
+
+	return (x > y) - (x < y);
+}
+
+/* Log rows carry top-level transaction ids, so subtransactions play no part. */
+Checkpoint
+checkpoint_of(Snapshot snapshot)
+{
+	FullTransactionId next = ReadNextFullTransactionId();
+	Checkpoint checkpoint;
+
+	checkpoint.era = catalog_era();
+	checkpoint.horizon = widen_xid(snapshot->xmax, next);
+	checkpoint.in_progress_count = (int) snapshot->xcnt;
+	checkpoint.in_progress = palloc(snapshot->xcnt * sizeof(int64));
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		checkpoint.in_progress[i] = widen_xid(snapshot->xip[i], next);
+	qsort(checkpoint.in_progress, snapshot->xcnt, sizeof(int64), compare_xids);
+	checkpoint.own_xid = (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+	checkpoint.own_position = buffer_position();
+	return checkpoint;
+}
+
+/* Makes active a snapshot under which the sources and their logs agree.  The caller pops it. */
+Checkpoint
+checkpoint_push_snapshot(void)
+{
+	buffer_flush_all();
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	UpdateActiveSnapshotCommandId();
+	return checkpoint_of(GetActiveSnapshot());
+}
+
+/* Covers all that has been committed, whatever the isolation level. */
+Checkpoint
+checkpoint_latest(void)
+{
+	buffer_flush_all();
+	return checkpoint_of(GetLatestSnapshot());
+}
+
+bool
+checkpoint_covers(const Checkpoint *checkpoint, LogPlace place, int64 position)
+{
+	if (place.era != checkpoint->era)
+		return place.era < checkpoint->era;
+	if (place.xid == checkpoint->own_xid)
+		return position <= checkpoint->own_position;
+	return place.xid < checkpoint->horizon &&
+		   !bsearch(&place.xid, checkpoint->in_progress, checkpoint->in_progress_count,
+					sizeof(int64), compare_xids);
+}
+
+/* The checkpoint covers everything before this. */
+LogPlace
+checkpoint_first_unseen(const Checkpoint *checkpoint)
+{
+	LogPlace place = {checkpoint->era, checkpoint->horizon};
+
+	if (checkpoint->in_progress_count > 0)
+		place.xid = Min(place.xid, checkpoint->in_progress[0]);
+	if (checkpoint->own_xid != 0)
+		place.xid = Min(place.xid, checkpoint->own_xid);
+	return place;
+}
+
+/* Rewriting a table hides its rows from older snapshots, and writes its pg_class row. */
+static bool
+altered_since_snapshot(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	TransactionId xmin;
+
+	if (!HeapTupleIsValid(tuple))
+		return true;
+	xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+	ReleaseSysCache(tuple);
+	return !TransactionIdIsCurrentTransactionId(xmin) &&
+		   XidInMVCCSnapshot(xmin, GetActiveSnapshot());
+}
+
+static bool
+written_since_snapshot(Oid relid)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+	TableScanDesc scan = table_beginscan(relation, SnapshotAny, 0, NULL);
+	bool written = false;
+
+	while (!written && table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		written = table_tuple_satisfies_snapshot(relation, slot, latest) !=
+				  table_tuple_satisfies_snapshot(relation, slot, GetActiveSnapshot());
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	UnregisterSnapshot(latest);
+	table_close(relation, NoLock);
+	return written;
+}
+
+/*
+ * Above READ COMMITTED the snapshot may be older than the table's contents.  If the log may not
+ * reach back to it either, the caller asks for the rows to be compared.
+ */
+void
+checkpoint_check_source_is_current(Oid source, bool compare_rows)
+{
+	ListCell *lc;
+
+	if (!IsolationUsesXactSnapshot())
+		return;
+	foreach (lc, relation_leaves(source, AccessShareLock))
+	{
+		if (altered_since_snapshot(lfirst_oid(lc)) ||
+			(compare_rows && written_since_snapshot(lfirst_oid(lc))))
+			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					errmsg("could not serialize access due to a concurrent change of %s",
+						   relation_name(source)),
+					errhint("Retry the transaction, or run it at READ COMMITTED."));
+	}
+}

@@ -1,0 +1,19 @@
+/*
+ * checkpoint.h
+ *	  Snapshots as positions in the change logs.
+ */
+#ifndef PIPELINE_CHECKPOINT_H
+#define PIPELINE_CHECKPOINT_H
+
+#include "utils/snapshot.h"
+
+#include "catalog/flows.h"
+
+extern Checkpoint checkpoint_push_snapshot(void);
+extern Checkpoint checkpoint_latest(void);
+extern Checkpoint checkpoint_of(Snapshot snapshot);
+extern bool checkpoint_covers(const Checkpoint *checkpoint, LogPlace place, int64 position);
+extern LogPlace checkpoint_first_unseen(const Checkpoint *checkpoint);
+extern void checkpoint_check_source_is_current(Oid source, bool compare_rows);
+
+#endif

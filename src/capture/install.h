@@ -1,0 +1,20 @@
+/*
+ * install.h
+ *	  Putting capture on a source, keeping it in step, and taking it off.
+ */
+#ifndef PIPELINE_INSTALL_H
+#define PIPELINE_INSTALL_H
+
+#include "catalog/flows.h"
+
+extern const char *capture_obstacle(Oid source, bool with_children);
+extern void capture_set_inputs(const Flow *flow, List *inputs);
+extern void capture_sync(Oid source);
+extern void capture_sync_columns(Oid source);
+extern void capture_rename_column(Oid source, const char *from, const char *to);
+extern void capture_sync_triggers(Oid relid);
+extern void capture_follow_trigger_change(Oid relid);
+extern bool capture_is_whole(Oid source, bool *unlogged);
+extern void capture_check_not_being_written(Oid source);
+
+#endif

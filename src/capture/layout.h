@@ -1,0 +1,18 @@
+/*
+ * layout.h
+ *	  Creating and altering a change log and its row type.
+ *
+ * Columns are given as a list of the source's Form_pg_attribute.
+ */
+#ifndef PIPELINE_LAYOUT_H
+#define PIPELINE_LAYOUT_H
+
+#include "nodes/pg_list.h"
+
+extern Oid layout_create(Oid source, List *columns);
+extern bool layout_matches(Oid log, List *columns);
+extern List *layout_alter(Oid log, List *columns);
+extern void layout_rename(Oid log, const char *from, const char *to);
+extern void layout_drop(Oid log);
+
+#endif

@@ -1,0 +1,16 @@
+/*
+ * record.h
+ *	  Recording a table's changes in the logs that it feeds.
+ */
+#ifndef PIPELINE_RECORD_H
+#define PIPELINE_RECORD_H
+
+#include "capture/log.h"
+
+extern void record_init(void);
+extern bool record_is_wanted(Relation leaf);
+extern void record_change(Relation leaf, ChangeKind kind, TupleTableSlot *row);
+extern void record_marker(Oid source, ChangeKind kind);
+extern List *record_captured_sources(Oid relid);
+
+#endif

@@ -1,0 +1,294 @@
+/*
+ * datasets.c
+ *	  The catalog of datasets, their expectations and their notes.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/datasets.h"
+#include "catalog/shared.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define SELECT_DATASET                                                                             \
+	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "      \
+	"schedule_seconds, schedule_era, version, last_refresh, last_failure, failures "               \
+	"FROM pipeline_internal.dataset "
+
+const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
+static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
+static const char *const action_names[] = {"keep", "drop", "fail", "quarantine"};
+static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale"};
+
+static Dataset *
+dataset_from_row(const Row *row)
+{
+	Dataset *dataset = palloc0(sizeof(Dataset));
+
+	dataset->relid = row_oid(row, 0);
+	dataset->name = relation_exists(dataset->relid) ? relation_name(dataset->relid) : NULL;
+	dataset->kind =
+		catalog_decode(dataset_kind_names, lengthof(dataset_kind_names), row_text(row, 1));
+	dataset->policy = catalog_decode(policy_names, lengthof(policy_names), row_text(row, 2));
+	dataset->elements = row_text(row, 3);
+	dataset->constraints = row_texts(row, 4);
+	dataset->properties = row_texts(row, 5);
+	dataset->comment = row_text(row, 6);
+	dataset->quarantine = row_oid(row, 7);
+	dataset->schedule_seconds = row_bigint(row, 8);
+	dataset->paused = dataset->schedule_seconds > 0 && row_int(row, 9) != catalog_era();
+	dataset->version = row_bigint(row, 10);
+	dataset->last_refresh = row_bigint(row, 11);
+	dataset->last_failure = row_bigint(row, 12);
+	dataset->failures = row_int(row, 13);
+	return dataset;
+}
+
+static List *
+datasets_from_rows(List *rows)
+{
+	ListCell *lc;
+
+	foreach (lc, rows)
+		lfirst(lc) = dataset_from_row(lfirst(lc));
+	return rows;
+}
+
+/* NULL if the relation is not a dataset. */
+Dataset *
+dataset_find(Oid relid)
+{
+	List *rows = sql_query(SELECT_DATASET "WHERE relation = $1", arg_relation(relid));
+
+	return rows ? dataset_from_row(linitial(rows)) : NULL;
+}
+
+Dataset *
+dataset_get(Oid relid)
+{
+	Dataset *dataset = dataset_find(relid);
+
+	if (dataset == NULL || dataset->name == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is not a streaming table or materialized view of pipeline_ext",
+					   relation_name(relid)),
+				errhint("The view pipeline.datasets lists them."));
+	return dataset;
+}
+
+/* A transaction snapshot from before the dataset's last refresh or definition cannot build on it.
+ */
+static void
+check_snapshot_is_current(const Dataset *dataset)
+{
+	List *seen = sql_query_at(GetTransactionSnapshot(),
+							  "SELECT version FROM pipeline_internal.dataset WHERE relation = $1",
+							  (SqlArg[]){arg_relation(dataset->relid), {0}});
+
+	if (seen == NIL || row_bigint(linitial(seen), 0) != dataset->version)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent refresh or definition of %s",
+					   dataset->name),
+				errhint("The transaction might succeed if retried."));
+}
+
+/* Checks that the user owns the dataset, and queues behind others who refresh or define it. */
+Dataset *
+dataset_lock(Oid relid)
+{
+	Dataset *dataset;
+
+	relation_check_owner(relid);
+	lock_for(LOCK_DATASET, relid, ExclusiveLock);
+	LockRelationOid(relid, RowExclusiveLock);
+	relation_check_owner(relid);
+	dataset = dataset_get(relid);
+	if (IsolationUsesXactSnapshot())
+		check_snapshot_is_current(dataset);
+	return dataset;
+}
+
+List *
+dataset_list(void)
+{
+	return datasets_from_rows(sql_query_all(SELECT_DATASET "ORDER BY relation"));
+}
+
+List *
+dataset_list_among(List *relids)
+{
+	return datasets_from_rows(sql_query(
+		SELECT_DATASET "WHERE relation = ANY ($1) ORDER BY relation", arg_relations(relids)));
+}
+
+List *
+dataset_list_scheduled(void)
+{
+	return datasets_from_rows(
+		sql_query_all(SELECT_DATASET "WHERE schedule_seconds > 0 ORDER BY relation"));
+}
+
+/* Stores the definition.  A new one may mend what failed, so it is not kept waiting for a retry. */
+void
+dataset_save(const Dataset *dataset)
+{
+	sql_query(
+		"INSERT INTO pipeline_internal.dataset AS d (relation, kind, policy, elements, constraints, "
+		"properties, comment, quarantine, schedule_seconds, schedule_era) "
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, 0), CASE WHEN $9 > 0 THEN $10 END) "
+		"ON CONFLICT (relation) DO UPDATE SET policy = $3, elements = $4, constraints = $5, "
+		"properties = $6, comment = $7, quarantine = $8, schedule_seconds = excluded.schedule_seconds, "
+		"schedule_era = CASE WHEN $9 > 0 THEN coalesce(d.schedule_era, $10) END, "
+		"version = d.version + 1, failures = 0",
+		arg_relation(dataset->relid), arg_text(dataset_kind_names[dataset->kind]),
+		arg_text(policy_names[dataset->policy]), arg_text(dataset->elements),
+		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
+		arg_relation(dataset->quarantine), arg_bigint(dataset->schedule_seconds),
+		arg_int(catalog_era()));
+}
+
+void
+dataset_record_refresh(Oid relid, TimestampTz started)
+{
+	sql_query("UPDATE pipeline_internal.dataset SET version = version + 1, last_refresh = $2, "
+			  "last_error = NULL, failures = 0 WHERE relation = $1",
+			  arg_relation(relid), arg_time(started));
+}
+
+void
+dataset_record_failure(Oid relid, const char *message)
+{
+	sql_query(
+		"UPDATE pipeline_internal.dataset SET last_failure = clock_timestamp(), last_error = $2, "
+		"failures = failures + 1 WHERE relation = $1",
+		arg_relation(relid), arg_text(message));
+}
+
+/* Lets the schedule of a restored dataset run. */
+void
+dataset_resume(Oid relid)
+{
+	sql_query("UPDATE pipeline_internal.dataset SET schedule_era = $2 WHERE relation = $1",
+			  arg_relation(relid), arg_int(catalog_era()));
+}
+
+void
+dataset_remove(Oid relid)
+{
+	sql_query(
+		"WITH expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset = $1), "
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1), "
+		"events AS (DELETE FROM pipeline_internal.event WHERE dataset = $1) "
+		"DELETE FROM pipeline_internal.dataset WHERE relation = $1",
+		arg_relation(relid));
+}
+
+/* Clears references to dropped relations. */
+void
+dataset_forget_relations(List *relids)
+{
+	sql_query(
+		"WITH expectations AS (UPDATE pipeline_internal.expectation SET clause = NULL WHERE clause = ANY ($1)) "
+		"UPDATE pipeline_internal.dataset SET quarantine = NULL WHERE quarantine = ANY ($1)",
+		arg_relations(relids));
+}
+
+const char *
+dataset_kind_label(DatasetKind kind)
+{
+	return kind == DATASET_STREAMING_TABLE ? "streaming table" : "materialized view";
+}
+
+bool
+dataset_allows_reset(const Dataset *dataset)
+{
+	const char *value = pairs_get(dataset->properties, "pipelines.reset.allowed");
+	bool allowed = true;
+
+	return value == NULL || !parse_bool(value, &allowed) || allowed;
+}
+
+List *
+expectation_list(Oid dataset)
+{
+	List *rows =
+		sql_query("SELECT name, action, condition, clause FROM pipeline_internal.expectation "
+				  "WHERE dataset = $1 ORDER BY ordinal",
+				  arg_relation(dataset));
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		Expectation *expectation = palloc(sizeof(Expectation));
+
+		expectation->name = row_text(row, 0);
+		expectation->action =
+			catalog_decode(action_names, lengthof(action_names), row_text(row, 1));
+		expectation->condition = row_text(row, 2);
+		expectation->clause = row_oid(row, 3);
+		lfirst(lc) = expectation;
+	}
+	return rows;
+}
+
+void
+expectation_replace_all(Oid dataset, List *expectations)
+{
+	ListCell *lc;
+
+	sql_query("DELETE FROM pipeline_internal.expectation WHERE dataset = $1",
+			  arg_relation(dataset));
+	foreach (lc, expectations)
+	{
+		Expectation *expectation = lfirst(lc);
+
+		sql_query("INSERT INTO pipeline_internal.expectation VALUES ($1, $2, $3, $4, $5, $6)",
+				  arg_relation(dataset), arg_int(foreach_current_index(lc)),
+				  arg_text(expectation->name), arg_text(action_names[expectation->action]),
+				  arg_text(expectation->condition), arg_relation(expectation->clause));
+	}
+}
+
+/* For a caller whose locks keep a refresh from taking the note that it finds. */
+void
+note_add(Oid dataset, NoteKind kind, const char *detail)
+{
+	if (note_find(dataset, kind) == NULL)
+		note_add_always(dataset, kind, detail);
+}
+
+void
+note_add_always(Oid dataset, NoteKind kind, const char *detail)
+{
+	sql_query("INSERT INTO pipeline_internal.note (dataset, kind, detail) "
+			  "SELECT relation, $2, $3 FROM pipeline_internal.dataset WHERE relation = $1",
+			  arg_relation(dataset), arg_text(note_names[kind]), arg_text(detail));
+}
+
+/* The detail of a note of that kind, or NULL. */
+char *
+note_find(Oid dataset, NoteKind kind)
+{
+	List *rows = sql_query(
+		"SELECT detail FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2 LIMIT 1",
+		arg_relation(dataset), arg_text(note_names[kind]));
+
+	return rows ? row_text(linitial(rows), 0) : NULL;
+}
+
+/* As note_find(), and removes all of that kind. */
+char *
+note_take(Oid dataset, NoteKind kind)
+{
+	List *rows = sql_query(
+		"DELETE FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2 RETURNING detail",
+		arg_relation(dataset), arg_text(note_names[kind]));
+
+	return rows ? row_text(linitial(rows), 0) : NULL;
+}

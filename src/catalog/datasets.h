@@ -1,0 +1,93 @@
+/*
+ * datasets.h
+ *	  The catalog of datasets, their expectations and their notes.
+ */
+#ifndef PIPELINE_DATASETS_H
+#define PIPELINE_DATASETS_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+typedef enum DatasetKind
+{
+	DATASET_STREAMING_TABLE,
+	DATASET_MATERIALIZED_VIEW
+} DatasetKind;
+
+typedef enum RefreshPolicy
+{
+	POLICY_AUTO,
+	POLICY_INCREMENTAL,
+	POLICY_STRICT,
+	POLICY_FULL
+} RefreshPolicy;
+
+typedef struct Dataset
+{
+	Oid relid;
+	char *name; /* qualified and quoted */
+	DatasetKind kind;
+	RefreshPolicy policy;
+	char *elements;	   /* the declared columns and constraints as SQL, or NULL */
+	List *constraints; /* the names that those constraints got */
+	List *properties;  /* key, value, key, value... */
+	char *comment;
+	Oid quarantine;
+	int64 schedule_seconds; /* zero without a schedule */
+	bool paused;
+	int64 version;
+	TimestampTz last_refresh; /* zero for never */
+	TimestampTz last_failure;
+	int failures; /* in a row */
+} Dataset;
+
+typedef enum ViolationAction
+{
+	VIOLATION_KEEP,
+	VIOLATION_DROP,
+	VIOLATION_FAIL,
+	VIOLATION_QUARANTINE
+} ViolationAction;
+
+typedef struct Expectation
+{
+	char *name;
+	ViolationAction action;
+	char *condition;
+	Oid clause; /* a view that selects the condition from the dataset; invalid until it is bound */
+} Expectation;
+
+typedef enum NoteKind
+{
+	NOTE_USER_WRITE,  /* a user inserted or updated rows */
+	NOTE_USER_DELETE, /* a user deleted rows */
+	NOTE_AT_RISK,	  /* some rows cannot be rebuilt, for the reason in the detail */
+	NOTE_STALE		  /* what the query means has changed, as the detail says */
+} NoteKind;
+
+extern const char *const dataset_kind_names[];
+
+extern Dataset *dataset_find(Oid relid);
+extern Dataset *dataset_get(Oid relid);
+extern Dataset *dataset_lock(Oid relid);
+extern List *dataset_list(void);
+extern List *dataset_list_among(List *relids);
+extern List *dataset_list_scheduled(void);
+extern void dataset_save(const Dataset *dataset);
+extern void dataset_record_refresh(Oid relid, TimestampTz started);
+extern void dataset_record_failure(Oid relid, const char *message);
+extern void dataset_resume(Oid relid);
+extern void dataset_remove(Oid relid);
+extern void dataset_forget_relations(List *relids);
+extern const char *dataset_kind_label(DatasetKind kind);
+extern bool dataset_allows_reset(const Dataset *dataset);
+
+extern List *expectation_list(Oid dataset);
+extern void expectation_replace_all(Oid dataset, List *expectations);
+
+extern void note_add(Oid dataset, NoteKind kind, const char *detail);
+extern void note_add_always(Oid dataset, NoteKind kind, const char *detail);
+extern char *note_find(Oid dataset, NoteKind kind);
+extern char *note_take(Oid dataset, NoteKind kind);
+
+#endif

@@ -1,0 +1,74 @@
+/*
+ * events.c
+ *	  The event log.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/json.h"
+#include "utils/timestamp.h"
+
+#include "catalog/events.h"
+#include "util/sql.h"
+
+int event_retention_minutes = 30 * 24 * 60;
+
+char *
+event_new_update_id(void)
+{
+	return DatumGetCString(OidFunctionCall1(F_UUID_OUT, OidFunctionCall0(F_GEN_RANDOM_UUID)));
+}
+
+static void
+insert_event(EventOrigin origin, const char *level, const char *type, const char *message,
+			 const char *details, const char *error)
+{
+	sql_query(
+		"INSERT INTO pipeline_internal.event (dataset, update_id, flow, level, event_type, message, details, error) "
+		"VALUES ($1, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb)",
+		arg_relation(origin.dataset), arg_text(origin.update_id), arg_text(origin.flow),
+		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error));
+}
+
+/* The details are a JSON object. */
+void
+event_add(EventOrigin origin, const char *level, const char *type, const char *message,
+		  const char *details)
+{
+	insert_event(origin, level, type, message, details, NULL);
+}
+
+void
+event_add_failure(EventOrigin origin, const char *type, const char *details, const ErrorData *error)
+{
+	insert_event(
+		origin, "ERROR", type, error->message, details,
+		psprintf(
+			"{\"sqlstate\": %s, \"message\": %s, \"detail\": %s, \"hint\": %s, \"context\": %s}",
+			json_string(unpack_sql_state(error->sqlerrcode)), json_string(error->message),
+			json_string(error->detail), json_string(error->hint), json_string(error->context)));
+}
+
+/* Ids rise with time, so this reads no further than the first event that stays. */
+void
+event_expire(Oid dataset)
+{
+	sql_query(
+		"DELETE FROM pipeline_internal.event WHERE dataset = $1 AND id < "
+		"(SELECT id FROM pipeline_internal.event WHERE dataset = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1)",
+		arg_relation(dataset),
+		arg_time(GetCurrentTimestamp() - event_retention_minutes * USECS_PER_MINUTE));
+}
+
+/* The string as a JSON value, which is null for NULL. */
+char *
+json_string(const char *string)
+{
+	StringInfo json = makeStringInfo();
+
+	if (string == NULL)
+		return "null";
+	escape_json(json, string);
+	return json->data;
+}

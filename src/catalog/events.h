@@ -1,0 +1,27 @@
+/*
+ * events.h
+ *	  The event log.
+ */
+#ifndef PIPELINE_EVENTS_H
+#define PIPELINE_EVENTS_H
+
+#include "lib/stringinfo.h"
+
+typedef struct EventOrigin
+{
+	Oid dataset;
+	const char *update_id; /* these two may be NULL */
+	const char *flow;
+} EventOrigin;
+
+extern int event_retention_minutes;
+
+extern char *event_new_update_id(void);
+extern void event_add(EventOrigin origin, const char *level, const char *type, const char *message,
+					  const char *details);
+extern void event_add_failure(EventOrigin origin, const char *type, const char *details,
+							  const ErrorData *error);
+extern void event_expire(Oid dataset);
+extern char *json_string(const char *string);
+
+#endif

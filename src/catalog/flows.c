@@ -1,0 +1,333 @@
+/*
+ * flows.c
+ *	  The catalog of flows, what they read, and how far they have read it.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "catalog/flows.h"
+#include "catalog/shared.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define CHECKPOINT_COLUMNS "p.era, p.horizon, p.in_progress, p.own_xid, p.own_position"
+#define SELECT_FLOW                                                                                \
+	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned_era, p.pruned_xid, "        \
+	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
+	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states "                             \
+	"FROM pipeline_internal.flow f JOIN pipeline_internal.progress p ON p.flow = f.id "
+#define SELECT_INPUT                                                                               \
+	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
+
+const char *const flow_type_names[] = {"append", "replace_where", "replace_using",
+									   "materialized_view"};
+
+static void
+read_checkpoint(const Row *row, Checkpoint *checkpoint)
+{
+	checkpoint->era = row_int(row, 0);
+	checkpoint->horizon = row_bigint(row, 1);
+	checkpoint->in_progress = row_bigints(row, 2, &checkpoint->in_progress_count);
+	checkpoint->own_xid = row_bigint(row, 3);
+	checkpoint->own_position = row_bigint(row, 4);
+}
+
+static Flow *
+flow_from_row(const Row *row)
+{
+	Flow *flow = palloc(sizeof(Flow));
+
+	read_checkpoint(row, &flow->progress.checkpoint);
+	flow->progress.load_reason = row_text(row, 5);
+	flow->progress.tracked = row_bool(row, 6);
+	flow->progress.pruned = (LogPlace){row_int(row, 7), row_bigint(row, 8)};
+	flow->progress.range_clause = row_oid(row, 9);
+	flow->progress.range_values = row_texts(row, 10);
+	flow->id = row_int(row, 11);
+	flow->dataset = row_oid(row, 12);
+	flow->name = row_text(row, 13);
+	if (flow->name[0] == '\0')
+		flow->name = get_rel_name(flow->dataset);
+	flow->type = catalog_decode(flow_type_names, lengthof(flow_type_names), row_text(row, 14));
+	flow->once = row_bool(row, 15);
+	flow->definition = row_text(row, 16);
+	flow->comment = row_text(row, 17);
+	flow->query = row_oid(row, 18);
+	flow->clause = row_oid(row, 19);
+	flow->key_count = row_int(row, 20);
+	flow->settings = row_texts(row, 21);
+	flow->states = row_oids(row, 22);
+	return flow;
+}
+
+static List *
+flows_from_rows(List *rows)
+{
+	ListCell *lc;
+
+	foreach (lc, rows)
+		lfirst(lc) = flow_from_row(lfirst(lc));
+	return rows;
+}
+
+/* In the order of their definition. */
+List *
+flow_list(Oid dataset)
+{
+	return flows_from_rows(
+		sql_query(SELECT_FLOW "WHERE f.dataset = $1 ORDER BY f.id", arg_relation(dataset)));
+}
+
+Flow *
+flow_find(Oid dataset, const char *name)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset))
+	{
+		if (strcmp(((Flow *) lfirst(lc))->name, name) == 0)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+Flow *
+flow_get(Oid dataset, const char *name)
+{
+	Flow *flow = flow_find(dataset, name);
+
+	if (flow == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("%s has no flow \"%s\"", relation_name(dataset), name),
+				errhint("The view pipeline.flows lists them."));
+	return flow;
+}
+
+List *
+flow_list_readers(Oid source)
+{
+	return flows_from_rows(sql_query(SELECT_FLOW "JOIN pipeline_internal.input i ON i.flow = f.id "
+												 "WHERE i.source = $1 ORDER BY f.dataset, f.id",
+									 arg_relation(source)));
+}
+
+/* The flows that have any of these relations as a stored query or clause, or as state. */
+List *
+flow_list_using_views(List *relids)
+{
+	return flows_from_rows(
+		sql_query(SELECT_FLOW "WHERE ARRAY[f.query, f.clause, p.range_clause] || f.states && $1 "
+							  "ORDER BY f.dataset, f.id",
+				  arg_relations(relids)));
+}
+
+/* A flow that has its table's name is stored without one, so that it follows a rename. */
+void
+flow_save(const Flow *flow)
+{
+	char *table = get_rel_name(flow->dataset);
+
+	sql_query(
+		"INSERT INTO pipeline_internal.flow VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+		"ON CONFLICT (id) DO UPDATE SET kind = $4, once = $5, definition = $6, comment = $7, "
+		"query = $8, clause = $9, key_count = $10, settings = $11, states = $12",
+		arg_int(flow->id), arg_relation(flow->dataset),
+		arg_text(strcmp(flow->name, table) == 0 ? "" : flow->name),
+		arg_text(flow_type_names[flow->type]), arg_bool(flow->once), arg_text(flow->definition),
+		arg_text(flow->comment), arg_relation(flow->query), arg_relation(flow->clause),
+		arg_int(flow->key_count), arg_texts(flow->settings), arg_relations(flow->states));
+	flow_save_progress(flow);
+}
+
+void
+flow_save_progress(const Flow *flow)
+{
+	const Progress *progress = &flow->progress;
+	const Checkpoint *checkpoint = &progress->checkpoint;
+
+	sql_query(
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+		"ON CONFLICT (flow) DO UPDATE SET era = $2, horizon = $3, in_progress = $4, own_xid = $5, "
+		"own_position = $6, load_reason = $7, tracked = $8, pruned_era = $9, pruned_xid = $10, "
+		"range_clause = $11, range_values = $12",
+		arg_int(flow->id), arg_int(checkpoint->era), arg_bigint(checkpoint->horizon),
+		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
+		arg_bigint(checkpoint->own_xid), arg_bigint(checkpoint->own_position),
+		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_int(progress->pruned.era),
+		arg_bigint(progress->pruned.xid), arg_relation(progress->range_clause),
+		arg_texts(progress->range_values));
+}
+
+void
+flow_remove(const Flow *flow)
+{
+	sql_query("WITH progress AS (DELETE FROM pipeline_internal.progress WHERE flow = $1), "
+			  "canary AS (DELETE FROM pipeline_internal.canary WHERE flow = $1) "
+			  "DELETE FROM pipeline_internal.flow WHERE id = $1",
+			  arg_int(flow->id));
+}
+
+/* The canary lives until a crash empties the unlogged tables. */
+void
+flow_set_canary(const Flow *flow)
+{
+	if (!flow_has_canary(flow))
+		sql_query("INSERT INTO pipeline_internal.canary VALUES ($1) ON CONFLICT DO NOTHING",
+				  arg_int(flow->id));
+}
+
+bool
+flow_has_canary(const Flow *flow)
+{
+	return sql_query("SELECT FROM pipeline_internal.canary WHERE flow = $1", arg_int(flow->id)) !=
+		   NIL;
+}
+
+static List *
+inputs_from_rows(List *rows)
+{
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		Input *input = palloc(sizeof(Input));
+
+		*input = (Input){row_oid(row, 0),  row_bool(row, 1), row_bool(row, 2),
+						 row_bool(row, 3), row_bool(row, 4), row_texts(row, 5)};
+		lfirst(lc) = input;
+	}
+	return rows;
+}
+
+static List *
+oids_from_rows(List *rows)
+{
+	List *oids = NIL;
+	ListCell *lc;
+
+	foreach (lc, rows)
+		oids = lappend_oid(oids, row_oid(lfirst(lc), 0));
+	return oids;
+}
+
+List *
+input_list(const Flow *flow)
+{
+	return inputs_from_rows(
+		sql_query(SELECT_INPUT "WHERE flow = $1 ORDER BY source", arg_int(flow->id)));
+}
+
+/* One for each flow that reads the source's change log. */
+List *
+input_list_captured(Oid source)
+{
+	return inputs_from_rows(
+		sql_query(SELECT_INPUT "WHERE source = $1 AND captured", arg_relation(source)));
+}
+
+Input *
+input_find(List *inputs, Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, inputs)
+	{
+		if (((Input *) lfirst(lc))->source == source)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* The OIDs of what the dataset's flows read. */
+List *
+input_list_sources(Oid dataset)
+{
+	return oids_from_rows(
+		sql_query("SELECT i.source FROM pipeline_internal.flow f JOIN pipeline_internal.input i "
+				  "ON i.flow = f.id WHERE f.dataset = $1",
+				  arg_relation(dataset)));
+}
+
+/* The checkpoints of all that read the source's change log. */
+List *
+input_list_checkpoints(Oid source)
+{
+	List *rows = sql_query(
+		"SELECT " CHECKPOINT_COLUMNS " FROM pipeline_internal.input i "
+		"JOIN pipeline_internal.progress p USING (flow) WHERE i.source = $1 AND i.captured",
+		arg_relation(source));
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Checkpoint *checkpoint = palloc(sizeof(Checkpoint));
+
+		read_checkpoint(lfirst(lc), checkpoint);
+		lfirst(lc) = checkpoint;
+	}
+	return rows;
+}
+
+void
+input_replace_all(const Flow *flow, List *inputs)
+{
+	ListCell *lc;
+
+	sql_query("DELETE FROM pipeline_internal.input WHERE flow = $1", arg_int(flow->id));
+	foreach (lc, inputs)
+	{
+		Input *input = lfirst(lc);
+
+		sql_query("INSERT INTO pipeline_internal.input VALUES ($1, $2, $3, $4, $5, $6, $7)",
+				  arg_int(flow->id), arg_relation(input->source), arg_bool(input->captured),
+				  arg_bool(input->stream), arg_bool(input->skip_changes),
+				  arg_bool(input->whole_row), arg_texts(input->columns));
+	}
+}
+
+void
+input_rename_column(Oid source, const char *from, const char *to)
+{
+	sql_query("UPDATE pipeline_internal.input SET columns = array_replace(columns, $2, $3) "
+			  "WHERE source = $1 AND $2 = ANY (columns)",
+			  arg_relation(source), arg_text(from), arg_text(to));
+}
+
+/* Returns those of the dropped relations that still have a change log. */
+List *
+input_forget_sources(List *relids)
+{
+	return oids_from_rows(
+		sql_query("WITH inputs AS (DELETE FROM pipeline_internal.input WHERE source = ANY ($1)) "
+				  "SELECT source FROM pipeline_internal.change_log WHERE source = ANY ($1)",
+				  arg_relations(relids)));
+}
+
+/* InvalidOid if the source is not captured.  Safe to call for a writer. */
+Oid
+change_log_find(Oid source)
+{
+	return catalog_lookup_unlocked("change_log", source);
+}
+
+List *
+change_log_list_sources(void)
+{
+	return oids_from_rows(
+		sql_query_all("SELECT source FROM pipeline_internal.change_log ORDER BY source"));
+}
+
+void
+change_log_register(Oid source, Oid log)
+{
+	sql_query("INSERT INTO pipeline_internal.change_log VALUES ($1, $2)", arg_relation(source),
+			  arg_relation(log));
+}
+
+void
+change_log_unregister(Oid source)
+{
+	sql_query("DELETE FROM pipeline_internal.change_log WHERE source = $1", arg_relation(source));
+}

@@ -1,0 +1,103 @@
+/*
+ * flows.h
+ *	  The catalog of flows, what they read, and how far they have read it.
+ *
+ * A materialized view has one flow, of type FLOW_VIEW.
+ */
+#ifndef PIPELINE_FLOWS_H
+#define PIPELINE_FLOWS_H
+
+#include "nodes/pg_list.h"
+
+typedef enum FlowType
+{
+	FLOW_APPEND,
+	FLOW_REPLACE_WHERE,
+	FLOW_REPLACE_USING,
+	FLOW_VIEW
+} FlowType;
+
+/* A snapshot: the changes that a flow has read are those of the transactions that it saw. */
+typedef struct Checkpoint
+{
+	int32 era;
+	int64 horizon;		/* no transaction from here on was seen */
+	int64 *in_progress; /* nor were these, which are sorted */
+	int in_progress_count;
+	int64 own_xid;		/* the transaction that took it, or zero */
+	int64 own_position; /* how many log rows that one had written */
+} Checkpoint;
+
+/* A place in a change log's order. */
+typedef struct LogPlace
+{
+	int32 era;
+	int64 xid;
+} LogPlace;
+
+typedef struct Progress
+{
+	Checkpoint checkpoint;
+	char *load_reason;	/* why the next refresh has to read everything, or NULL */
+	bool tracked;		/* capture was whole at the checkpoint, and any state was up to date */
+	LogPlace pruned;	/* the flow's sources keep no change before this */
+	Oid range_clause;	/* the REPLACE WHERE predicate that was last applied */
+	List *range_values; /* and what its bounds came to, as text */
+} Progress;
+
+typedef struct Flow
+{
+	int32 id;
+	Oid dataset;
+	char *name;
+	FlowType type;
+	bool once;
+	char *definition;
+	char *comment;
+	Oid query;	/* a view; invalid once a CASCADE has taken it */
+	Oid clause; /* a view on the dataset: the predicate, or the keys and then the sequence */
+	int key_count;
+	List *settings;
+	List *states; /* OIDs of tables */
+	Progress progress;
+} Flow;
+
+/* A relation that a flow reads. */
+typedef struct Input
+{
+	Oid source;
+	bool captured;
+	bool stream;
+	bool skip_changes;
+	bool whole_row;
+	List *columns; /* names of those that the flow needs in the change log */
+} Input;
+
+extern const char *const flow_type_names[];
+
+extern List *flow_list(Oid dataset);
+extern Flow *flow_find(Oid dataset, const char *name);
+extern Flow *flow_get(Oid dataset, const char *name);
+extern List *flow_list_readers(Oid source);
+extern List *flow_list_using_views(List *relids);
+extern void flow_save(const Flow *flow);
+extern void flow_save_progress(const Flow *flow);
+extern void flow_remove(const Flow *flow);
+extern void flow_set_canary(const Flow *flow);
+extern bool flow_has_canary(const Flow *flow);
+
+extern List *input_list(const Flow *flow);
+extern List *input_list_captured(Oid source);
+extern Input *input_find(List *inputs, Oid source);
+extern List *input_list_sources(Oid dataset);
+extern List *input_list_checkpoints(Oid source);
+extern void input_replace_all(const Flow *flow, List *inputs);
+extern void input_rename_column(Oid source, const char *from, const char *to);
+extern List *input_forget_sources(List *relids);
+
+extern Oid change_log_find(Oid source);
+extern List *change_log_list_sources(void);
+extern void change_log_register(Oid source, Oid log);
+extern void change_log_unregister(Oid source);
+
+#endif

@@ -1,0 +1,194 @@
+/*
+ * internal.c
+ *	  The views and tables that the extension makes in its own schema.
+ *
+ * They are not members of the extension, so that pg_dump dumps them.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "commands/tablecmds.h"
+#include "commands/view.h"
+#include "nodes/makefuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "util/compat.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+/* A new name that tells the reader of a message whose object this is. */
+char *
+internal_name(Oid subject, const char *label)
+{
+	return makeObjectName(get_rel_name(subject), NULL,
+						  psprintf("%s_%d", label, catalog_next_number()));
+}
+
+bool
+internal_is_relation(Oid relid)
+{
+	return get_rel_namespace(relid) == get_namespace_oid(INTERNAL_SCHEMA, false);
+}
+
+/* ALTER DEFAULT PRIVILEGES must not open these tables to anyone. */
+static void
+revoke_default_rights(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, sql_query(
+					 "SELECT DISTINCT coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC') "
+					 "FROM pg_class, aclexplode(relacl) a WHERE oid = $1 AND a.grantee <> relowner",
+					 arg_relation(relid)))
+		sql_run_as_extension("REVOKE ALL ON %s FROM %s", relation_name(relid),
+							 row_text(lfirst(lc), 0));
+}
+
+/* The definition is what follows the name in CREATE TABLE. */
+Oid
+internal_create_table(const char *name, const char *definition)
+{
+	Oid relid;
+
+	sql_run_as_extension("CREATE TABLE %s %s", quote_qualified_identifier(INTERNAL_SCHEMA, name),
+						 definition);
+	relid = get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
+	revoke_default_rights(relid);
+	return relid;
+}
+
+/*
+ * Stores an analyzed query of the dataset's as a view, so that PostgreSQL tracks what it depends
+ * on, follows renames and dumps it.  Rights are checked for whoever runs it.
+ */
+Oid
+internal_create_view(Oid dataset, const char *label, Query *query)
+{
+	CreateStmt *statement = makeNode(CreateStmt);
+	TupleDesc desc = query_result_desc(query);
+	Identity saved;
+	Oid view;
+
+	statement->relation = makeRangeVar(INTERNAL_SCHEMA, internal_name(dataset, label), -1);
+	statement->options =
+		list_make1(makeDefElem("security_invoker", (Node *) makeString("true"), -1));
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		statement->tableElts =
+			lappend(statement->tableElts, makeColumnDef(NameStr(column->attname), column->atttypid,
+														column->atttypmod, column->attcollation));
+	}
+	saved = identity_assume_extension();
+	view = DefineRelation(statement, RELKIND_VIEW, InvalidOid, NULL, NULL).objectId;
+	CommandCounterIncrement();
+	StoreViewQuery(view, copyObject(query), false);
+	identity_restore(saved);
+	internal_attach(view, dataset);
+	return view;
+}
+
+/* A copy, under the view's present column names, with its relations locked.  Not yet rewritten. */
+Query *
+internal_view_query(Oid view)
+{
+	Relation relation = relation_open(view, AccessShareLock);
+	Query *query = copyObject(get_view_query(relation));
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+	{
+		TargetEntry *entry = lfirst(lc);
+
+		if (!entry->resjunk)
+			entry->resname = pstrdup(
+				NameStr(TupleDescAttr(RelationGetDescr(relation), entry->resno - 1)->attname));
+	}
+	relation_close(relation, NoLock);
+	AcquireRewriteLocks(query, true, false);
+	return query;
+}
+
+/* Rows of a dataset and one of its views that reads the column, in the relation or below it. */
+List *
+internal_views_reading(Oid relid, const char *column)
+{
+	return sql_query(
+		"WITH stored (dataset, view) AS ("
+		"  SELECT dataset, unnest(ARRAY[query, clause, range_clause]) "
+		"  FROM pipeline_internal.flow JOIN pipeline_internal.progress ON flow = id "
+		"  UNION SELECT dataset, clause FROM pipeline_internal.expectation) "
+		"SELECT DISTINCT s.dataset, s.view FROM pg_attribute a "
+		"JOIN pg_depend d ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum) "
+		"JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid) "
+		"JOIN stored s ON s.view = r.ev_class "
+		"WHERE a.attrelid = ANY ($1::oid[]) AND a.attname = $2::name ORDER BY 1, 2",
+		arg_relations(find_all_inheritors(relid, NoLock, NULL)), arg_text(column));
+}
+
+/* The OIDs of the views that use the object, directly or through others. */
+List *
+internal_views_using(Oid class, Oid object)
+{
+	return row_oids(
+		linitial(sql_query(
+			"WITH RECURSIVE user_of (class, object, part) AS ("
+			"  VALUES ($1::oid, $2::oid, 0) UNION "
+			"  SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END, coalesce(r.ev_class, d.objid), d.objsubid "
+			"  FROM user_of u JOIN pg_depend d ON (d.refclassid, d.refobjid) = (u.class, u.object) AND u.part IN (0, d.refobjsubid) "
+			"  LEFT JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)) "
+			"SELECT ARRAY(SELECT c.oid FROM user_of u JOIN pg_class c ON (u.class, u.object) = ('pg_class'::regclass, c.oid) "
+			"WHERE c.relkind = 'v' AND c.oid <> $2)",
+			arg_relation(class), arg_relation(object))),
+		0);
+}
+
+/* Points the catalog at another view. */
+void
+internal_replace_view(Oid view, Oid replacement)
+{
+	sql_query(
+		"WITH queries AS (UPDATE pipeline_internal.flow SET query = $2 WHERE query = $1), "
+		"clauses AS (UPDATE pipeline_internal.flow SET clause = $2 WHERE clause = $1), "
+		"ranges AS (UPDATE pipeline_internal.progress SET range_clause = $2 WHERE range_clause = $1) "
+		"UPDATE pipeline_internal.expectation SET clause = $2 WHERE clause = $1",
+		arg_relation(view), arg_relation(replacement));
+}
+
+/* Makes the relation go with the dataset, and not stand in the way of dropping it.  Not dumped. */
+void
+internal_attach(Oid relid, Oid dataset)
+{
+	ObjectAddress dependent = {RelationRelationId, relid, 0};
+	ObjectAddress referenced = {RelationRelationId, dataset, 0};
+
+	if (!relation_exists(relid))
+		return;
+	deleteDependencyRecordsForSpecific(RelationRelationId, relid, DEPENDENCY_AUTO,
+									   RelationRelationId, dataset);
+	recordDependencyOn(&dependent, &referenced, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* Does nothing if the relation is gone already. */
+void
+internal_drop(Oid relid)
+{
+	ObjectAddress address = {RelationRelationId, relid, 0};
+
+	if (!relation_exists(relid))
+		return;
+	performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,21 @@
+/*
+ * internal.h
+ *	  The views and tables that the extension makes in its own schema.
+ */
+#ifndef PIPELINE_INTERNAL_H
+#define PIPELINE_INTERNAL_H
+
+#include "nodes/parsenodes.h"
+
+extern char *internal_name(Oid subject, const char *label);
+extern bool internal_is_relation(Oid relid);
+extern Oid internal_create_table(const char *name, const char *definition);
+extern Oid internal_create_view(Oid dataset, const char *label, Query *query);
+extern Query *internal_view_query(Oid view);
+extern List *internal_views_reading(Oid relid, const char *column);
+extern List *internal_views_using(Oid class, Oid object);
+extern void internal_replace_view(Oid view, Oid replacement);
+extern void internal_attach(Oid relid, Oid dataset);
+extern void internal_drop(Oid relid);
+
+#endif

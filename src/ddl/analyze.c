@@ -1,0 +1,299 @@
+/*
+ * analyze.c
+ *	  Having PostgreSQL parse and analyze the SQL in a definition.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "ddl/analyze.h"
+#include "ddl/spelling.h"
+#include "source/stream.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/types.h"
+
+/* Puts date_add() and its like last on the search path.  Returns the GUC level to end. */
+int
+spellings_begin(void)
+{
+	int guc_level = NewGUCNestLevel();
+
+	setting_apply("search_path", psprintf("%s%s" SUPPORT_SCHEMA, namespace_search_path,
+										  namespace_search_path[0] ? ", " : ""));
+	return guc_level;
+}
+
+/* The FROM items that a star stands for.  The fields are those before the marker. */
+static List *
+starred_items(ParseState *pstate, List *fields, int location)
+{
+	List *items = NIL;
+	ListCell *lc;
+
+	if (fields != NIL)
+	{
+		RangeVar *name = makeRangeVarFromNameList(fields);
+		ParseNamespaceItem *item =
+			refnameNamespaceItem(pstate, name->schemaname, name->relname, location, NULL);
+
+		name->location = location;
+		if (item == NULL)
+			errorMissingRTE(pstate, name);
+		return list_make1(item);
+	}
+	foreach (lc, pstate->p_namespace)
+	{
+		if (((ParseNamespaceItem *) lfirst(lc))->p_cols_visible)
+			items = lappend(items, lfirst(lc));
+	}
+	return items;
+}
+
+static RowExpr *
+columns_except(ParseState *pstate, List *items, List *exceptions, int location)
+{
+	RowExpr *row = makeNode(RowExpr);
+	List *excepted = NIL;
+	List *seen = NIL;
+	ListCell *lc;
+
+	foreach (lc, exceptions)
+		excepted = lappend(excepted, token_name(((Fragment *) lfirst(lc))->tokens[0]));
+	foreach (lc, items)
+	{
+		List *names;
+		List *columns = compat_expand_item(pstate, lfirst(lc), location, &names);
+
+		for (int i = 0; i < list_length(columns); i++)
+		{
+			seen = lappend(seen, strVal(list_nth(names, i)));
+			if (strings_contain(excepted, llast(seen)))
+				continue;
+			markVarForSelectPriv(pstate, list_nth(columns, i));
+			row->args = lappend(row->args, list_nth(columns, i));
+			row->colnames = lappend(row->colnames, list_nth(names, i));
+		}
+	}
+	foreach (lc, excepted)
+	{
+		if (!strings_contain(seen, lfirst(lc)))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" in EXCEPT does not exist", (char *) lfirst(lc)),
+					error_at(*(Fragment *) list_nth(exceptions, foreach_current_index(lc)), 0));
+	}
+	row->row_typeid = RECORDOID;
+	row->row_format = COERCE_IMPLICIT_CAST;
+	row->location = location;
+	return row;
+}
+
+/* Answers the marker of a * EXCEPT with a row of the remaining columns, which the star expands. */
+static Node *
+expand_star_except(ParseState *pstate, ColumnRef *reference)
+{
+	List *exceptions = pstate->p_ref_hook_state;
+	int position = list_length(reference->fields) - 2;
+	const char *name = position >= 0 && IsA(llast(reference->fields), A_Star)
+						   ? strVal(list_nth(reference->fields, position))
+						   : "";
+	long number = strncmp(name, EXCEPT_MARKER, strlen(EXCEPT_MARKER)) == 0
+					  ? strtol(name + strlen(EXCEPT_MARKER), NULL, 10)
+					  : -1;
+
+	if (number < 0 || number >= list_length(exceptions))
+		return NULL;
+	return (Node *) columns_except(
+		pstate,
+		starred_items(pstate, list_truncate(list_copy(reference->fields), position),
+					  reference->location),
+		list_nth(exceptions, (int) number), reference->location);
+}
+
+/* Leaves plain columns where a * EXCEPT has left fields of a row. */
+static Node *
+unwrap_fields(Node *node, void *context)
+{
+	if (node && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, unwrap_fields, context, 0);
+	if (node && IsA(node, FieldSelect) && IsA(((FieldSelect *) node)->arg, RowExpr))
+	{
+		RowExpr *row = (RowExpr *) ((FieldSelect *) node)->arg;
+
+		if (row->row_typeid == RECORDOID && row->row_format == COERCE_IMPLICIT_CAST)
+			return unwrap_fields(list_nth(row->args, ((FieldSelect *) node)->fieldnum - 1),
+								 context);
+	}
+	return expression_tree_mutator(node, unwrap_fields, context);
+}
+
+static void
+check_only_reads(Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query_levels(query))
+	{
+		if (lfirst_node(Query, lc)->commandType != CMD_SELECT ||
+			lfirst_node(Query, lc)->rowMarks != NIL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a definition's query must not change or lock rows"));
+	}
+	if (isQueryUsingTempRelation(query))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a definition's query must not read temporary tables or views"),
+				errdetail("Other sessions could not refresh it."));
+}
+
+static Query *
+analyze_sql(const char *sql, List *exceptions)
+{
+	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
+	ParseState *pstate = make_parsestate(NULL);
+	Query *query;
+
+	if (list_length(statements) != 1 || !IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("a definition's query must be a SELECT"));
+	pstate->p_sourcetext = sql;
+	pstate->p_pre_columnref_hook = expand_star_except;
+	pstate->p_ref_hook_state = exceptions;
+	query = transformTopLevelStmt(pstate, linitial(statements));
+	free_parsestate(pstate);
+	check_only_reads(query);
+	return exceptions ? (Query *) unwrap_fields((Node *) query, NULL) : query;
+}
+
+/* For what PostgreSQL itself has deparsed. */
+Query *
+analyze_stored(const char *sql)
+{
+	return analyze_sql(sql, NIL);
+}
+
+static void
+check_outputs(Query *query, Place *place)
+{
+	List *names = NIL;
+	ListCell *lc;
+
+	if (query_outputs(query) == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("the query must give at least one column"));
+	foreach (lc, query_outputs(query))
+	{
+		char *name =
+			list_nth_node(TargetEntry, query->targetList, foreach_current_index(lc))->resname;
+		int location = exprLocation(lfirst(lc));
+		int position = location >= 0 ? pg_mbstrlen_with_len(place->sql->sql.data, location) + 1 : 0;
+
+		if (strings_contain(names, name))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("the query gives two columns named \"%s\"", name),
+					errhint("Name one of them with AS."), errposition(position));
+		if (!type_can_be_stored(exprType(lfirst(lc))))
+			ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+					errmsg("column \"%s\" is of type %s, which a table cannot hold", name,
+						   format_type_be(exprType(lfirst(lc)))),
+					errhint("Cast it, for example with to_jsonb()."), errposition(position));
+		names = lappend(names, name);
+	}
+}
+
+Query *
+analyze_query(Fragment fragment)
+{
+	SqlText *text = sql_text_begin("");
+	List *exceptions = respell(text, fragment);
+	int guc_level = spellings_begin();
+	Place place;
+	Query *query;
+
+	place_push(&place, fragment, text);
+	query = analyze_sql(text->sql.data, exceptions);
+	check_outputs(query, &place);
+	place_pop(&place);
+	AtEOXact_GUC(false, guc_level);
+	return query;
+}
+
+static bool
+uses_more_than_columns(Node *node, int *lowest_allowed)
+{
+	if (node && IsA(node, Var))
+		return ((Var *) node)->varattno < *lowest_allowed;
+	return expression_tree_walker(node, uses_more_than_columns, lowest_allowed);
+}
+
+static void
+check_clause(Query *query, ClauseKind kind)
+{
+	static const char *const names[] = {"an expectation", "REPLACE WHERE",
+										"REPLACE USING or SEQUENCE BY"};
+	int lowest_allowed = kind == CLAUSE_EXPECTATION ? 0 : 1;
+	const char *refused = NULL;
+
+	if (query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs)
+		refused = "an aggregate, window or set-returning function";
+	else if (query->hasSubLinks && kind != CLAUSE_PREDICATE)
+		refused = "a subquery";
+	else if (query_reads_stream(query))
+		refused = "a stream";
+	else if (uses_more_than_columns((Node *) query->targetList, &lowest_allowed))
+		refused = "a system column or a whole row";
+	if (refused)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot use %s", names[kind], refused),
+				errhint("Compute the value in the query, and name that column."));
+	if (kind != CLAUSE_KEYS_AND_SEQUENCE)
+	{
+		TargetEntry *condition = linitial(query->targetList);
+
+		condition->expr = (Expr *) coerce_to_boolean(NULL, (Node *) condition->expr, names[kind]);
+	}
+}
+
+/* SELECT fragment, ... FROM dataset */
+Query *
+analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
+{
+	Query *query = NULL;
+	int guc_level = spellings_begin();
+	ListCell *lc;
+
+	/* One at a time, since they may come from different texts. */
+	foreach (lc, fragments)
+	{
+		Fragment *fragment = lfirst(lc);
+		SqlText *text = sql_text_begin("SELECT (");
+		List *exceptions = respell(text, *fragment);
+		Query *single;
+		Place place;
+
+		if (fragment->count == 0 || list_length(script_split(*fragment, ",")) > 1)
+			syntax_error(*fragment, 0,
+						 kind == CLAUSE_KEYS_AND_SEQUENCE ? "one expression, or STRUCT(column, ...)"
+														  : "one condition");
+		appendStringInfo(&text->sql, ") AS c1 FROM ONLY %s", relation_name(dataset));
+		place_push(&place, *fragment, text);
+		single = analyze_sql(text->sql.data, exceptions);
+		check_clause(single, kind);
+		place_pop(&place);
+		if (query)
+			query_output(query, linitial(query_outputs(single)), NULL);
+		else
+			query = single;
+	}
+	AtEOXact_GUC(false, guc_level);
+	return query;
+}

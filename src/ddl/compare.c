@@ -1,0 +1,150 @@
+/*
+ * compare.c
+ *	  Comparing a stored query with its restatement, by meaning.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/internal.h"
+#include "ddl/analyze.h"
+#include "ddl/define.h"
+#include "delta/inspect.h"
+#include "source/stream.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+/* What a stream's checkpoint is tied to. */
+typedef struct Shape
+{
+	List *streams; /* OIDs */
+	List *tables;  /* OIDs of what is joined to them */
+	List *joins;   /* for each, its type and its condition */
+} Shape;
+
+/* Deparsing shows the same text for all spellings, but not for a view and for a bare query. */
+static Query *
+as_if_just_typed(Oid view)
+{
+	return analyze_stored(pg_get_querydef(internal_view_query(view), false));
+}
+
+bool
+same_meaning(Oid view, Query *query)
+{
+	return relation_exists(view) && strcmp(pg_get_querydef(as_if_just_typed(view), false),
+										   pg_get_querydef(copyObject(query), false)) == 0;
+}
+
+/* Positions move when a subquery gains a column.  Names do not. */
+static Node *
+name_columns(Node *node, Query *query)
+{
+	if (node && IsA(node, Var))
+	{
+		Var *column = (Var *) node;
+
+		return (Node *) makeString(
+			column->varlevelsup > 0
+				? ""
+				: get_rte_attribute_name(rt_fetch(column->varno, query->rtable), column->varattno));
+	}
+	return expression_tree_mutator(node, name_columns, query);
+}
+
+static bool
+add_joins(Node *node, List **context)
+{
+	Shape *shape = linitial(*context);
+
+	if (node && IsA(node, JoinExpr))
+		shape->joins = lappend(
+			shape->joins, list_make2(makeInteger(((JoinExpr *) node)->jointype),
+									 name_columns(((JoinExpr *) node)->quals, lsecond(*context))));
+	return expression_tree_walker(node, add_joins, context);
+}
+
+/* Subqueries in expressions are filters and expressions, which may change. */
+static void
+add_shape(Shape *shape, Query *query)
+{
+	List *context = list_make2(shape, query);
+	ListCell *lc;
+
+	check_stack_depth();
+	add_joins((Node *) query->jointree, &context);
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (rte_is_stream(rte))
+			shape->streams = list_append_unique_oid(shape->streams, rte->relid);
+		else if (rte->rtekind == RTE_RELATION)
+			shape->tables = list_append_unique_oid(shape->tables, rte->relid);
+		else if (rte->rtekind == RTE_SUBQUERY)
+			add_shape(shape, rte->subquery);
+	}
+}
+
+static Shape
+shape_of(Query *query)
+{
+	Query *inlined = inline_ctes(query);
+	Shape shape = {0};
+
+	add_shape(&shape, inlined ? inlined : query);
+	return shape;
+}
+
+static const char *
+source_change(List *before, List *after, const char *role)
+{
+	List *gone = list_difference_oid(before, after);
+	List *added = list_difference_oid(after, before);
+
+	if (added != NIL)
+		return psprintf("has a new %s, %s", role, relation_name(linitial_oid(added)));
+	return gone != NIL
+			   ? psprintf("no longer has the %s %s", role, relation_name(linitial_oid(gone)))
+			   : NULL;
+}
+
+/* Its query has been dropped, but it keeps its place in its streams for as long as all its tables
+ * exist. */
+static const char *
+broken_flow_change(const Flow *flow, Shape after)
+{
+	List *streams = NIL;
+	ListCell *lc;
+
+	foreach (lc, input_list(flow))
+	{
+		if (((Input *) lfirst(lc))->stream)
+			streams = lappend_oid(streams, ((Input *) lfirst(lc))->source);
+	}
+	return streams == NIL && !flow->once ? "read a source that has been dropped"
+										 : source_change(streams, after.streams, "source");
+}
+
+/* What keeps a streaming flow from going on with the new query, to follow its name; or NULL. */
+const char *
+stream_shape_change(const Flow *flow, Query *query)
+{
+	Shape after = shape_of(query);
+	Shape before;
+	const char *change;
+
+	if (!relation_exists(flow->query))
+		return broken_flow_change(flow, after);
+	before = shape_of(as_if_just_typed(flow->query));
+	change = source_change(before.streams, after.streams, "source");
+	if (change == NULL)
+		change =
+			source_change(before.tables, after.tables, before.streams ? "joined table" : "source");
+	return change || equal(before.joins, after.joins) ? change : "has other joins";
+}

@@ -1,0 +1,36 @@
+/*
+ * cursor.h
+ *	  Reading a fragment from left to right.
+ */
+#ifndef PIPELINE_CURSOR_H
+#define PIPELINE_CURSOR_H
+
+#include "ddl/definition.h"
+
+typedef struct Cursor
+{
+	Fragment fragment;
+	int next;
+} Cursor;
+
+/* A phrase is words or symbols in lower case, separated by single spaces. */
+extern Token peek(const Cursor *cursor);
+extern bool looking_at(const Cursor *cursor, const char *phrase);
+extern bool take(Cursor *cursor, const char *phrase);
+extern void expect(Cursor *cursor, const char *phrase);
+extern void expect_end(const Cursor *cursor, const char *expected);
+extern void refuse_unbuilt(const Cursor *cursor, const char *phrase);
+extern Fragment rest_of(const Cursor *cursor);
+extern Fragment take_until(Cursor *cursor, int end, const char *what);
+extern Fragment take_brackets(Cursor *cursor);
+extern char *take_identifier(Cursor *cursor, const char *what);
+extern RangeVar *take_relation(Cursor *cursor);
+extern char *take_string(Cursor *cursor);
+extern char *take_loose_text(Cursor *cursor, const char *what);
+
+/* clauses.c */
+extern RefreshPolicy take_policy(Cursor *cursor);
+extern bool take_schedule(Cursor *cursor, int64 *seconds);
+extern List *take_properties(Cursor *cursor);
+
+#endif

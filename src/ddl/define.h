@@ -1,0 +1,65 @@
+/*
+ * define.h
+ *	  Making the catalog match a definition.
+ */
+#ifndef PIPELINE_DEFINE_H
+#define PIPELINE_DEFINE_H
+
+#include "ddl/definition.h"
+#include "refresh/refresh.h"
+
+/* One call of pipeline.execute(), or of a defining function. */
+typedef struct Execution
+{
+	bool refresh;
+	bool allow_full_refresh;
+	bool allow_data_loss;
+	List *parameters; /* key, value... */
+	List *settings;	  /* those that SET has given */
+	List *mentions;
+} Execution;
+
+/* What is left to do for a dataset that a statement has named. */
+typedef struct Mention
+{
+	Oid relid;
+	Fragment place;
+	bool defined;		/* its expectations are to be bound, and its flows checked */
+	List *expectations; /* as the text has just stated them, for errors to point at */
+	List *settings;
+	bool must_rebuild; /* a change needs a full refresh, even with refresh => false */
+	List *refreshes;   /* the REFRESH statements for it */
+} Mention;
+
+/* execute.c */
+extern List *execute_text(Execution *execution, const char *text);
+extern List *execute_statement(Execution *execution, Statement *statement);
+extern Mention *execution_mention(Execution *execution, Oid relid, Fragment place);
+extern void execution_require_rebuild(Execution *execution, const Dataset *dataset,
+									  const char *change);
+extern Query *analyze_override(Oid relid, Fragment predicate);
+
+/* define_dataset.c */
+extern void define_dataset(Execution *execution, Statement *statement);
+extern void define_schedule(Dataset *dataset, int64 seconds);
+extern void define_finish(Mention *mention);
+extern void dataset_check_kind(const Dataset *dataset, DatasetKind kind);
+
+/* define_flow.c */
+extern void define_flow_statement(Execution *execution, Statement *statement);
+extern void define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition,
+						Query *query);
+extern Flow *flow_being_restated(Execution *execution, const Dataset *dataset,
+								 const FlowDefinition *definition, Query *query);
+extern FlowRun *flow_check(Dataset *dataset, Flow *flow, bool announce);
+
+/* compare.c */
+extern bool same_meaning(Oid view, Query *query);
+extern const char *stream_shape_change(const Flow *flow, Query *query);
+
+/* drop.c */
+extern void drop_flow(Flow *flow);
+extern void drop_follow(List *relids);
+extern void drop_prepare(Oid relid);
+
+#endif

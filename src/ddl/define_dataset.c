@@ -1,0 +1,317 @@
+/*
+ * define_dataset.c
+ *	  Defining a streaming table or materialized view, or stating one again.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "nodes/makefuncs.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "ddl/analyze.h"
+#include "ddl/elements.h"
+#include "target/guard.h"
+#include "target/quarantine.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/wakeup.h"
+
+void
+dataset_check_kind(const Dataset *dataset, DatasetKind kind)
+{
+	if (dataset->kind != kind)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is a %s, not a %s", dataset->name, dataset_kind_label(dataset->kind),
+					   dataset_kind_label(kind)));
+}
+
+/* The caller saves the dataset. */
+void
+define_schedule(Dataset *dataset, int64 seconds)
+{
+	if (seconds > 0 && !wakeup_is_available())
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a schedule needs pipeline_ext in shared_preload_libraries"),
+			errhint("Add it and restart the server, or have pg_cron CALL pipeline.run() instead."));
+	dataset->schedule_seconds = seconds;
+}
+
+/* Runs with errors pointing into the list of columns. */
+static void
+change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChange change,
+			 bool *columns_changed)
+{
+	Elements *before = elements_recall(dataset->elements);
+
+	if (after->columns != NIL)
+		change = (ColumnChange){.before = before->columns ? before->columns : change.before,
+								.after = after->columns,
+								.declared = true};
+	else if (before->columns != NIL && change.after != NIL)
+		change.before = before->columns;
+	table_drop_constraints(dataset, before->constraints, after->constraints);
+
+	/* A view's old rows are about to go, and need not meet its new constraints. */
+	if (dataset->kind == DATASET_MATERIALIZED_VIEW &&
+		(list_difference(after->constraints, before->constraints) != NIL ||
+		 columns_gain_not_null(change)))
+	{
+		table_empty(dataset->relid);
+		*columns_changed = true;
+	}
+	if (change.after != NIL)
+		*columns_changed |= table_change_columns(execution, dataset, change);
+	table_add_constraints(dataset, before->constraints, after->constraints);
+}
+
+static Dataset *
+create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
+{
+	Dataset *dataset = palloc0(sizeof(Dataset));
+	List *columns = elements->columns == NIL && query ? columns_from_desc(query_result_desc(query))
+													  : elements->columns;
+
+	dataset->relid = table_create(
+		makeRangeVar(get_namespace_name(schema), statement->target->relname, -1), columns);
+	dataset->name = relation_name(dataset->relid);
+	dataset->kind = statement->kind;
+	table_add_constraints(dataset, NIL, elements->constraints);
+	guard_install(dataset);
+	if (sql_query_all("SELECT FROM pg_publication WHERE puballtables"))
+		ereport(
+			WARNING,
+			errmsg(
+				"a publication FOR ALL TABLES publishes %s, and the change logs and state behind it",
+				dataset->name),
+			errhint(
+				"Subscribers need those tables too. To keep them out, publish chosen tables or schemas instead."));
+	return dataset;
+}
+
+static void
+set_comments(Dataset *dataset, Statement *statement)
+{
+	/* A comment that was made with COMMENT ON is not the definition's to remove. */
+	if (statement->comment || dataset->comment)
+		CreateComments(dataset->relid, RelationRelationId, 0, statement->comment);
+	dataset->comment = statement->comment;
+	for (int i = 0; i < list_length(statement->column_comments); i += 2)
+		CreateComments(dataset->relid, RelationRelationId,
+					   get_attnum(dataset->relid, list_nth(statement->column_comments, i)),
+					   list_nth(statement->column_comments, i + 1));
+}
+
+/* One that is stated as before keeps its binding.  define_finish() checks that it still means the
+ * same. */
+static bool
+set_expectations(const Dataset *dataset, List *definitions)
+{
+	List *before = expectation_list(dataset->relid);
+	List *after = NIL;
+	bool changed = list_length(before) != list_length(definitions);
+	ListCell *lc;
+
+	foreach (lc, definitions)
+	{
+		ExpectationDefinition *definition = lfirst(lc);
+		Expectation *expectation = palloc(sizeof(Expectation));
+		Expectation *old = foreach_current_index(lc) < list_length(before)
+							   ? list_nth(before, foreach_current_index(lc))
+							   : NULL;
+
+		*expectation =
+			(Expectation){definition->name, definition->action,
+						  fragment_text(definition->condition), old ? old->clause : InvalidOid};
+		changed |= old && old->action != definition->action;
+		after = lappend(after, expectation);
+	}
+	foreach (lc, list_copy_tail(before, list_length(after)))
+		internal_drop(((Expectation *) lfirst(lc))->clause);
+	if (before != NIL || after != NIL)
+		expectation_replace_all(dataset->relid, after);
+	return changed;
+}
+
+/* For flows that read whole tables, whose stored rows must follow the definition. */
+static void
+recompute_next_time(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(relid))
+	{
+		if (!flow_kind(((Flow *) lfirst(lc))->type)->streams)
+			flow_redefined(lfirst(lc));
+	}
+}
+
+static void
+set_clauses(Dataset *dataset, Statement *statement, Elements *elements)
+{
+	if (dataset->schedule_seconds > 0 && statement->schedule_seconds == 0)
+		ereport(NOTICE,
+				errmsg("%s is no longer scheduled, because its new definition has no SCHEDULE",
+					   dataset->name));
+	define_schedule(dataset, statement->schedule_seconds);
+	set_comments(dataset, statement);
+	dataset->elements = elements->sql;
+	dataset->policy = statement->policy;
+	dataset->properties = statement->properties;
+	dataset_save(dataset);
+}
+
+/* Returns the dataset to change, or NULL if the statement leaves what has the name alone. */
+static Dataset *
+claim_existing(Execution *execution, Statement *statement, Oid relid)
+{
+	Dataset *dataset = dataset_find(relid);
+
+	if (dataset == NULL)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation %s already exists, and is not a %s", relation_name(relid),
+					   dataset_kind_label(statement->kind)),
+				errhint("Choose another name, or drop or rename the relation."));
+	if (!statement->may_exist && !statement->may_skip)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("%s %s already exists", dataset_kind_label(dataset->kind), dataset->name),
+				errhint("To change it, write CREATE OR REFRESH."));
+	dataset = dataset_lock(relid);
+	dataset_check_kind(dataset, statement->kind);
+	execution_mention(execution, relid, statement->place);
+	if (!statement->may_skip)
+		return dataset;
+	ereport(NOTICE, errmsg("%s %s already exists, keeping its definition",
+						   dataset_kind_label(dataset->kind), dataset->name));
+	return NULL;
+}
+
+void
+define_dataset(Execution *execution, Statement *statement)
+{
+	Oid schema = RangeVarGetCreationNamespace(statement->target);
+	Oid existing = get_relname_relid(statement->target->relname, schema);
+	Dataset *dataset = OidIsValid(existing) ? claim_existing(execution, statement, existing) : NULL;
+	ColumnChange change = {0};
+	bool changed = false;
+	Elements *elements;
+	Mention *mention;
+	Query *query;
+	Place place;
+	int guc_level;
+
+	if (OidIsValid(existing) && dataset == NULL)
+		return;
+	if (isAnyTempNamespace(schema))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a %s cannot be temporary", dataset_kind_label(statement->kind)));
+	elements = elements_parse(statement->elements);
+	query = statement->flow ? analyze_query(statement->flow->query) : NULL;
+	if (dataset && query)
+		change = inferred_columns(
+			dataset, flow_being_restated(execution, dataset, statement->flow, query), query);
+
+	guc_level = spellings_begin();
+	place_push(&place,
+			   statement->elements ? *(Fragment *) linitial(statement->elements) : statement->place,
+			   elements->text);
+
+	if (dataset)
+		change_table(execution, dataset, elements, change, &changed);
+	else
+		dataset = create_table(statement, schema, elements, query);
+	place_pop(&place);
+	AtEOXact_GUC(false, guc_level);
+
+	set_clauses(dataset, statement, elements);
+	changed |= set_expectations(dataset, statement->expectations);
+	mention = execution_mention(execution, dataset->relid, statement->place);
+	mention->defined = true;
+	mention->expectations = statement->expectations;
+	mention->settings = settings_capture(NIL);
+	if (query && !OidIsValid(existing))
+		flow_being_restated(execution, dataset, statement->flow, query);
+	if (query)
+		define_flow(execution, dataset, statement->flow, query);
+	if (changed)
+		recompute_next_time(dataset->relid);
+}
+
+/* Returns whether it means something else now.  "stated" is NULL if this text has not stated it. */
+static bool
+bind_expectation(const Dataset *dataset, Expectation *expectation,
+				 const ExpectationDefinition *stated)
+{
+	Query *clause;
+
+	if (stated == NULL && OidIsValid(expectation->clause))
+		return false;
+	clause = analyze_clause(
+		dataset->relid,
+		list_make1(fragment_keep(stated ? stated->condition : script_lex(expectation->condition))),
+		CLAUSE_EXPECTATION);
+	if (same_meaning(expectation->clause, clause))
+		return false;
+	internal_drop(expectation->clause);
+	expectation->clause = internal_create_view(dataset->relid, "expectation", clause);
+	return true;
+}
+
+static void
+bind_expectations(Dataset *dataset, Mention *mention)
+{
+	List *expectations = expectation_list(dataset->relid);
+	Identity saved = identity_assume(relation_owner(dataset->relid));
+	bool quarantines = OidIsValid(dataset->quarantine);
+	bool changed = false;
+	ListCell *lc;
+
+	settings_apply(mention->settings);
+	foreach (lc, expectations)
+	{
+		changed |= bind_expectation(dataset, lfirst(lc),
+									mention->expectations
+										? list_nth(mention->expectations, foreach_current_index(lc))
+										: NULL);
+		quarantines |= ((Expectation *) lfirst(lc))->action == VIOLATION_QUARANTINE;
+	}
+	if (quarantines)
+		quarantine_sync(dataset);
+	identity_restore(saved);
+	if (changed)
+	{
+		expectation_replace_all(dataset->relid, expectations);
+		recompute_next_time(dataset->relid);
+	}
+}
+
+/*
+ * At the end of the text, since a later statement may bring the columns that an expectation uses.
+ * A table that has none yet keeps its expectations as text.
+ */
+void
+define_finish(Mention *mention)
+{
+	Dataset *dataset = dataset_get(mention->relid);
+	Place place;
+	ListCell *lc;
+
+	place_push(&place, mention->place, sql_text_begin(""));
+	if (desc_names(relation_desc(dataset->relid)) != NIL)
+		bind_expectations(dataset, mention);
+	foreach (lc, flow_list(dataset->relid))
+	{
+		if (flow_is_defined(lfirst(lc)))
+			flow_check(dataset, lfirst(lc), false);
+	}
+	place_pop(&place);
+	report_action(dataset->relid, "DEFINE");
+	if (dataset->schedule_seconds > 0)
+		wakeup_at_commit();
+}

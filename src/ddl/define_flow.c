@@ -1,0 +1,245 @@
+/*
+ * define_flow.c
+ *	  Defining a flow, or stating one again.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "ddl/analyze.h"
+#include "ddl/elements.h"
+#include "source/stream.h"
+#include "target/locator.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+static char *
+name_of(const Dataset *dataset, const FlowDefinition *definition)
+{
+	return definition->name ? definition->name : get_rel_name(dataset->relid);
+}
+
+static void
+check_definition(const Dataset *dataset, const FlowDefinition *definition, Query *query)
+{
+	const FlowKind *kind = flow_kind(definition->type);
+	ListCell *lc;
+
+	if (definition->once && definition->type != FLOW_APPEND)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a %s flow cannot be ONCE", kind->label));
+	if (!kind->streams && query_reads_stream(query))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("the query of a %s cannot read a stream",
+					   definition->type == FLOW_VIEW ? kind->label : "REPLACE WHERE flow"),
+				errhint("Name the table without STREAM."), error_at(definition->query, 0));
+	foreach (lc, flow_list(dataset->relid))
+	{
+		Flow *other = lfirst(lc);
+
+		if (strcmp(other->name, name_of(dataset, definition)) != 0 &&
+			(kind->exclusive || flow_kind(other->type)->exclusive))
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("%s has flow \"%s\" already", dataset->name, other->name),
+					errdetail("A %s flow must be its table's only flow.",
+							  (kind->exclusive ? kind : flow_kind(other->type))->label),
+					errhint("Combine the queries with UNION ALL, or drop the other flow."));
+	}
+}
+
+/* The flow that the definition states again, or NULL.  Refuses what that flow cannot take in place.
+ */
+Flow *
+flow_being_restated(Execution *execution, const Dataset *dataset, const FlowDefinition *definition,
+					Query *query)
+{
+	Flow *flow = flow_find(dataset->relid, name_of(dataset, definition));
+	const char *change = NULL;
+
+	check_definition(dataset, definition, query);
+	if (flow && (flow->type != definition->type || flow->once != definition->once))
+		change = "becomes another kind of flow";
+	else if (flow && flow_kind(flow->type)->streams)
+		change = stream_shape_change(flow, query);
+	if (change)
+		execution_require_rebuild(execution, dataset,
+								  psprintf("flow \"%s\" %s", flow->name, change));
+	return flow;
+}
+
+static Query *
+analyze_flow_clause(const Dataset *dataset, const FlowDefinition *definition)
+{
+	Query *clause;
+	List *outputs;
+
+	if (definition->type == FLOW_REPLACE_WHERE)
+		return analyze_clause(dataset->relid, list_make1(fragment_keep(definition->predicate)),
+							  CLAUSE_PREDICATE);
+	if (definition->type != FLOW_REPLACE_USING)
+		return NULL;
+	clause =
+		analyze_clause(dataset->relid, list_concat_copy(definition->keys, definition->sequence),
+					   CLAUSE_KEYS_AND_SEQUENCE);
+	outputs = query_outputs(clause);
+	for (int i = 0; i < list_length(definition->keys); i++)
+	{
+		Fragment *key = list_nth(definition->keys, i);
+
+		if (!IsA(list_nth(outputs, i), Var))
+			syntax_error(*key, 0, "the name of a key column");
+		if (list_member(list_truncate(list_copy(outputs), i), list_nth(outputs, i)))
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("key %s is given twice", key->tokens[0].sql), error_at(*key, 0));
+	}
+	return clause;
+}
+
+/* Returns whether it has changed.  The range last applied is kept until the next refresh. */
+static bool
+store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
+			 const FlowDefinition *definition)
+{
+	Query *clause = analyze_flow_clause(dataset, definition);
+	bool same_kind = flow->type == definition->type;
+
+	if (same_kind && flow->key_count == list_length(definition->keys) &&
+		(clause == NULL || same_meaning(flow->clause, clause)))
+		return false;
+	if (same_kind && flow->type == FLOW_REPLACE_USING && OidIsValid(flow->query))
+		execution_require_rebuild(
+			execution, dataset,
+			psprintf("flow \"%s\" has other keys or another sequence", flow->name));
+	if (flow->type == FLOW_REPLACE_USING)
+		locator_drop_indexes(dataset->relid);
+	if (flow->clause != flow->progress.range_clause)
+		internal_drop(flow->clause);
+	if (!same_kind)
+	{
+		internal_drop(flow->progress.range_clause);
+		flow->progress.range_clause = InvalidOid;
+	}
+	flow->clause = clause ? internal_create_view(
+								dataset->relid,
+								definition->type == FLOW_REPLACE_WHERE ? "range" : "keys", clause)
+						  : InvalidOid;
+	flow->key_count = list_length(definition->keys);
+	return true;
+}
+
+/* Returns whether it has changed. */
+static bool
+store_query(const Dataset *dataset, Flow *flow, Query *query)
+{
+	if (same_meaning(flow->query, query))
+		return false;
+	internal_drop(flow->query);
+	flow->query = internal_create_view(dataset->relid, "query", query);
+	return true;
+}
+
+static void
+check_policy_applies(const Dataset *dataset, const FlowKind *kind)
+{
+	if (kind->streams && dataset->policy != POLICY_AUTO)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("REFRESH POLICY does not apply to %s flows", kind->label),
+				errhint("Leave the clause out. A stream is always read incrementally."));
+}
+
+/* Refuses a flow that its owner could not refresh, and puts capture on what it reads. */
+FlowRun *
+flow_check(Dataset *dataset, Flow *flow, bool announce)
+{
+	Identity saved = identity_assume(relation_owner(dataset->relid));
+	FlowRun *run;
+
+	settings_apply(flow->settings);
+	run = flow_open(dataset, flow);
+	run->target = target_open(dataset->relid, flow_supplied_columns(flow_list(dataset->relid)));
+	check_policy_applies(dataset, run->kind);
+	flow_conform(run, run->query->query, false);
+	flow_choose_inputs(run);
+	run->kind->check(run, announce);
+	target_close(run->target);
+	if (flow_sync_inputs(run, true) && !run->kind->streams)
+		flow_redefined(flow);
+	identity_restore(saved);
+	return run;
+}
+
+/* The table must have its columns already. */
+void
+define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, Query *query)
+{
+	Flow *flow = flow_find(dataset->relid, name_of(dataset, definition));
+	List *settings = settings_capture(list_concat_copy(execution->settings, definition->settings));
+	bool is_new = flow == NULL;
+	bool changed;
+	FlowRun *run;
+
+	if (is_new)
+	{
+		flow = palloc(sizeof(Flow));
+		*flow = (Flow){.id = catalog_next_number(),
+					   .dataset = dataset->relid,
+					   .name = name_of(dataset, definition),
+					   .type = definition->type};
+	}
+	changed = store_clause(execution, dataset, flow, definition);
+	changed |= store_query(dataset, flow, query);
+	changed |= !settings_give_same_results(flow->settings, settings);
+	if (!strings_equal(flow->settings, settings))
+		CacheInvalidateRelcacheByRelid(flow->query);
+	flow->type = definition->type;
+	flow->once = definition->once;
+	flow->comment = definition->comment;
+	flow->definition = fragment_text(definition->query);
+	flow->settings = settings;
+	flow_save(flow);
+
+	/* What the other flows' plans leave to defaults depends on this one's columns. */
+	if (changed)
+		CacheInvalidateRelcacheByRelid(dataset->relid);
+	CommandCounterIncrement();
+	run = flow_check(dataset, flow, changed);
+	datasets_upstream_first(list_make1_oid(dataset->relid));
+	if (is_new)
+		flow_restart(flow, "this is the first load");
+	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
+			 (changed && !run->kind->streams))
+		flow_redefined(flow);
+	if (changed)
+		report_definition(run);
+}
+
+void
+define_flow_statement(Execution *execution, Statement *statement)
+{
+	FlowDefinition *definition = statement->flow;
+	Dataset *dataset = dataset_lock(RangeVarGetRelid(statement->target, NoLock, false));
+	Mention *mention = execution_mention(execution, dataset->relid, statement->place);
+	Query *query;
+	Flow *restated;
+
+	dataset_check_kind(dataset, DATASET_STREAMING_TABLE);
+	if (!statement->may_exist && flow_find(dataset->relid, name_of(dataset, definition)))
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("flow \"%s\" of %s already exists", name_of(dataset, definition), dataset->name),
+			errhint("To change it, write CREATE OR REFRESH FLOW."), error_at(definition->place, 0));
+	query = analyze_query(definition->query);
+	restated = flow_being_restated(execution, dataset, definition, query);
+	if (elements_recall(dataset->elements)->columns == NIL)
+		table_change_columns(execution, dataset, inferred_columns(dataset, restated, query));
+	dataset_save(dataset);
+	define_flow(execution, dataset, definition, query);
+	mention->defined = true;
+	mention->settings = mention->settings ? mention->settings : settings_capture(NIL);
+}

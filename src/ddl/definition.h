@@ -1,0 +1,84 @@
+/*
+ * definition.h
+ *	  What a statement or a defining function asks for, before any name is looked up.
+ */
+#ifndef PIPELINE_DEFINITION_H
+#define PIPELINE_DEFINITION_H
+
+#include "catalog/datasets.h"
+#include "catalog/flows.h"
+#include "ddl/script.h"
+
+typedef struct FlowDefinition
+{
+	Fragment place;
+	char *name; /* NULL for the table's */
+	FlowType type;
+	bool once;
+	char *comment;
+	Fragment query;
+	Fragment predicate;
+	List *keys;		/* of Fragment */
+	List *sequence; /* of Fragment, one for each field */
+	List *settings; /* besides the session's: name, value... */
+} FlowDefinition;
+
+typedef struct ExpectationDefinition
+{
+	char *name;
+	ViolationAction action;
+	Fragment condition;
+} ExpectationDefinition;
+
+typedef enum StatementType
+{
+	STATEMENT_CREATE_DATASET,
+	STATEMENT_CREATE_FLOW,
+	STATEMENT_REFRESH,
+	STATEMENT_SET_SCHEDULE,
+	STATEMENT_DROP_DATASET,
+	STATEMENT_DROP_FLOW,
+	STATEMENT_SET
+} StatementType;
+
+typedef struct Statement
+{
+	StatementType type;
+	Fragment place;	  /* of the dataset's name */
+	RangeVar *target; /* the dataset */
+	DatasetKind kind;
+	bool may_exist;		  /* OR REFRESH, OR REPLACE */
+	bool may_skip;		  /* IF [NOT] EXISTS */
+	FlowDefinition *flow; /* to define; of one to drop, only the name */
+
+	/* CREATE of a dataset */
+	List *elements;		   /* of Fragment: columns and constraints */
+	List *column_comments; /* column, comment... */
+	List *expectations;
+	char *comment;
+	List *properties; /* key, value... */
+	RefreshPolicy policy;
+	int64 schedule_seconds;
+
+	/* REFRESH */
+	bool full;
+	bool allow_data_loss;
+	Fragment override;
+
+	bool cascade; /* DROP */
+	char *key;	  /* SET */
+	char *value;
+} Statement;
+
+/* parser.c */
+extern Statement *parse_statement(Fragment fragment);
+
+/* clauses.c: these take all of the fragment */
+extern void parse_elements(Statement *statement, Fragment fragment);
+extern List *parse_sequence(Fragment fragment);
+extern RangeVar *parse_name_text(Fragment fragment);
+extern RefreshPolicy parse_policy_text(Fragment fragment);
+extern int64 parse_schedule_text(Fragment fragment);
+extern void check_property(const char *key, const char *value);
+
+#endif

@@ -1,0 +1,130 @@
+/*
+ * drop.c
+ *	  Removing what belonged to a flow or dataset, and following drops that PostgreSQL has made.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "utils/inval.h"
+
+#include "capture/install.h"
+#include "catalog/internal.h"
+#include "ddl/define.h"
+#include "util/relation.h"
+
+static List *
+flow_objects(const Flow *flow)
+{
+	return list_concat(list_make3_oid(flow->query, flow->clause, flow->progress.range_clause),
+					   flow->states);
+}
+
+static List *
+expectation_objects(Oid dataset)
+{
+	List *views = NIL;
+	ListCell *lc;
+
+	foreach (lc, expectation_list(dataset))
+		views = lappend_oid(views, ((Expectation *) lfirst(lc))->clause);
+	return views;
+}
+
+static void
+drop_objects(List *relids)
+{
+	ListCell *lc;
+
+	foreach (lc, relids)
+		internal_drop(lfirst_oid(lc));
+}
+
+/* The rows stay. */
+void
+drop_flow(Flow *flow)
+{
+	drop_objects(flow_objects(flow));
+	capture_set_inputs(flow, NIL);
+	flow_remove(flow);
+	if (relation_exists(flow->dataset))
+		CacheInvalidateRelcacheByRelid(flow->dataset);
+}
+
+/* A restore or upgrade loses the dependencies that let a dataset take its own objects with it. */
+void
+drop_prepare(Oid relid)
+{
+	Dataset *dataset = dataset_find(relid);
+	List *objects;
+	ListCell *lc;
+
+	if (dataset == NULL)
+		return;
+	objects = lappend_oid(expectation_objects(relid), dataset->quarantine);
+	foreach (lc, flow_list(relid))
+		objects = list_concat(objects, flow_objects(lfirst(lc)));
+	foreach (lc, objects)
+		internal_attach(lfirst_oid(lc), relid);
+}
+
+static void
+remove_dataset(const Dataset *dataset)
+{
+	ObjectAddress quarantine = {RelationRelationId, dataset->quarantine, 0};
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset->relid))
+		drop_flow(lfirst(lc));
+	drop_objects(expectation_objects(dataset->relid));
+	dataset_remove(dataset->relid);
+	if (relation_exists(dataset->quarantine))
+	{
+		performDeletion(&quarantine, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+		drop_follow(list_make1_oid(dataset->quarantine));
+	}
+}
+
+static Oid
+if_exists(Oid relid)
+{
+	return relation_exists(relid) ? relid : InvalidOid;
+}
+
+/*
+ * A CASCADE has taken some of the flow's objects.  A stream keeps its place while its tables exist,
+ * so that losing a function or a column does not cost it a full refresh.
+ */
+static void
+follow_cascade(Flow *flow)
+{
+	bool keeps_inputs = relation_exists(flow->query) || flow_kind(flow->type)->streams;
+	ListCell *lc;
+
+	foreach (lc, input_list(flow))
+		keeps_inputs &= relation_exists(((Input *) lfirst(lc))->source);
+	if (!keeps_inputs)
+		capture_set_inputs(flow, NIL);
+	drop_objects(flow->states);
+	flow->states = NIL;
+	flow->query = if_exists(flow->query);
+	flow->clause = if_exists(flow->clause);
+	flow->progress.range_clause = if_exists(flow->progress.range_clause);
+	flow_save(flow);
+}
+
+/* Called when these relations have just been dropped. */
+void
+drop_follow(List *relids)
+{
+	ListCell *lc;
+
+	foreach (lc, dataset_list_among(relids))
+		remove_dataset(lfirst(lc));
+	foreach (lc, flow_list_using_views(relids))
+		follow_cascade(lfirst(lc));
+	dataset_forget_relations(relids);
+	foreach (lc, input_forget_sources(relids))
+		capture_sync(lfirst_oid(lc));
+}

@@ -1,0 +1,288 @@
+/*
+ * elements.c
+ *	  A dataset's table: creating it, and keeping its declared constraints.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "capture/checkpoint.h"
+#include "ddl/elements.h"
+#include "ddl/spelling.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define PREFIX "CREATE TABLE t ("
+
+static void
+apply_attribute(Constraint *constraint, ConstrType attribute)
+{
+	if (attribute == CONSTR_ATTR_DEFERRABLE || attribute == CONSTR_ATTR_DEFERRED)
+		constraint->deferrable = true;
+	if (attribute == CONSTR_ATTR_DEFERRED)
+		constraint->initdeferred = true;
+}
+
+/* Moves to the table's list the column's constraints that could have been written there. */
+static List *
+hoist_constraints(ColumnDef *column, List *constraints)
+{
+	Constraint *last = NULL;
+	ListCell *lc;
+
+	foreach (lc, column->constraints)
+	{
+		Constraint *constraint = lfirst(lc);
+		ConstrType type = constraint->contype;
+
+		if (type == CONSTR_PRIMARY || type == CONSTR_UNIQUE)
+			constraint->keys = list_make1(makeString(column->colname));
+		else if (type == CONSTR_FOREIGN)
+			constraint->fk_attrs = list_make1(makeString(column->colname));
+		if (type == CONSTR_PRIMARY || type == CONSTR_UNIQUE || type == CONSTR_FOREIGN ||
+			type == CONSTR_CHECK)
+			constraints = lappend(constraints, last = constraint);
+		else if (last && type >= CONSTR_ATTR_DEFERRABLE && type <= CONSTR_ATTR_IMMEDIATE)
+			apply_attribute(last, type);
+		else
+			continue;
+		column->constraints = foreach_delete_current(column->constraints, lc);
+	}
+	return constraints;
+}
+
+/* A foreign key may refer to a key of the same table. */
+static List *
+foreign_keys_last(List *constraints)
+{
+	List *sorted[2] = {NIL, NIL};
+	ListCell *lc;
+
+	foreach (lc, constraints)
+	{
+		bool foreign = lfirst_node(Constraint, lc)->contype == CONSTR_FOREIGN;
+
+		sorted[foreign] = lappend(sorted[foreign], lfirst(lc));
+	}
+	return list_concat(sorted[0], sorted[1]);
+}
+
+static void
+parse_text(Elements *elements)
+{
+	CreateStmt *statement;
+	ListCell *lc;
+
+	elements->sql = pstrdup(elements->text->sql.data + strlen(PREFIX));
+	appendStringInfoChar(&elements->text->sql, ')');
+	statement = castNode(
+		CreateStmt,
+		linitial_node(RawStmt, raw_parser(elements->text->sql.data, RAW_PARSE_DEFAULT))->stmt);
+	foreach (lc, statement->tableElts)
+	{
+		if (IsA(lfirst(lc), ColumnDef))
+		{
+			elements->columns = lappend(elements->columns, lfirst(lc));
+			elements->constraints = hoist_constraints(lfirst(lc), elements->constraints);
+		}
+		else
+			elements->constraints = lappend(elements->constraints, lfirst_node(Constraint, lc));
+	}
+	elements->constraints = foreign_keys_last(elements->constraints);
+}
+
+Elements *
+elements_parse(List *fragments)
+{
+	Elements *elements = palloc0(sizeof(Elements));
+	Place place;
+	ListCell *lc;
+
+	elements->text = sql_text_begin(PREFIX);
+	if (fragments == NIL)
+		return elements;
+	foreach (lc, fragments)
+	{
+		appendStringInfoString(&elements->text->sql, foreach_current_index(lc) > 0 ? ", " : "");
+		respell(elements->text, *(Fragment *) lfirst(lc));
+	}
+	place_push(&place, *(Fragment *) linitial(fragments), elements->text);
+	parse_text(elements);
+	place_pop(&place);
+	return elements;
+}
+
+/* From what the catalog keeps of an earlier definition. */
+Elements *
+elements_recall(const char *sql)
+{
+	Elements *elements = palloc0(sizeof(Elements));
+
+	if (sql)
+	{
+		elements->text = sql_text_begin(psprintf(PREFIX "%s", sql));
+		parse_text(elements);
+	}
+	return elements;
+}
+
+List *
+columns_from_desc(TupleDesc desc)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped)
+			columns = lappend(columns, makeColumnDef(NameStr(column->attname), column->atttypid,
+													 column->atttypmod, column->attcollation));
+	}
+	return columns;
+}
+
+/* The name must have its schema. */
+Oid
+table_create(RangeVar *name, List *columns)
+{
+	CreateStmt *statement = makeNode(CreateStmt);
+
+	statement->relation = name;
+	statement->tableElts = columns;
+	sql_run_parsed((Node *) statement, place_sql());
+	return RangeVarGetRelid(name, NoLock, false);
+}
+
+/* One subcommand of ALTER TABLE, as the current user. */
+void
+table_alter(Oid relid, AlterTableType type, const char *name, Node *definition)
+{
+	AlterTableStmt *statement = makeNode(AlterTableStmt);
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+
+	command->subtype = type;
+	command->name = name ? pstrdup(name) : NULL;
+	command->def = definition;
+	statement->relation = relation_rangevar(relid);
+	statement->objtype = OBJECT_TABLE;
+	statement->cmds = list_make1(command);
+	sql_run_parsed((Node *) statement, place_sql());
+}
+
+static List *
+constraint_names(Oid relid)
+{
+	return row_texts(
+		linitial(sql_query(
+			"SELECT array_agg(conname::text ORDER BY contype = 'n', oid) FROM pg_constraint WHERE conrelid = $1",
+			arg_relation(relid))),
+		0);
+}
+
+/* Returns the name that PostgreSQL has given it. */
+static char *
+add_constraint(Oid relid, Constraint *constraint)
+{
+	List *before = constraint_names(relid);
+	ListCell *lc;
+
+	table_alter(relid, AT_AddConstraint, NULL, (Node *) constraint);
+	foreach (lc, constraint_names(relid))
+	{
+		if (!strings_contain(before, lfirst(lc)))
+			return lfirst(lc);
+	}
+	return "";
+}
+
+/* Under a publication, a table that has no replica identity cannot be deleted from. */
+static void
+ensure_replica_identity(Oid relid)
+{
+	if (sql_query("SELECT FROM pg_class WHERE oid = $1 AND relreplident = 'd' AND NOT EXISTS "
+				  "(SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND indimmediate)",
+				  arg_relation(relid)))
+		sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
+}
+
+static int
+constraint_position(List *constraints, const Constraint *wanted)
+{
+	ListCell *lc;
+
+	foreach (lc, constraints)
+	{
+		if (equal(lfirst(lc), wanted))
+			return foreach_current_index(lc);
+	}
+	return -1;
+}
+
+/* Drops the declared constraints that are not declared any more.  Those that users added stay. */
+void
+table_drop_constraints(const Dataset *dataset, List *before, List *after)
+{
+	for (int i = Min(list_length(before), list_length(dataset->constraints)) - 1; i >= 0; i--)
+	{
+		char *name = list_nth(dataset->constraints, i);
+
+		if (!list_member(after, list_nth(before, i)) &&
+			strings_contain(constraint_names(dataset->relid), name))
+			table_alter(dataset->relid, AT_DropConstraint, name, NULL);
+	}
+}
+
+/* Adds the newly declared constraints, and sets the dataset's list of their names. */
+void
+table_add_constraints(Dataset *dataset, List *before, List *after)
+{
+	List *names = NIL;
+	ListCell *lc;
+
+	foreach (lc, after)
+	{
+		int position = constraint_position(before, lfirst(lc));
+
+		if (position >= 0 && position < list_length(dataset->constraints))
+			names = lappend(names, list_nth(dataset->constraints, position));
+		else
+			names = lappend(names, add_constraint(dataset->relid, lfirst(lc)));
+	}
+	dataset->constraints = names;
+	ensure_replica_identity(dataset->relid);
+}
+
+int64
+table_count(Oid relid)
+{
+	Target *target = target_open_whole(relid);
+	int64 count;
+
+	checkpoint_push_snapshot();
+	count = target_count(target, NULL);
+	PopActiveSnapshot();
+	target_close(target);
+	return count;
+}
+
+/* Deletes the rows as a refresh would, so that the datasets downstream hear of it. */
+void
+table_empty(Oid relid)
+{
+	Identity saved = identity_assume(relation_owner(relid));
+	Target *target = target_open_whole(relid);
+
+	checkpoint_push_snapshot();
+	diff_finish(diff_begin(target, NULL));
+	PopActiveSnapshot();
+	target_close(target);
+	identity_restore(saved);
+	CommandCounterIncrement();
+}

@@ -1,0 +1,44 @@
+/*
+ * elements.h
+ *	  A dataset's columns and constraints.
+ */
+#ifndef PIPELINE_ELEMENTS_H
+#define PIPELINE_ELEMENTS_H
+
+#include "ddl/define.h"
+
+/* What stands between a definition's parentheses, less the expectations. */
+typedef struct Elements
+{
+	char *sql;		   /* NULL if there are none */
+	SqlText *text;	   /* what the nodes' locations refer to */
+	List *columns;	   /* of ColumnDef */
+	List *constraints; /* of Constraint, those written on a column too */
+} Elements;
+
+/* Two lists of ColumnDef. */
+typedef struct ColumnChange
+{
+	List *before; /* as last defined; NIL if that is not known */
+	List *after;
+	List *shared; /* names of the columns that other flows give */
+	bool declared;
+} ColumnChange;
+
+/* elements.c */
+extern Elements *elements_parse(List *fragments);
+extern Elements *elements_recall(const char *sql);
+extern List *columns_from_desc(TupleDesc desc);
+extern Oid table_create(RangeVar *name, List *columns);
+extern void table_alter(Oid relid, AlterTableType type, const char *name, Node *definition);
+extern void table_drop_constraints(const Dataset *dataset, List *before, List *after);
+extern void table_add_constraints(Dataset *dataset, List *before, List *after);
+extern int64 table_count(Oid relid);
+extern void table_empty(Oid relid);
+
+/* columns.c */
+extern bool table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change);
+extern bool columns_gain_not_null(ColumnChange change);
+extern ColumnChange inferred_columns(const Dataset *dataset, const Flow *restated, Query *query);
+
+#endif

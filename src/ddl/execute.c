@@ -1,0 +1,283 @@
+/*
+ * execute.c
+ *	  Running statements in order, and then refreshing the datasets that they named.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "ddl/analyze.h"
+#include "ddl/define.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/wakeup.h"
+
+Mention *
+execution_mention(Execution *execution, Oid relid, Fragment place)
+{
+	Mention *mention;
+	ListCell *lc;
+
+	foreach (lc, execution->mentions)
+	{
+		if (((Mention *) lfirst(lc))->relid == relid)
+			return lfirst(lc);
+	}
+	mention = palloc(sizeof(Mention));
+	*mention = (Mention){relid, place};
+	execution->mentions = lappend(execution->mentions, mention);
+	return mention;
+}
+
+/* Must be called before the change is made, while the old definition can tell what is at risk. */
+void
+execution_require_rebuild(Execution *execution, const Dataset *dataset, const char *change)
+{
+	Mention *mention = execution_mention(execution, dataset->relid, (Fragment){0});
+
+	if (!execution->allow_full_refresh)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s cannot be changed in place: %s", dataset->name, change),
+				errhint("Pass allow_full_refresh => true to rebuild it from its sources."));
+	if (mention->must_rebuild)
+		return;
+	rebuild_check_allowed(dataset);
+	lock_for(LOCK_USER_WRITES, dataset->relid, ExclusiveLock);
+	rebuild_note_risks(dataset);
+	mention->must_rebuild = true;
+}
+
+/* NULL if it does not exist and the statement allows that. */
+static Dataset *
+find_target(Statement *statement)
+{
+	Oid relid = RangeVarGetRelid(statement->target, NoLock, statement->may_skip);
+	Dataset *dataset;
+
+	if (!OidIsValid(relid))
+	{
+		ereport(NOTICE, errmsg("%s \"%s\" does not exist, skipping",
+							   dataset_kind_label(statement->kind), statement->target->relname));
+		return NULL;
+	}
+	dataset = dataset_lock(relid);
+	dataset_check_kind(dataset, statement->kind);
+	return dataset;
+}
+
+static void
+drop_named_flow(const Dataset *dataset, Statement *statement)
+{
+	const char *name = statement->flow->name;
+
+	if (statement->may_skip && flow_find(dataset->relid, name) == NULL)
+	{
+		ereport(NOTICE, errmsg("%s has no flow \"%s\", skipping", dataset->name, name));
+		return;
+	}
+	drop_flow(flow_get(dataset->relid, name));
+	note_add(dataset->relid, NOTE_AT_RISK, psprintf("rows from the dropped flow \"%s\"", name));
+	dataset_save(dataset);
+	report_action(dataset->relid, "DROP_FLOW");
+}
+
+static void
+change_existing(Execution *execution, Statement *statement)
+{
+	Dataset *dataset = find_target(statement);
+	Mention *mention;
+
+	if (dataset == NULL)
+		return;
+	if (statement->type == STATEMENT_DROP_DATASET)
+	{
+		DropStmt *drop = makeNode(DropStmt);
+		RangeVar *name = relation_rangevar(dataset->relid);
+
+		drop->removeType = OBJECT_TABLE;
+		drop->objects =
+			list_make1(list_make2(makeString(name->schemaname), makeString(name->relname)));
+		drop->behavior = statement->cascade ? DROP_CASCADE : DROP_RESTRICT;
+		sql_run_parsed((Node *) drop, "DROP TABLE");
+		return;
+	}
+	mention = execution_mention(execution, dataset->relid, statement->place);
+	if (statement->type == STATEMENT_REFRESH)
+		mention->refreshes = lappend(mention->refreshes, statement);
+	else if (statement->type == STATEMENT_DROP_FLOW)
+		drop_named_flow(dataset, statement);
+	else
+	{
+		define_schedule(dataset, statement->schedule_seconds);
+		dataset_save(dataset);
+		dataset_resume(dataset->relid);
+		report_action(dataset->relid, "SCHEDULE");
+		wakeup_at_commit();
+	}
+}
+
+/* The setting is tried as a refresh will apply it, which keeps out "role" and its like. */
+static void
+apply_setting(const char *name, const char *value)
+{
+	Identity saved = identity_assume(GetUserId());
+
+	if (pg_strncasecmp(name, "transaction_", strlen("transaction_")) == 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a flow cannot have a setting for \"%s\"", name));
+	(void) set_config_option(name, value, superuser() ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, false, ERROR, false);
+	identity_restore(saved);
+	setting_apply(name, value);
+}
+
+static void
+run_set(Execution *execution, Statement *statement)
+{
+	execution->parameters = pairs_set(execution->parameters, statement->key, statement->value);
+	if (GetConfigOption(statement->key, true, false) == NULL)
+		return;
+	apply_setting(statement->key, statement->value);
+	execution->settings = pairs_set(execution->settings, statement->key, statement->value);
+}
+
+static void
+run_statement(Execution *execution, Statement *statement)
+{
+	List *settings = statement->flow ? statement->flow->settings : NIL;
+	Place place;
+
+	CHECK_FOR_INTERRUPTS();
+	place_push(&place, statement->place, sql_text_begin(""));
+	for (int i = 0; i < list_length(settings); i += 2)
+		apply_setting(list_nth(settings, i), list_nth(settings, i + 1));
+	if (statement->type == STATEMENT_SET)
+		run_set(execution, statement);
+	else if (statement->type == STATEMENT_CREATE_DATASET)
+		define_dataset(execution, statement);
+	else if (statement->type == STATEMENT_CREATE_FLOW)
+		define_flow_statement(execution, statement);
+	else
+		change_existing(execution, statement);
+	place_pop(&place);
+}
+
+/* As the refresh will run it: for the owner, under the flow's settings. */
+Query *
+analyze_override(Oid relid, Fragment predicate)
+{
+	List *flows = flow_list(dataset_lock(relid)->relid);
+	Identity saved = identity_assume(relation_owner(relid));
+	Query *clause;
+
+	if (flows == NIL || ((Flow *) linitial(flows))->type != FLOW_REPLACE_WHERE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s has no REPLACE WHERE flow, so it has no predicate to override",
+					   relation_name(relid)));
+	settings_apply(((Flow *) linitial(flows))->settings);
+	clause = analyze_clause(relid, list_make1(fragment_keep(predicate)), CLAUSE_PREDICATE);
+	identity_restore(saved);
+	return clause;
+}
+
+/* One ordinary or full refresh, unless overrides were all that was asked for; then each override.
+ */
+static List *
+refresh_mentioned(Execution *execution, Mention *mention)
+{
+	RefreshRequest request = {.relid = mention->relid,
+							  .full = mention->must_rebuild,
+							  .allow_data_loss = execution->allow_data_loss};
+	bool wanted = mention->must_rebuild ||
+				  (execution->refresh && (mention->defined || mention->refreshes == NIL));
+	List *overrides = NIL;
+	List *results = NIL;
+	ListCell *lc;
+
+	foreach (lc, execution->refresh ? mention->refreshes : NIL)
+	{
+		Statement *statement = lfirst(lc);
+
+		if (statement->override.count > 0)
+		{
+			overrides = lappend(overrides, statement);
+			continue;
+		}
+		wanted = true;
+		request.full |= statement->full;
+		request.allow_data_loss |= statement->allow_data_loss;
+	}
+	if (wanted)
+		results = refresh_dataset(&request);
+	foreach (lc, overrides)
+	{
+		Statement *statement = lfirst(lc);
+
+		request = (RefreshRequest){
+			.relid = mention->relid,
+			.allow_data_loss = execution->allow_data_loss || statement->allow_data_loss,
+			.override = analyze_override(mention->relid, statement->override)};
+		results = list_concat(results, refresh_dataset(&request));
+	}
+	return results;
+}
+
+static List *
+finish(Execution *execution)
+{
+	List *relids = NIL;
+	List *results = NIL;
+	ListCell *lc;
+
+	foreach (lc, execution->mentions)
+	{
+		Mention *mention = lfirst(lc);
+
+		/* A later statement may have dropped it. */
+		if (!relation_exists(mention->relid))
+			continue;
+		if (mention->defined)
+			define_finish(mention);
+		relids = lappend_oid(relids, mention->relid);
+	}
+	foreach (lc, datasets_upstream_first(relids))
+		results = list_concat(
+			results, refresh_mentioned(
+						 execution, execution_mention(execution, lfirst_oid(lc), (Fragment){0})));
+	return results;
+}
+
+/* Returns a FlowResult for each flow that was refreshed. */
+List *
+execute_statement(Execution *execution, Statement *statement)
+{
+	int guc_level = NewGUCNestLevel();
+
+	PreventCommandIfReadOnly("a definition");
+	run_statement(execution, statement);
+	AtEOXact_GUC(false, guc_level);
+	return finish(execution);
+}
+
+/* Each statement is parsed in its turn, because a SET before it may give it a parameter. */
+List *
+execute_text(Execution *execution, const char *text)
+{
+	int guc_level = NewGUCNestLevel();
+	ListCell *lc;
+
+	PreventCommandIfReadOnly("pipeline.execute()");
+	foreach (lc, script_split(script_lex(text), ";"))
+	{
+		Fragment *fragment = lfirst(lc);
+
+		if (fragment->count > 0)
+			run_statement(execution,
+						  parse_statement(fragment_substitute(*fragment, execution->parameters)));
+	}
+	AtEOXact_GUC(false, guc_level);
+	return finish(execution);
+}

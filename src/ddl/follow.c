@@ -1,0 +1,231 @@
+/*
+ * follow.c
+ *	  Following PostgreSQL's own DDL on sources and datasets.
+ *
+ * The event triggers also fire during a restore, while the catalog is half loaded.  So they act
+ * on what a command has done, and never on what seems to be missing.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "commands/event_trigger.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "capture/install.h"
+#include "capture/record.h"
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "ddl/define.h"
+#include "ddl/follow.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+static object_access_hook_type next_object_access_hook;
+
+/* Only this hook sees a partition, rows and all, whichever command is dropping it. */
+static void
+before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
+{
+	ListCell *lc;
+
+	if (next_object_access_hook)
+		next_object_access_hook(access, class, object, column, arg);
+	if (access != OAT_DROP || class != RelationRelationId || column != 0 ||
+		!get_rel_relispartition(object) || !catalog_installed())
+		return;
+	if (get_rel_relkind(object) != RELKIND_RELATION &&
+		get_rel_relkind(object) != RELKIND_FOREIGN_TABLE)
+		return;
+	foreach (lc, record_captured_sources(object))
+	{
+		if (relation_has_rows(object))
+			record_marker(lfirst_oid(lc), CHANGE_PARTITION_GONE);
+	}
+}
+
+void
+follow_init(void)
+{
+	next_object_access_hook = object_access_hook;
+	object_access_hook = before_drop;
+}
+
+static void
+prepare_drop_of_tables(DropStmt *statement)
+{
+	ListCell *lc;
+
+	foreach (lc, statement->removeType == OBJECT_TABLE ? statement->objects : NIL)
+	{
+		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(lc)), NoLock, true);
+
+		if (relation_exists(relid) && compat_owns_relation(relid, GetUserId()))
+			drop_prepare(relid);
+	}
+}
+
+static void
+prepare_drop_of_owned(DropOwnedStmt *statement)
+{
+	ListCell *dataset;
+	ListCell *role;
+
+	foreach (dataset, dataset_list())
+	{
+		Oid relid = ((Dataset *) lfirst(dataset))->relid;
+
+		foreach (role, statement->roles)
+		{
+			if (relation_exists(relid) &&
+				relation_owner(relid) == get_rolespec_oid(lfirst(role), true))
+				drop_prepare(relid);
+		}
+	}
+}
+
+static void
+at_start(Node *command)
+{
+	if (IsA(command, AlterTableStmt))
+		follow_alter_start((AlterTableStmt *) command);
+	else if (IsA(command, DropStmt))
+		prepare_drop_of_tables((DropStmt *) command);
+	else if (IsA(command, DropOwnedStmt))
+		prepare_drop_of_owned((DropOwnedStmt *) command);
+}
+
+/* Views and REPLACE WHERE flows whose queries use the object must be recomputed. */
+static void
+follow_meaning(ObjectAddress object)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_using_views(internal_views_using(object.classId, object.objectId)))
+	{
+		Flow *flow = lfirst(lc);
+
+		if (!flow_kind(flow->type)->streams)
+			note_add_always(flow->dataset, NOTE_STALE,
+							psprintf("%s has been changed", getObjectDescription(&object, false)));
+	}
+}
+
+static void
+follow_command(Node *command, ObjectAddress object)
+{
+	switch (nodeTag(command))
+	{
+
+		case T_RenameStmt:
+			follow_rename_column(object.objectId, ((RenameStmt *) command)->subname,
+								 ((RenameStmt *) command)->newname);
+			break;
+		case T_CreateStmt:
+		case T_CreateSchemaStmt:
+			if (object.classId == RelationRelationId &&
+				get_rel_relkind(object.objectId) == RELKIND_RELATION &&
+				record_captured_sources(object.objectId) != NIL)
+				capture_sync_triggers(object.objectId);
+			break;
+		default:
+			follow_meaning(object);
+			break;
+	}
+}
+
+static bool
+is_followed(Node *command)
+{
+	switch (nodeTag(command))
+	{
+		case T_AlterTableStmt:
+			return ((AlterTableStmt *) command)->objtype == OBJECT_TABLE;
+		case T_RenameStmt:
+			return ((RenameStmt *) command)->renameType == OBJECT_COLUMN;
+		case T_CreateStmt:
+			return ((CreateStmt *) command)->partbound != NULL;
+		case T_ViewStmt:
+			return ((ViewStmt *) command)->replace;
+		case T_CreateFunctionStmt:
+			return ((CreateFunctionStmt *) command)->replace;
+		case T_DefineStmt:
+			return ((DefineStmt *) command)->replace;
+		case T_CreateSchemaStmt:
+		case T_AlterFunctionStmt:
+		case T_AlterEnumStmt:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static void
+at_end(Node *command)
+{
+	List *objects;
+	ListCell *lc;
+
+	if (!is_followed(command))
+		return;
+	if (IsA(command, AlterTableStmt))
+	{
+		Oid relid = RangeVarGetRelid(((AlterTableStmt *) command)->relation, NoLock, true);
+
+		if (OidIsValid(relid))
+			follow_alter_end((AlterTableStmt *) command, relid);
+		return;
+	}
+	objects = sql_query_all(
+		"SELECT DISTINCT classid, objid FROM pg_event_trigger_ddl_commands() WHERE objid IS NOT NULL");
+	foreach (lc, objects)
+		follow_command(command, (ObjectAddress){row_oid(lfirst(lc), 0), row_oid(lfirst(lc), 1), 0});
+}
+
+static void
+at_drop(void)
+{
+	List *relids = NIL;
+	List *narrowed = NIL;
+	ListCell *lc;
+
+	foreach (
+		lc,
+		sql_query_all(
+			"SELECT DISTINCT objid, objsubid > 0 FROM pg_event_trigger_dropped_objects() "
+			"WHERE classid = 'pg_class'::regclass AND NOT is_temporary AND object_type NOT IN ('index', 'toast table')"))
+	{
+		if (row_bool(lfirst(lc), 1))
+			narrowed = lappend_oid(narrowed, row_oid(lfirst(lc), 0));
+		else
+			relids = lappend_oid(relids, row_oid(lfirst(lc), 0));
+	}
+	if (relids != NIL)
+		drop_follow(relids);
+	foreach (lc, narrowed)
+	{
+		if (relation_exists(lfirst_oid(lc)))
+			follow_columns(lfirst_oid(lc));
+	}
+}
+
+PG_FUNCTION_INFO_V1(pipeline_follow_ddl);
+Datum
+pipeline_follow_ddl(PG_FUNCTION_ARGS)
+{
+	EventTriggerData *trigger = (EventTriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("follow_ddl() must be fired as an event trigger"));
+	if (IsBinaryUpgrade || !catalog_installed())
+		PG_RETURN_VOID();
+	if (strcmp(trigger->event, "ddl_command_start") == 0)
+		at_start(trigger->parsetree);
+	else if (strcmp(trigger->event, "ddl_command_end") == 0)
+		at_end(trigger->parsetree);
+	else
+		at_drop();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,132 @@
+/*
+ * rebind.c
+ *	  Taking stored queries out of the way while a column that they read changes its type.
+ *
+ * PostgreSQL refuses that change under a view.  So the extension's views are deparsed and dropped
+ * before it, and analyzed again after it.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/internal.h"
+#include "ddl/analyze.h"
+#include "ddl/elements.h"
+#include "ddl/rebind.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+typedef struct Detached
+{
+	Oid dataset;
+	Oid view;
+	char *sql;
+} Detached;
+
+/* Analysis can run the owner's code, and the text must read back as it was written. */
+static Identity
+assume_owner(Oid dataset)
+{
+	Identity saved = identity_assume(relation_owner(dataset));
+
+	setting_apply("search_path", "pg_catalog, pg_temp");
+	setting_apply("DateStyle", "ISO");
+	setting_apply("IntervalStyle", "postgres");
+	setting_apply("extra_float_digits", "3");
+	setting_apply("array_nulls", "on");
+	setting_apply("transform_null_equals", "off");
+	return saved;
+}
+
+/* Also for the column in the relation's partitions and children. */
+List *
+rebind_detach(Oid relid, const char *column)
+{
+	List *detached = NIL;
+	ListCell *lc;
+
+	foreach (lc, internal_views_reading(relid, column))
+	{
+		Detached *view = palloc(sizeof(Detached));
+		Identity saved;
+
+		view->dataset = row_oid(lfirst(lc), 0);
+		view->view = row_oid(lfirst(lc), 1);
+		lock_for(LOCK_DATASET, view->dataset, ExclusiveLock);
+		if (!relation_exists(view->view))
+			continue;
+		saved = assume_owner(view->dataset);
+		view->sql = pg_get_querydef(internal_view_query(view->view), false);
+		identity_restore(saved);
+		internal_drop(view->view);
+		detached = lappend(detached, view);
+	}
+	return detached;
+}
+
+/* This is itself a change of type, so it passes on to the datasets downstream. */
+static void
+widen_derived_columns(const Dataset *dataset, const Flow *flow)
+{
+	TupleDesc given = relation_desc(flow->query);
+
+	for (int i = 0; i < given->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(given, i);
+		TupleDesc desc = relation_desc(dataset->relid);
+		int position = desc_find(desc, NameStr(column->attname));
+		Form_pg_attribute stored = position >= 0 ? TupleDescAttr(desc, position) : column;
+		Identity saved;
+
+		if (column_types_match(stored, column) ||
+			!type_is_widened(stored->atttypid, stored->atttypmod, column->atttypid,
+							 column->atttypmod))
+			continue;
+		saved = assume_owner(dataset->relid);
+		sql_run("ALTER TABLE %s ALTER %s TYPE %s", dataset->name,
+				quote_identifier(NameStr(column->attname)), column_type_sql(column));
+		identity_restore(saved);
+	}
+}
+
+static void
+follow_new_query(const Detached *view)
+{
+	Dataset *dataset = dataset_get(view->dataset);
+	ListCell *lc;
+
+	dataset_save(dataset);
+	foreach (lc, flow_list(view->dataset))
+	{
+		Flow *flow = lfirst(lc);
+
+		if (flow->query != view->view)
+			continue;
+		if (!flow_kind(flow->type)->streams)
+			flow_restart(flow, "a column that it reads has changed its type");
+		if (elements_recall(dataset->elements)->columns == NIL)
+			widen_derived_columns(dataset, flow);
+	}
+}
+
+void
+rebind_restore(List *detached)
+{
+	ListCell *lc;
+
+	foreach (lc, detached)
+	{
+		Detached *view = lfirst(lc);
+		Identity saved = assume_owner(view->dataset);
+		Oid replacement = internal_create_view(view->dataset, "query", analyze_stored(view->sql));
+
+		identity_restore(saved);
+		internal_replace_view(view->view, replacement);
+		view->view = replacement;
+	}
+	foreach (lc, detached)
+		follow_new_query(lfirst(lc));
+}

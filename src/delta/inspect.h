@@ -1,0 +1,26 @@
+/*
+ * inspect.h
+ *	  What a rewritten query reads, and whether its result depends on anything else.
+ */
+#ifndef PIPELINE_INSPECT_H
+#define PIPELINE_INSPECT_H
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/flows.h"
+
+typedef struct Reading
+{
+	Input input;
+	char *obstacle; /* why its changes do not tell how the query's result changes, or NULL */
+} Reading;
+
+extern List *inspect_readings(Query *query);
+extern char *inspect_hidden_inputs(Node *node);
+extern bool rte_is_table(const RangeTblEntry *rte);
+extern bool reads_tables(Node *node);
+extern List *jointree_items(Node *jointree);
+extern Query *inline_ctes(Query *query);
+extern void check_stream_query(Query *query);
+
+#endif

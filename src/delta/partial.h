@@ -1,0 +1,44 @@
+/*
+ * partial.h
+ *	  What a group remembers so that its aggregates can follow changes.
+ */
+#ifndef PIPELINE_PARTIAL_H
+#define PIPELINE_PARTIAL_H
+
+#include "delta/delta.h"
+
+typedef enum MergeRule
+{
+	MERGE_COUNT,
+	MERGE_SCALES,	/* how many numerics there are of each scale */
+	MERGE_SUM,		/* exact, so it can be subtracted from */
+	MERGE_ADD_ONLY, /* a sum that cannot */
+	MERGE_EXTREME,
+	MERGE_SPELLING, /* the lowest or highest hash of the keys' bytes */
+	MERGE_NEVER
+} MergeRule;
+
+/* An aggregate over the stage's input.  Those that it refers to come before it. */
+typedef struct Partial
+{
+	Aggref *aggregate;
+	MergeRule rule;
+	Oid combine; /* a function: plus, or "is more extreme than" */
+	Oid subtract;
+	int count;	/* the partial that counts its inputs, or -1 */
+	int scales; /* likewise for their scales */
+	int lowest; /* on the highest spelling, the lowest */
+} Partial;
+
+typedef struct Merger Merger;
+
+extern void partials_begin(Stage *stage);
+extern Expr *partials_add_aggregate(Stage *stage, Aggref *aggregate);
+
+extern Merger *merger_create(Stage *stage);
+extern bool merge_group(Merger *merger, const Row *stored, Row change, Row merged);
+
+extern Datum scales_combine(Datum a, Datum b, int sign);
+extern int scales_highest(Datum scales);
+
+#endif

@@ -1,0 +1,36 @@
+/*
+ * append.c
+ *	  The append flow: each row of its query is written once.
+ */
+#include "postgres.h"
+
+#include "delta/inspect.h"
+#include "flow/flow.h"
+
+static void
+append_check(FlowRun *run, bool announce)
+{
+	if (!run->flow->once)
+		check_stream_query(run->query->query);
+}
+
+static void
+append_refresh(FlowRun *run)
+{
+	Writer *writer;
+
+	if (!streaming_choose_technique(run))
+		return;
+	writer = writer_begin(run->target, false);
+	streaming_produce(run, &writer->sink);
+	writer_finish(writer);
+	flow_take_counts(run, writer);
+}
+
+const FlowKind append_flow = {
+	.label = "append",
+	.streams = true,
+	.check = append_check,
+	.refresh = append_refresh,
+	.produce = streaming_produce,
+};

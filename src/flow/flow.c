@@ -1,0 +1,170 @@
+/*
+ * flow.c
+ *	  What all kinds of flow share: the stored query, and running it for the target.
+ */
+#include "postgres.h"
+
+#include "rewrite/rewriteHandler.h"
+
+#include "catalog/internal.h"
+#include "delta/inspect.h"
+#include "flow/flow.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+const char *const technique_names[] = {"no_op", "incremental", "recompute"};
+
+const FlowKind *
+flow_kind(FlowType type)
+{
+	static const FlowKind *const kinds[] = {
+		[FLOW_APPEND] = &append_flow,
+		[FLOW_REPLACE_WHERE] = &replace_where_flow,
+		[FLOW_REPLACE_USING] = &replace_using_flow,
+		[FLOW_VIEW] = &view_flow,
+	};
+
+	return kinds[type];
+}
+
+/* The planner does not name a partition that it prunes, but a change to one matters here. */
+static void
+depend_on_partitions(PlanCache *cache, Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, relation_leaves(relid, AccessShareLock))
+		plan_cache_depend_on_relation(cache, lfirst_oid(lc));
+}
+
+static FlowQuery *
+analyze(const Flow *flow, PlanCache *cache)
+{
+	MemoryContext old = MemoryContextSwitchTo(cache->context);
+	FlowQuery *query = palloc0(sizeof(FlowQuery));
+	ListCell *lc;
+
+	plan_cache_depend_on_relation(cache, flow->dataset);
+	query->cache = cache;
+	query->query = linitial(QueryRewrite(internal_view_query(flow->query)));
+	plan_cache_depend(cache, query->query);
+	query->desc = query_result_desc(query->query);
+	query->readings = inspect_readings(query->query);
+	query->obstacle = inspect_hidden_inputs((Node *) query->query);
+	foreach (lc, query->readings)
+	{
+		Reading *reading = lfirst(lc);
+
+		depend_on_partitions(cache, reading->input.source);
+		if (query->obstacle == NULL)
+			query->obstacle = reading->obstacle;
+	}
+	MemoryContextSwitchTo(old);
+	return query;
+}
+
+/* False once a CASCADE has taken its query or its clause. */
+bool
+flow_is_defined(const Flow *flow)
+{
+	return relation_exists(flow->query) &&
+		   (flow->type == FLOW_APPEND || flow->type == FLOW_VIEW || relation_exists(flow->clause));
+}
+
+static void
+check_is_defined(const Dataset *dataset, const Flow *flow)
+{
+	if (!flow_is_defined(flow))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("flow \"%s\" of %s uses something that has been dropped", flow->name,
+				   dataset->name),
+			errhint(
+				"State its definition again, with allow_full_refresh => true if it reads a stream. The rows stay until then."));
+}
+
+/* Locks what the flow reads, and checks that the current user may read it. */
+FlowRun *
+flow_open(Dataset *dataset, Flow *flow)
+{
+	FlowRun *run = palloc0(sizeof(FlowRun));
+	PlanCache *cache;
+
+	check_is_defined(dataset, flow);
+	cache = plan_cache_get(flow->query);
+	if (cache->analysis == NULL)
+		cache->analysis = analyze(flow, cache);
+	run->dataset = dataset;
+	run->flow = flow;
+	run->kind = flow_kind(flow->type);
+	run->query = cache->analysis;
+	run->inputs = input_list(flow);
+	query_check_rights(run->query->query);
+	return run;
+}
+
+/* The names of the columns that any of the flows gives. */
+List *
+flow_supplied_columns(List *flows)
+{
+	List *names = NIL;
+	ListCell *lc;
+
+	foreach (lc, flows)
+	{
+		if (relation_exists(((Flow *) lfirst(lc))->query))
+			names = list_concat(names, desc_names(relation_desc(((Flow *) lfirst(lc))->query)));
+	}
+	return names;
+}
+
+/* Only for a query without an obstacle. */
+DeltaPlan *
+flow_delta_plan(FlowRun *run)
+{
+	FlowQuery *query = run->query;
+
+	if (query->delta == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(query->cache->context);
+
+		query->delta = delta_plan(query->query);
+		MemoryContextSwitchTo(old);
+	}
+	return query->delta;
+}
+
+/* Takes a query with the flow's columns, and gives one with the target's. */
+Query *
+flow_conform(FlowRun *run, Query *query, bool weighted)
+{
+	return target_conform(run->target, query, run->query->desc, weighted);
+}
+
+/* Runs a conformed query once, and passes its rows through the expectations. */
+void
+flow_run_query(FlowRun *run, Query *query, RowSink *sink)
+{
+	plan_run(plan_query(query), NIL, checker_before(run->checker, sink), false);
+}
+
+void
+flow_take_counts(FlowRun *run, const Writer *writer)
+{
+	run->inserted += writer->inserted;
+	run->deleted += writer->deleted;
+}
+
+void
+flow_check_clause_is_on_outputs(FlowRun *run, List *exprs, const char *what)
+{
+	foreach_member (column, expr_columns((Node *) exprs))
+	{
+		const char *name = NameStr(TupleDescAttr(run->target->desc, column)->attname);
+
+		if (desc_find(run->query->desc, name) < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" in %s is not an output column of the query", name, what),
+					errhint("Add it to the query's select list."));
+	}
+}

@@ -1,0 +1,122 @@
+/*
+ * flow.h
+ *	  One flow's part in a refresh, and the kinds of flow.
+ *
+ * Everything here runs as the dataset's owner, under the flow's settings.
+ */
+#ifndef PIPELINE_FLOW_H
+#define PIPELINE_FLOW_H
+
+#include "capture/log.h"
+#include "delta/delta.h"
+#include "target/diff.h"
+#include "target/expect.h"
+
+typedef enum Technique
+{
+	TECHNIQUE_NO_OP,
+	TECHNIQUE_INCREMENTAL,
+	TECHNIQUE_RECOMPUTE
+} Technique;
+
+/* A flow's stored query, worked out.  It lives in its PlanCache. */
+typedef struct FlowQuery
+{
+	PlanCache *cache;
+	Query *query; /* rewritten */
+	TupleDesc desc;
+	List *readings;
+	char *obstacle;	  /* why the tables' changes do not tell whether the result has changed */
+	DeltaPlan *delta; /* NULL until it is asked for */
+} FlowQuery;
+
+/* What a table's log holds for a flow. */
+typedef struct Pending
+{
+	Input *input;
+	ChangeCounts counts;
+} Pending;
+
+typedef struct FlowKind FlowKind;
+
+typedef struct FlowRun
+{
+	Dataset *dataset;
+	Flow *flow;
+	const FlowKind *kind;
+	FlowQuery *query;
+	List *inputs;	 /* as the catalog has them */
+	char *untracked; /* why the query's tables are not captured, or NULL */
+
+	/* Set for a refresh. */
+	Target *target;
+	Checker *checker;
+	Checkpoint now;
+	Query *override; /* selects a predicate for REPLACE WHERE, for this refresh alone */
+	bool allow_data_loss;
+	char *stale;   /* why the query may mean something else now, or NULL */
+	char *missed;  /* why changes may be missing from the logs, or NULL */
+	bool whole;	   /* capture is working now */
+	bool unlogged; /* some captured table is */
+
+	/* The outcome. */
+	Technique technique;
+	const char *reason;
+	int64 inserted;
+	int64 deleted;
+} FlowRun;
+
+struct FlowKind
+{
+	const char *label;
+	bool streams;	/* it reads streams, not whole tables */
+	bool exclusive; /* it is its table's only flow, and deletes from it */
+
+	/* Refuses a definition that cannot work, and may tell how it will be refreshed. */
+	void (*check)(FlowRun *run, bool announce);
+	void (*refresh)(FlowRun *run);
+
+	/* For a full refresh: gives all the rows that the flow would write to an empty table. */
+	void (*produce)(FlowRun *run, RowSink *sink);
+
+	/* Called when the flow has read everything and its rows are written.  May be NULL. */
+	void (*loaded)(FlowRun *run);
+};
+
+extern const FlowKind append_flow;
+extern const FlowKind replace_where_flow;
+extern const FlowKind replace_using_flow;
+extern const FlowKind view_flow;
+extern const char *const technique_names[];
+
+/* flow.c */
+extern const FlowKind *flow_kind(FlowType type);
+extern bool flow_is_defined(const Flow *flow);
+extern FlowRun *flow_open(Dataset *dataset, Flow *flow);
+extern List *flow_supplied_columns(List *flows);
+extern DeltaPlan *flow_delta_plan(FlowRun *run);
+extern Query *flow_conform(FlowRun *run, Query *query, bool weighted);
+extern void flow_run_query(FlowRun *run, Query *query, RowSink *sink);
+extern void flow_take_counts(FlowRun *run, const Writer *writer);
+extern void flow_check_clause_is_on_outputs(FlowRun *run, List *exprs, const char *what);
+
+/* inputs.c */
+extern List *flow_choose_inputs(FlowRun *run);
+extern bool flow_sync_inputs(FlowRun *run, bool defining);
+extern void flow_check_capture(FlowRun *run);
+extern Batch flow_batch(FlowRun *run, const Input *input);
+extern const char *flow_pending_changes(FlowRun *run, List **pending);
+extern void flow_advance(FlowRun *run);
+extern bool flow_prune(FlowRun *run);
+extern void flow_restart(Flow *flow, const char *reason);
+extern void flow_redefined(Flow *flow);
+
+/* streaming.c */
+extern bool streaming_choose_technique(FlowRun *run);
+extern void streaming_produce(FlowRun *run, RowSink *sink);
+extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
+
+/* replace_where.c */
+extern void replace_where_note_history(const Flow *flow);
+
+#endif

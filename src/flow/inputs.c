@@ -1,0 +1,263 @@
+/*
+ * inputs.c
+ *	  A flow and the change logs that it reads: subscribing, trusting them, and moving on.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "capture/checkpoint.h"
+#include "capture/install.h"
+#include "delta/inspect.h"
+#include "flow/flow.h"
+#include "util/relation.h"
+
+/* Like a trigger, capture needs its right when it is put on, and not after. */
+static bool
+may_capture(FlowRun *run, Oid source)
+{
+	Input *stored = input_find(run->inputs, source);
+
+	return (stored && stored->captured) ||
+		   pg_class_aclcheck(source, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK;
+}
+
+static void
+check_stream(FlowRun *run, const Reading *reading)
+{
+	if (reading->obstacle)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot read %s as a stream", run->dataset->name,
+					   relation_name(reading->input.source)),
+				errdetail("%s.", reading->obstacle),
+				errhint("A materialized view or a REPLACE WHERE flow can read any source."));
+	if (!may_capture(run, reading->input.source))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to capture the changes of %s",
+					   relation_name(reading->input.source)),
+				errhint("The owner of %s needs the TRIGGER privilege on it.", run->dataset->name));
+}
+
+static char *
+why_untracked(FlowRun *run)
+{
+	ListCell *lc;
+
+	if (run->dataset->policy == POLICY_FULL)
+		return "the refresh policy is FULL";
+	if (run->query->obstacle)
+		return run->query->obstacle;
+	foreach (lc, run->query->readings)
+	{
+		Oid source = ((Reading *) lfirst(lc))->input.source;
+
+		if (!may_capture(run, source))
+			return psprintf("the dataset's owner lacks the TRIGGER privilege on %s",
+							relation_name(source));
+	}
+	return NULL;
+}
+
+/* Decides which of the query's tables to capture, and sets why the flow is untracked if it is. */
+List *
+flow_choose_inputs(FlowRun *run)
+{
+	List *inputs = NIL;
+	ListCell *lc;
+
+	run->untracked = run->kind->streams ? NULL : why_untracked(run);
+	foreach (lc, run->query->readings)
+	{
+		Reading *reading = lfirst(lc);
+		Input *input = palloc(sizeof(Input));
+
+		*input = reading->input;
+		input->captured =
+			run->kind->streams ? input->stream && !run->flow->once : run->untracked == NULL;
+		if (input->captured && input->stream)
+			check_stream(run, reading);
+		inputs = lappend(inputs, input);
+	}
+	return inputs;
+}
+
+static bool
+input_serves(const Input *stored, const Input *wanted, bool exactly)
+{
+	if (stored == NULL || (exactly && stored->captured != wanted->captured))
+		return false;
+	return !wanted->captured || (stored->captured && stored->stream == wanted->stream &&
+								 stored->skip_changes == wanted->skip_changes &&
+								 stored->whole_row == wanted->whole_row &&
+								 strings_equal(stored->columns, wanted->columns));
+}
+
+/*
+ * Makes capture follow what the query reads, and returns whether that has changed.  A refresh
+ * leaves capture that is not needed just now, since taking it off would hold up the source's
+ * readers.
+ */
+bool
+flow_sync_inputs(FlowRun *run, bool defining)
+{
+	List *wanted = flow_choose_inputs(run);
+	bool same = list_length(wanted) == list_length(run->inputs);
+	ListCell *lc;
+
+	foreach (lc, wanted)
+		same &= input_serves(input_find(run->inputs, ((Input *) lfirst(lc))->source), lfirst(lc),
+							 defining);
+	if (same)
+		return false;
+	capture_set_inputs(run->flow, wanted);
+	run->inputs = wanted;
+	return true;
+}
+
+static void
+note_missed(FlowRun *run, Oid source, const char *cause)
+{
+	if (run->missed == NULL)
+		run->missed = psprintf("changes of %s may have been missed, because %s",
+							   relation_name(source), cause);
+}
+
+/*
+ * Finds what may have kept changes out of the logs without leaving a mark in them.  Called before
+ * the snapshot is taken and after, since a trigger may be switched in between.
+ */
+void
+flow_check_capture(FlowRun *run)
+{
+	ListCell *lc;
+
+	foreach (lc, run->inputs)
+	{
+		Input *input = lfirst(lc);
+		bool unlogged = false;
+
+		if (!input->captured)
+			continue;
+		if (!capture_is_whole(input->source, &unlogged))
+		{
+			note_missed(run, input->source, "its capture trigger is disabled or gone");
+			run->whole = false;
+		}
+		if (unlogged && !flow_has_canary(run->flow))
+			note_missed(run, input->source, "it is unlogged and the server has crashed");
+		run->unlogged |= unlogged;
+	}
+}
+
+Batch
+flow_batch(FlowRun *run, const Input *input)
+{
+	return (Batch){input->source, &run->flow->progress.checkpoint, &run->now};
+}
+
+static const char *
+why_changes_fall_short(Oid source, ChangeCounts counts)
+{
+	if (counts.gaps > 0)
+		return psprintf(
+			"changes of %s may have been missed, because a trigger was disabled or a partition with rows was attached",
+			relation_name(source));
+	if (counts.truncates > 0)
+		return psprintf("%s was truncated", relation_name(source));
+	if (counts.partitions_gone > 0)
+		return psprintf("a partition of %s was detached or dropped", relation_name(source));
+	return NULL;
+}
+
+/*
+ * For a flow that reads whole tables.  Returns why the logs cannot bring it up to date; or else
+ * NULL, and a Pending for each table that has changed.
+ */
+const char *
+flow_pending_changes(FlowRun *run, List **pending)
+{
+	const char *reasons[] = {
+		run->flow->progress.load_reason, run->untracked, run->stale, run->missed,
+		run->flow->progress.tracked
+			? NULL
+			: "the sources' changes were not being captured at the last refresh"};
+	ListCell *lc;
+
+	*pending = NIL;
+	for (size_t i = 0; i < lengthof(reasons); i++)
+	{
+		if (reasons[i])
+			return reasons[i];
+	}
+	foreach (lc, run->inputs)
+	{
+		Pending changes = {lfirst(lc), log_count(flow_batch(run, lfirst(lc)))};
+		const char *reason = why_changes_fall_short(changes.input->source, changes.counts);
+
+		if (reason)
+			return reason;
+		if (change_total(changes.counts) > 0)
+			*pending =
+				lappend(*pending, memcpy(palloc(sizeof(Pending)), &changes, sizeof(Pending)));
+	}
+	return NULL;
+}
+
+/* Records that the flow has read everything that the refresh's snapshot sees. */
+void
+flow_advance(FlowRun *run)
+{
+	Progress *progress = &run->flow->progress;
+
+	progress->checkpoint = run->now;
+	progress->load_reason = NULL;
+	progress->tracked = run->whole && run->untracked == NULL;
+	if (run->unlogged)
+		flow_set_canary(run->flow);
+	flow_save_progress(run->flow);
+}
+
+/* Returns whether the flow's progress has changed, and is worth saving. */
+bool
+flow_prune(FlowRun *run)
+{
+	Progress *progress = &run->flow->progress;
+	LogPlace from = progress->pruned;
+	LogPlace reached = {PG_INT32_MAX, 0};
+	ListCell *lc;
+
+	foreach (lc, run->inputs)
+	{
+		Input *input = lfirst(lc);
+		LogPlace place = input->captured ? log_prune(input->source, from) : reached;
+
+		if (log_place_precedes(place, reached))
+			reached = place;
+	}
+	if (reached.era == PG_INT32_MAX || !log_place_precedes(from, reached))
+		return false;
+	progress->pruned = reached;
+	return true;
+}
+
+/*
+ * Moves the checkpoint to the present.  With a reason, the next refresh reads everything; the
+ * checkpoint then keeps the logs from being pruned past that refresh's snapshot.
+ */
+void
+flow_restart(Flow *flow, const char *reason)
+{
+	flow->progress.checkpoint = checkpoint_latest();
+	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
+	flow->progress.tracked = true;
+	flow->progress.pruned = (LogPlace){1, 0};
+	flow_save_progress(flow);
+}
+
+void
+flow_redefined(Flow *flow)
+{
+	flow_restart(flow, flow->progress.load_reason ? flow->progress.load_reason
+												  : "its definition has changed");
+}

@@ -1,0 +1,147 @@
+/*
+ * range.c
+ *	  A REPLACE WHERE predicate with its bounds worked out.
+ *
+ * A bound is a part of the predicate that reads no column and is not constant, like
+ * "current_date - 7".  It is evaluated once, so that the table and the query are cut alike and the
+ * planner knows the range.  The values are kept, so that the next refresh knows this one's range.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+
+#include "delta/inspect.h"
+#include "flow/range.h"
+#include "util/plan.h"
+#include "util/query.h"
+#include "util/types.h"
+
+typedef struct Folding
+{
+	Const *(*value_of)(Expr *bound, struct Folding *folding);
+	List *values;
+	int next;
+} Folding;
+
+/* Does it use a placeholder that only a node above it can fill? */
+static bool
+needs_parent(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Query))
+		return false;
+	if (IsA(node, CaseTestExpr) || IsA(node, Param))
+		return true;
+	if (IsA(node, SubLink))
+		return false;
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg)
+		return needs_parent((Node *) ((CaseExpr *) node)->arg, context);
+	if (IsA(node, ArrayCoerceExpr))
+		return needs_parent((Node *) ((ArrayCoerceExpr *) node)->arg, context);
+	return expression_tree_walker(node, needs_parent, context);
+}
+
+static bool
+is_bound(Node *node)
+{
+	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, NamedArgExpr))
+		return false;
+	return !contain_vars_of_level(node, 0) &&
+		   (contain_mutable_functions(node) || checkExprHasSubLink(node)) &&
+		   !needs_parent(node, NULL) && type_can_be_stored(exprType(node));
+}
+
+static Node *
+fold(Node *node, Folding *folding)
+{
+	if (node == NULL || IsA(node, Query))
+		return node;
+	if (is_bound(node))
+		return (Node *) folding->value_of((Expr *) node, folding);
+	return expression_tree_mutator(node, fold, folding);
+}
+
+static Const *
+null_like(Expr *bound, Folding *folding)
+{
+	return makeNullConst(exprType((Node *) bound), exprTypmod((Node *) bound),
+						 exprCollation((Node *) bound));
+}
+
+static Const *
+evaluate_bound(Expr *bound, Folding *folding)
+{
+	Const *value = null_like(bound, folding);
+	Query *query = query_new();
+	Row *row;
+	Oid output;
+	bool varlena;
+
+	query_output(query, bound, NULL);
+	row = plan_fetch_row(query);
+	value->constisnull = row->isnull[0];
+	value->constvalue = value->constlen == -1 && !value->constisnull
+							? PointerGetDatum(PG_DETOAST_DATUM(row->values[0]))
+							: row->values[0];
+	getTypeOutputInfo(value->consttype, &output, &varlena);
+	folding->values =
+		lappend(folding->values,
+				value->constisnull ? NULL : OidOutputFunctionCall(output, value->constvalue));
+	return value;
+}
+
+static Const *
+recall_bound(Expr *bound, Folding *folding)
+{
+	Const *value = null_like(bound, folding);
+	char *text = folding->next < list_length(folding->values)
+					 ? list_nth(folding->values, folding->next++)
+					 : NULL;
+	Oid input;
+	Oid parameter;
+
+	if (text == NULL)
+		return value;
+	getTypeInputInfo(value->consttype, &input, &parameter);
+	value->constvalue = OidInputFunctionCall(input, text, parameter, value->consttypmod);
+	value->constisnull = false;
+	return value;
+}
+
+/* Reads at the active snapshot, if the predicate has a subquery. */
+Range
+range_evaluate(Expr *predicate)
+{
+	Folding folding = {evaluate_bound};
+	Expr *condition = (Expr *) fold((Node *) predicate, &folding);
+
+	return (Range){condition, folding.values};
+}
+
+Range
+range_recall(Expr *predicate, List *values)
+{
+	Folding folding = {recall_bound, values};
+
+	return (Range){(Expr *) fold((Node *) predicate, &folding), values};
+}
+
+/* Do the same values always mean the same range? */
+bool
+range_is_settled(Range range)
+{
+	return !checkExprHasSubLink((Node *) range.condition) &&
+		   inspect_hidden_inputs((Node *) range.condition) == NULL;
+}
+
+/* Could one row be in the range at one look and out of it at the next? */
+bool
+range_has_volatile_test(Expr *predicate)
+{
+	Folding folding = {null_like};
+
+	return contain_volatile_functions(fold((Node *) predicate, &folding));
+}

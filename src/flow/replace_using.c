@@ -1,0 +1,317 @@
+/*
+ * replace_using.c
+ *	  The REPLACE USING flow: for each key, the rows that were read with its highest sequence.
+ *
+ * Key and sequence are made of the table's columns, so the table is all the state that there is.
+ * A batch is sorted by the hash of its keys, which is the order of the index that finds them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "storage/bufmgr.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "delta/inspect.h"
+#include "flow/flow.h"
+#include "target/locator.h"
+#include "util/query.h"
+
+/* A larger group is looked up a second time to delete it. */
+#define REMEMBERED_ROWS 256
+
+typedef struct Replacer
+{
+	RowSink sink; /* takes the batch */
+	FlowRun *run;
+	List *keys;		/* columns */
+	List *sequence; /* an ExprState for each field */
+	SortSupport field_order;
+	ExprContext *context;
+	Matcher *matcher;
+	Tuplesortstate *sort;
+	TupleTableSlot *sorted; /* the row, its keys' hash, and its sequence's fields */
+	Locator *locator;		/* NULL if no stored row counts */
+	Writer *writer;
+} Replacer;
+
+static List *
+key_columns(FlowRun *run, List *clause)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < run->flow->key_count; i++)
+		columns = lappend_int(columns, list_nth_node(Var, clause, i)->varattno - 1);
+	return columns;
+}
+
+static TypeCacheEntry *
+ordering_of(Node *expr)
+{
+	return lookup_type_cache(exprType(expr), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+}
+
+static void
+replace_using_check(FlowRun *run, bool announce)
+{
+	List *clause = target_clause(run->flow->clause);
+	List *sequence = list_copy_tail(clause, run->flow->key_count);
+	const char *unsteady = inspect_hidden_inputs((Node *) sequence);
+	ListCell *lc;
+
+	check_stream_query(run->query->query);
+	flow_check_clause_is_on_outputs(run, clause, "REPLACE USING or SEQUENCE BY");
+	foreach (lc, clause)
+	{
+		if (!OidIsValid(ordering_of(lfirst(lc))->lt_opr))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+					errmsg("the %s cannot be sorted, because it is of type %s",
+						   foreach_current_index(lc) < run->flow->key_count ? "key" : "sequence",
+						   format_type_be(exprType(lfirst(lc)))),
+					errhint("Cast it in the query to a type that can be."));
+	}
+	if (unsteady || expr_columns((Node *) sequence) == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("SEQUENCE BY must be made of the query's output columns and nothing else"),
+				errhint("Compute the value in the query, and name that column."));
+}
+
+/* The values last until the next call. */
+static void
+evaluate_sequence(Replacer *replacer, Row row, Row fields)
+{
+	ListCell *lc;
+
+	ResetExprContext(replacer->context);
+	row_into_slot(row, replacer->context->ecxt_scantuple);
+	foreach (lc, replacer->sequence)
+		fields.values[foreach_current_index(lc)] = ExecEvalExprSwitchContext(
+			lfirst(lc), replacer->context, &fields.isnull[foreach_current_index(lc)]);
+}
+
+static Row
+sequence_of(Replacer *replacer, Row sorted)
+{
+	int first = replacer->run->target->desc->natts + 1;
+
+	return (Row){sorted.values + first, sorted.isnull + first};
+}
+
+static int
+compare_sequences(Replacer *replacer, Row a, Row b)
+{
+	int order = 0;
+
+	for (int i = 0; order == 0 && i < list_length(replacer->sequence); i++)
+		order = ApplySortComparator(a.values[i], a.isnull[i], b.values[i], b.isnull[i],
+									&replacer->field_order[i]);
+	return order;
+}
+
+static void
+put_in_batch(RowSink *sink, Row row, int64 weight)
+{
+	Replacer *replacer = (Replacer *) sink;
+	Target *target = replacer->run->target;
+	TupleTableSlot *slot = ExecClearTuple(replacer->sorted);
+	Row sorted = {slot->tts_values, slot->tts_isnull};
+	Row sequence = sequence_of(replacer, sorted);
+
+	evaluate_sequence(replacer, row, sequence);
+	if (memchr(sequence.isnull, true, list_length(replacer->sequence)))
+		ereport(
+			ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+			errmsg("row for %s has a null sequence", replacer->run->dataset->name),
+			errdetail("Failing row contains %s.",
+					  row_describe(row, target->desc, target->compared)),
+			errhint(
+				"To get past the row, state the definition again with a filter, or with an expectation that drops it."));
+	row_assign(sorted, row, target->desc->natts);
+	sorted.values[target->desc->natts] = Int64GetDatum(matcher_hash(replacer->matcher, row));
+	sorted.isnull[target->desc->natts] = false;
+	ExecStoreVirtualTuple(slot);
+	for (; weight > 0; weight--)
+		tuplesort_puttupleslot(replacer->sort, slot);
+}
+
+/* By hash, by keys, and then from the highest sequence down. */
+static void
+begin_sort(Replacer *replacer, List *clause)
+{
+	int width = replacer->run->target->desc->natts;
+	int count = list_length(clause) + 1;
+	TupleDesc desc = desc_add(replacer->run->target->desc, "hash", INT8OID);
+	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
+	Oid *operators = palloc(count * sizeof(Oid));
+	Oid *collations = palloc0(count * sizeof(Oid));
+	ListCell *lc;
+
+	columns[0] = (AttrNumber) (width + 1);
+	operators[0] = Int8LessOperator;
+	foreach (lc, clause)
+	{
+		int i = foreach_current_index(lc) + 1;
+		bool is_key = i <= replacer->run->flow->key_count;
+
+		if (!is_key)
+			desc = desc_add(desc, "sequence", exprType(lfirst(lc)));
+		columns[i] = (AttrNumber) (is_key ? lfirst_node(Var, lc)->varattno : desc->natts);
+		operators[i] = is_key ? ordering_of(lfirst(lc))->lt_opr : ordering_of(lfirst(lc))->gt_opr;
+		collations[i] = exprCollation(lfirst(lc));
+	}
+	replacer->sorted = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	replacer->sort =
+		tuplesort_begin_heap(desc, count, columns, operators, collations,
+							 palloc0(count * sizeof(bool)), work_mem, NULL, TUPLESORT_NONE);
+}
+
+static Replacer *
+read_batch(FlowRun *run)
+{
+	Replacer *replacer = palloc0(sizeof(Replacer));
+	List *clause = target_clause(run->flow->clause);
+	ListCell *lc;
+
+	replacer->sink.put = put_in_batch;
+	replacer->run = run;
+	replacer->keys = key_columns(run, clause);
+	replacer->matcher = matcher_create(run->target->desc, replacer->keys, MATCH_KEY);
+	replacer->context = CreateStandaloneExprContext();
+	replacer->context->ecxt_scantuple = MakeSingleTupleTableSlot(run->target->desc, &TTSOpsVirtual);
+	replacer->field_order = palloc0(list_length(clause) * sizeof(SortSupportData));
+	for_each_from (lc, clause, run->flow->key_count)
+	{
+		SortSupport order = &replacer->field_order[list_length(replacer->sequence)];
+
+		order->ssup_cxt = CurrentMemoryContext;
+		order->ssup_collation = exprCollation(lfirst(lc));
+		order->ssup_nulls_first = true;
+		PrepareSortSupportFromOrderingOp(ordering_of(lfirst(lc))->lt_opr, order);
+		replacer->sequence =
+			lappend(replacer->sequence, ExecInitExpr(expression_planner(lfirst(lc)), NULL));
+	}
+	begin_sort(replacer, clause);
+	streaming_produce(run, &replacer->sink);
+	tuplesort_performsort(replacer->sort);
+	return replacer;
+}
+
+/* Takes a key's newest row.  Deletes the stored rows that it outdates, and tells whether it counts.
+ */
+static bool
+make_way(Replacer *replacer, Row newest)
+{
+	Row stored_sequence = row_allocate(list_length(replacer->sequence));
+	ItemPointerData outdated[REMEMBERED_ROWS];
+	int64 count = 0;
+	TupleTableSlot *stored;
+
+	locator_seek(replacer->locator, newest);
+	while ((stored = locator_next(replacer->locator)) != NULL)
+	{
+		int order;
+
+		evaluate_sequence(replacer, row_of_slot(stored), stored_sequence);
+		order = compare_sequences(replacer, sequence_of(replacer, newest), stored_sequence);
+		if (order <= 0)
+			return order == 0;
+		outdated[count++ % REMEMBERED_ROWS] = stored->tts_tid;
+	}
+	if (count > REMEMBERED_ROWS)
+	{
+		locator_seek(replacer->locator, newest);
+		while ((stored = locator_next(replacer->locator)) != NULL)
+			writer_delete(replacer->writer, &stored->tts_tid);
+		return true;
+	}
+	for (int i = 0; i < count; i++)
+		writer_delete(replacer->writer, &outdated[i]);
+	return true;
+}
+
+/* Passes on each key's rows of the highest sequence, unless the table has a higher one. */
+static void
+pass_winners(Replacer *replacer, RowSink *sink)
+{
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(replacer->sorted->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	MemoryContext key_context = row_context_create();
+	MemoryContext row_context = row_context_create();
+	MemoryContext old = MemoryContextSwitchTo(row_context);
+	Row newest = {0};
+	bool counts = false;
+
+	while (tuplesort_gettupleslot(replacer->sort, true, false, slot, NULL))
+	{
+		Row row = row_of_slot(slot);
+
+		CHECK_FOR_INTERRUPTS();
+		if (newest.values == NULL || !matcher_same(replacer->matcher, newest, row))
+		{
+			MemoryContextReset(key_context);
+			MemoryContextSwitchTo(key_context);
+			newest = row_copy(row, slot->tts_tupleDescriptor);
+			MemoryContextSwitchTo(row_context);
+			counts = replacer->locator == NULL || make_way(replacer, newest);
+		}
+		if (counts && compare_sequences(replacer, sequence_of(replacer, newest),
+										sequence_of(replacer, row)) == 0)
+			sink_put(sink, row, 1);
+		MemoryContextReset(row_context);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(row_context);
+	MemoryContextDelete(key_context);
+	ExecDropSingleTupleTableSlot(slot);
+	tuplesort_end(replacer->sort);
+	FreeExprContext(replacer->context, true);
+}
+
+static void
+replace_using_refresh(FlowRun *run)
+{
+	Replacer *replacer;
+
+	if (!streaming_choose_technique(run))
+		return;
+	replacer = read_batch(run);
+	if (RelationGetNumberOfBlocks(run->target->relation) > 0)
+		replacer->locator = locator_begin(run->target, replacer->keys, MATCH_KEY);
+	replacer->writer = writer_begin(run->target, replacer->locator != NULL);
+	pass_winners(replacer, &replacer->writer->sink);
+	if (replacer->locator)
+		locator_end(replacer->locator);
+	writer_finish(replacer->writer);
+	flow_take_counts(run, replacer->writer);
+}
+
+static void
+replace_using_produce(FlowRun *run, RowSink *sink)
+{
+	pass_winners(read_batch(run), sink);
+}
+
+static void
+replace_using_loaded(FlowRun *run)
+{
+	locator_ensure_index(run->target, key_columns(run, target_clause(run->flow->clause)),
+						 MATCH_KEY);
+}
+
+const FlowKind replace_using_flow = {
+	.label = "REPLACE USING",
+	.streams = true,
+	.exclusive = true,
+	.check = replace_using_check,
+	.refresh = replace_using_refresh,
+	.produce = replace_using_produce,
+	.loaded = replace_using_loaded,
+};

@@ -1,0 +1,144 @@
+/*
+ * streaming.c
+ *	  Reading streams: first all of a table's rows, and then those inserted since.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "capture/checkpoint.h"
+#include "flow/flow.h"
+#include "source/stream.h"
+#include "util/relation.h"
+
+static void
+refuse_missed(FlowRun *run, const char *detail)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("flow \"%s\" of %s may have missed rows of its stream", run->flow->name,
+			   run->dataset->name),
+		errdetail("%c%s.", pg_toupper(detail[0]), detail + 1),
+		errhint(
+			"A full refresh rebuilds the table from its sources. To keep its rows instead, call pipeline.reset_checkpoint()."));
+}
+
+static bool
+has_removals(ChangeCounts counts)
+{
+	return counts.deletes > 0 || counts.truncates > 0 || counts.partitions_gone > 0;
+}
+
+static void
+refuse_changed(FlowRun *run, Oid source, ChangeCounts counts)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("flow \"%s\" of %s cannot go on, because rows of %s were changed or removed",
+			   run->flow->name, run->dataset->name, relation_name(source)),
+		errdetail("A stream takes only inserts, and there were " INT64_FORMAT
+				  " updates, " INT64_FORMAT " deletes, " INT64_FORMAT " truncates and " INT64_FORMAT
+				  " removed partitions.",
+				  counts.updates, counts.deletes, counts.truncates, counts.partitions_gone),
+		errhint(
+			"A full refresh rebuilds the table, and drops the rows that the source no longer has. To keep them, state the flow again with STREAM(...) WITH (SKIPCHANGECOMMITS)."));
+}
+
+static void
+note_removals(const Flow *flow, Oid source)
+{
+	note_add(flow->dataset, NOTE_AT_RISK,
+			 psprintf("rows that have since been deleted from %s", relation_name(source)));
+}
+
+/* Returns whether anything has changed. */
+static bool
+check_changes(FlowRun *run, const Input *input)
+{
+	ChangeCounts counts = log_count(flow_batch(run, input));
+
+	if (counts.gaps > 0)
+		refuse_missed(
+			run,
+			psprintf("a trigger of %s was disabled, or a partition with rows was attached to it",
+					 relation_name(input->source)));
+	if (!input->skip_changes && (counts.updates > 0 || has_removals(counts)))
+		refuse_changed(run, input->source, counts);
+	if (has_removals(counts))
+		note_removals(run->flow, input->source);
+	return change_total(counts) > 0;
+}
+
+/* Sets the run's technique, and returns whether there is anything to read. */
+bool
+streaming_choose_technique(FlowRun *run)
+{
+	ListCell *lc;
+
+	run->reason = run->flow->progress.load_reason;
+	run->technique = run->reason ? TECHNIQUE_RECOMPUTE : TECHNIQUE_NO_OP;
+	if (run->reason || run->flow->once)
+		return run->reason != NULL;
+	if (run->missed || !run->flow->progress.tracked)
+		refuse_missed(run, run->missed ? run->missed : "its source's capture trigger was disabled");
+	foreach (lc, run->inputs)
+	{
+		if (((Input *) lfirst(lc))->captured && check_changes(run, lfirst(lc)))
+			run->technique = TECHNIQUE_INCREMENTAL;
+	}
+	return run->technique != TECHNIQUE_NO_OP;
+}
+
+/* Gives the query's rows for what the technique says is new, past the expectations. */
+void
+streaming_produce(FlowRun *run, RowSink *sink)
+{
+	List *changes = NIL;
+	List *stores;
+	PlannedStmt *plan;
+	ListCell *lc;
+
+	if (run->technique == TECHNIQUE_RECOMPUTE)
+	{
+		flow_run_query(run, flow_conform(run, streams_replace(run->query->query, NIL), false),
+					   sink);
+		return;
+	}
+	foreach (lc, run->inputs)
+	{
+		Input *input = lfirst(lc);
+
+		if (input->captured)
+			changes =
+				lappend(changes, changes_read_inserts(flow_batch(run, input), input->columns));
+	}
+	stores = changes_stores(changes);
+	plan = plan_cache_find(run->query->cache, "batch", stores);
+	if (plan == NULL)
+		plan =
+			plan_cache_add(run->query->cache, "batch", stores,
+						   flow_conform(run, streams_replace(run->query->query, changes), false));
+	plan_run(plan, stores, checker_before(run->checker, sink), false);
+	changes_end(changes);
+}
+
+/*
+ * Before the checkpoint is given up: notes the deletes that it has not reached, on the streams
+ * that skip them or on all.  The table may hold the only copy of those rows.
+ */
+void
+streaming_note_deletes(const Flow *flow, bool skipped_or_not)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+	ListCell *lc;
+
+	foreach (lc, flow->progress.load_reason ? NIL : input_list(flow))
+	{
+		Input *input = lfirst(lc);
+
+		if (input->captured && input->stream && (input->skip_changes || skipped_or_not) &&
+			has_removals(log_count((Batch){input->source, &flow->progress.checkpoint, &now})))
+			note_removals(flow, input->source);
+	}
+	PopActiveSnapshot();
+}

@@ -1,0 +1,320 @@
+\echo Use "CREATE EXTENSION pipeline_ext" to load this file. \quit
+
+CREATE SCHEMA pipeline;
+CREATE SCHEMA pipeline_support;
+CREATE SCHEMA pipeline_internal;
+COMMENT ON SCHEMA pipeline IS 'pipeline_ext: the functions and views that users call';
+COMMENT ON SCHEMA pipeline_support IS 'pipeline_ext: functions that definitions and indexes refer to';
+COMMENT ON SCHEMA pipeline_internal IS 'pipeline_ext: catalog, change logs, stored queries and state';
+
+--
+-- Catalog.  Only src/catalog reads and writes these tables.  Transaction ids are 64 bits wide.
+--
+
+-- A restore adds the dumped rows to the one made here, so the count of rows numbers the era.
+CREATE TABLE pipeline_internal.era (id uuid PRIMARY KEY);
+INSERT INTO pipeline_internal.era VALUES (gen_random_uuid());
+
+CREATE SEQUENCE pipeline_internal.object_number AS int;
+CREATE SEQUENCE pipeline_internal.event_number;
+
+CREATE TABLE pipeline_internal.dataset (
+    relation regclass PRIMARY KEY,
+    kind text NOT NULL,
+    policy text NOT NULL,
+    elements text,                     -- the declared columns and constraints, as SQL
+    constraints text[] NOT NULL,       -- the names that those constraints got
+    properties text[] NOT NULL,        -- key, value, key, value...
+    comment text,
+    quarantine regclass,
+    schedule_seconds bigint,
+    schedule_era int,                  -- the schedule is paused in any other era
+    version bigint NOT NULL DEFAULT 0, -- rises with each definition and refresh
+    last_refresh timestamptz,
+    last_failure timestamptz,
+    last_error text,
+    failures int NOT NULL DEFAULT 0
+);
+
+CREATE TABLE pipeline_internal.flow (
+    id int PRIMARY KEY,
+    dataset regclass NOT NULL,
+    name text NOT NULL,                -- empty for the flow that is named after its table
+    kind text NOT NULL,
+    once bool NOT NULL,
+    definition text NOT NULL,
+    comment text,
+    query regclass,                    -- a view; NULL once a CASCADE has taken it
+    clause regclass,                   -- a view on the dataset: the predicate, or keys and sequence
+    key_count int NOT NULL,
+    settings text[] NOT NULL,          -- name, value, name, value...
+    states regclass[] NOT NULL,
+    UNIQUE (dataset, name)
+);
+
+CREATE TABLE pipeline_internal.progress (
+    flow int PRIMARY KEY,
+    era int NOT NULL,
+    horizon bigint NOT NULL,
+    in_progress bigint[] NOT NULL,
+    own_xid bigint NOT NULL,
+    own_position bigint NOT NULL,
+    load_reason text,                  -- why the next refresh has to read everything
+    tracked bool NOT NULL,             -- whether capture was whole at the checkpoint
+    pruned_era int NOT NULL,
+    pruned_xid bigint NOT NULL,
+    range_clause regclass,             -- the REPLACE WHERE predicate last applied
+    range_values text[] NOT NULL       -- and what its bounds came to
+);
+
+-- A crash empties this table, as it does the unlogged sources of the flows in it.
+CREATE UNLOGGED TABLE pipeline_internal.canary (flow int PRIMARY KEY);
+
+CREATE TABLE pipeline_internal.input (
+    flow int,
+    source regclass,
+    captured bool NOT NULL,
+    stream bool NOT NULL,
+    skip_changes bool NOT NULL,
+    whole_row bool NOT NULL,
+    columns text[] NOT NULL,           -- those that the flow needs in the change log
+    PRIMARY KEY (flow, source)
+);
+CREATE INDEX ON pipeline_internal.input (source);
+
+CREATE TABLE pipeline_internal.change_log (
+    source regclass PRIMARY KEY,
+    log regclass NOT NULL
+);
+
+CREATE TABLE pipeline_internal.expectation (
+    dataset regclass,
+    ordinal int,
+    name text NOT NULL,
+    action text NOT NULL,
+    condition text NOT NULL,
+    clause regclass,                   -- a view on the dataset; NULL until it has columns
+    PRIMARY KEY (dataset, ordinal)
+);
+
+-- What the next refresh has to know.  Writers only insert, so they never wait for each other.
+CREATE TABLE pipeline_internal.note (
+    dataset regclass,
+    id bigint DEFAULT nextval('pipeline_internal.event_number'),
+    kind text NOT NULL,
+    detail text NOT NULL,
+    PRIMARY KEY (dataset, id)
+);
+
+CREATE TABLE pipeline_internal.event (
+    dataset regclass,
+    id bigint DEFAULT nextval('pipeline_internal.event_number'),
+    "timestamp" timestamptz NOT NULL DEFAULT clock_timestamp(),
+    level text NOT NULL,
+    event_type text NOT NULL,
+    message text NOT NULL,
+    update_id uuid,
+    flow text,
+    details jsonb NOT NULL,
+    error jsonb,
+    PRIMARY KEY (dataset, id)
+);
+
+-- Dump the catalog, and take back whatever ALTER DEFAULT PRIVILEGES has granted on it.
+DO $$
+DECLARE
+    relation regclass;
+    grantee text;
+BEGIN
+    FOR relation IN SELECT oid FROM pg_class
+                    WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'S') ORDER BY oid
+    LOOP
+        PERFORM pg_extension_config_dump(relation, '');
+        FOR grantee IN SELECT DISTINCT coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
+                       FROM pg_class, aclexplode(relacl) a WHERE oid = relation AND a.grantee <> relowner
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
+        END LOOP;
+    END LOOP;
+END
+$$;
+
+--
+-- Triggers
+--
+
+CREATE FUNCTION pipeline_internal.capture() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_capture';
+
+CREATE FUNCTION pipeline_internal.guard() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_guard';
+
+CREATE FUNCTION pipeline_internal.follow_ddl() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_follow_ddl';
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
+
+--
+-- Support
+--
+
+CREATE FUNCTION pipeline_support.stream(internal) RETURNS tsm_handler
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_stream';
+
+CREATE FUNCTION pipeline_support.date_add(date, int) RETURNS date
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql RETURN $1 + $2;
+
+CREATE FUNCTION pipeline_support.date_sub(date, int) RETURNS date
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql RETURN $1 - $2;
+
+CREATE FUNCTION pipeline_support.image_hash(VARIADIC "any") RETURNS bigint
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_image_hash';
+
+CREATE FUNCTION pipeline_support.key_hash(VARIADIC "any") RETURNS bigint
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_key_hash';
+
+CREATE FUNCTION pipeline_support.scales_step(bigint[], numeric) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_scales_step';
+
+CREATE FUNCTION pipeline_support.scales_add(bigint[], bigint[]) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_scales_add';
+
+CREATE AGGREGATE pipeline_support.count_scales(numeric) (
+    SFUNC = pipeline_support.scales_step, COMBINEFUNC = pipeline_support.scales_add,
+    STYPE = bigint[], INITCOND = '{}', SSPACE = 64, PARALLEL = SAFE
+);
+
+CREATE FUNCTION pipeline_support.qualified_name(relation regclass) RETURNS text
+STABLE STRICT LANGUAGE sql
+RETURN (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = relation);
+
+CREATE FUNCTION pipeline_support.owned_dataset(name text) RETURNS regclass
+STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_owned_dataset';
+
+CREATE FUNCTION pipeline_support.pending_changes(dataset regclass) RETURNS bigint
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_pending_changes';
+
+--
+-- Defining and refreshing
+--
+
+CREATE TYPE pipeline.refresh_result AS (
+    dataset text, flow text, technique text, reason text,
+    rows_inserted bigint, rows_deleted bigint, duration interval
+);
+
+CREATE FUNCTION pipeline.execute(
+    statements text, parameters jsonb = '{}', refresh bool = true,
+    allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_execute';
+
+CREATE FUNCTION pipeline.refresh(
+    dataset regclass, full_refresh bool = false, replace_where text = NULL, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_refresh';
+
+CREATE FUNCTION pipeline.create_streaming_table(
+    name text, columns text = NULL, query text = NULL,
+    replace_using text[] = NULL, sequence_by text = NULL,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL,
+    allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_create_streaming_table';
+
+CREATE FUNCTION pipeline.create_materialized_view(
+    name text, query text, columns text = NULL,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_create_materialized_view';
+
+CREATE FUNCTION pipeline.append_flow(
+    target regclass, query text, name text = NULL, once bool = false,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_append_flow';
+
+CREATE FUNCTION pipeline.replace_where_flow(
+    target regclass, predicate text, query text, name text = NULL,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_replace_where_flow';
+
+CREATE FUNCTION pipeline.replace_flow(
+    target regclass, replace_using text[], sequence_by text, query text, name text = NULL,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_replace_flow';
+
+CREATE FUNCTION pipeline.reset_checkpoint(dataset regclass, flow text, skip_existing bool = false)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_reset_checkpoint';
+
+CREATE PROCEDURE pipeline.run(
+    name text, full_refresh bool = false, datasets text[] = NULL, allow_data_loss bool = false)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_run';
+
+--
+-- Observing.  Definitions, errors and events can quote rows, so they are for the owner's members.
+--
+
+CREATE VIEW pipeline.datasets WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(d.relation) AS dataset,
+       d.kind,
+       NULL::text AS pipeline,
+       d.last_refresh,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN d.last_error END AS last_error,
+       pipeline_support.pending_changes(d.relation) AS pending_changes,
+       c.relowner::regrole AS owner,
+       d.policy AS refresh_policy,
+       d.schedule_seconds * interval '1 second' AS refresh_every,
+       d.schedule_era <> (SELECT count(*) FROM pipeline_internal.era) IS TRUE AS paused,
+       jsonb_object(d.properties) AS properties,
+       obj_description(d.relation, 'pg_class') AS comment
+FROM pipeline_internal.dataset d
+JOIN pg_class c ON c.oid = d.relation
+WHERE pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'SELECT');
+
+CREATE VIEW pipeline.flows WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
+       coalesce(nullif(f.name, ''), c.relname::text) AS flow,
+       f.kind,
+       f.definition,
+       f.once,
+       f.comment,
+       jsonb_object(f.settings) AS settings
+FROM pipeline_internal.flow f
+JOIN pg_class c ON c.oid = f.dataset
+WHERE pg_has_role(c.relowner, 'USAGE');
+
+CREATE VIEW pipeline.events WITH (security_barrier) AS
+SELECT e.dataset, e.id, e."timestamp", e.level, e.event_type, e.message,
+       jsonb_build_object('pipeline_name', pipeline_support.qualified_name(e.dataset),
+                          'update_id', e.update_id,
+                          'dataset_name', pipeline_support.qualified_name(e.dataset),
+                          'flow_name', e.flow) AS origin,
+       jsonb_build_object(e.event_type, e.details) AS details,
+       e.error
+FROM pipeline_internal.event e
+JOIN pg_class c ON c.oid = e.dataset
+WHERE pg_has_role(c.relowner, 'USAGE');
+
+CREATE FUNCTION pipeline.event_log(name text)
+RETURNS TABLE (id bigint, "timestamp" timestamptz, level text, event_type text, message text,
+               origin jsonb, details jsonb, error jsonb)
+STABLE STRICT LANGUAGE sql
+BEGIN ATOMIC
+    SELECT e.id, e."timestamp", e.level, e.event_type, e.message, e.origin, e.details, e.error
+    FROM pipeline.events e
+    WHERE e.dataset = (SELECT pipeline_support.owned_dataset(name))
+    ORDER BY e.id;
+END;
+
+GRANT USAGE ON SCHEMA pipeline, pipeline_support TO PUBLIC;
+GRANT SELECT ON ALL TABLES IN SCHEMA pipeline TO PUBLIC;
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA pipeline, pipeline_support TO PUBLIC;
+
+-- Last, so that they do not see this script's own commands.
+CREATE EVENT TRIGGER pipeline_ddl_start ON ddl_command_start EXECUTE FUNCTION pipeline_internal.follow_ddl();
+CREATE EVENT TRIGGER pipeline_ddl_end ON ddl_command_end EXECUTE FUNCTION pipeline_internal.follow_ddl();
+CREATE EVENT TRIGGER pipeline_ddl_drop ON sql_drop EXECUTE FUNCTION pipeline_internal.follow_ddl();
+ALTER EVENT TRIGGER pipeline_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER pipeline_ddl_end ENABLE ALWAYS;
+ALTER EVENT TRIGGER pipeline_ddl_drop ENABLE ALWAYS;

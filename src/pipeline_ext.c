@@ -1,0 +1,43 @@
+/*
+ * pipeline_ext.c
+ *	  Loading the library.  The README here has the plan of the source.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "capture/buffer.h"
+#include "capture/record.h"
+#include "catalog/events.h"
+#include "ddl/follow.h"
+#include "util/wakeup.h"
+#include "worker/worker.h"
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	DefineCustomIntVariable("pipeline_ext.event_retention", "How long events are kept.", NULL,
+							&event_retention_minutes, event_retention_minutes, 1, INT_MAX,
+							PGC_SUSET, GUC_UNIT_MIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("pipeline_ext.max_workers",
+							"How many background workers may refresh datasets at once.", NULL,
+							&max_workers, max_workers, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("pipeline_ext");
+
+	buffer_init();
+	record_init();
+	follow_init();
+	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
+	{
+		wakeup_init();
+		launcher_register();
+	}
+}

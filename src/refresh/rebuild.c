@@ -1,0 +1,110 @@
+/*
+ * rebuild.c
+ *	  Giving up checkpoints: the guards around a full refresh, and reset_checkpoint().
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "capture/install.h"
+#include "refresh/refresh.h"
+#include "util/identity.h"
+#include "util/relation.h"
+
+/* Notes the rows that only the flows' present definitions and checkpoints can tell are at risk. */
+void
+rebuild_note_risks(const Dataset *dataset)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset->relid))
+	{
+		Flow *flow = lfirst(lc);
+		Identity saved = identity_assume(relation_owner(dataset->relid));
+
+		settings_apply(flow->settings);
+		if (flow->type == FLOW_REPLACE_WHERE)
+			replace_where_note_history(flow);
+		else if (flow_kind(flow->type)->streams)
+			streaming_note_deletes(flow, false);
+		identity_restore(saved);
+	}
+}
+
+void
+rebuild_check_allowed(const Dataset *dataset)
+{
+	if (!dataset_allows_reset(dataset))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a full refresh of %s is not allowed", dataset->name),
+			errdetail("Its property pipelines.reset.allowed is false."),
+			errhint(
+				"State its definition again without that property, or use pipeline.reset_checkpoint(), which keeps the rows."));
+}
+
+/* A full refresh that removes nothing loses nothing, whatever the table's past. */
+void
+rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss)
+{
+	const char *at_risk;
+
+	if (removed == 0 || allow_data_loss)
+		return;
+	at_risk = note_find(dataset->relid, NOTE_AT_RISK);
+	if (at_risk == NULL && note_find(dataset->relid, NOTE_USER_WRITE))
+		at_risk = "rows that users wrote";
+	if (at_risk)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a full refresh of %s would lose rows that cannot be rebuilt", dataset->name),
+			errdetail("The table holds %s. The refresh would remove " INT64_FORMAT " of its rows.",
+					  at_risk, removed),
+			errhint("To go ahead, pass allow_data_loss => true, or write ALLOW DATA LOSS."));
+}
+
+/* The table now holds what its sources give, and nothing else. */
+void
+rebuild_finish(const Dataset *dataset, int64 inserted)
+{
+	note_take(dataset->relid, NOTE_AT_RISK);
+	note_take(dataset->relid, NOTE_USER_WRITE);
+	if (note_take(dataset->relid, NOTE_USER_DELETE) && inserted > 0)
+		ereport(
+			WARNING,
+			errmsg("the full refresh of %s has brought back rows that users deleted from it",
+				   dataset->name),
+			errhint(
+				"To keep rows out for good, delete them from the source, or filter them in the flow."));
+}
+
+void
+reset_checkpoint(Oid relid, const char *name, bool skip_existing)
+{
+	Dataset *dataset;
+	Flow *flow;
+	ListCell *lc;
+
+	PreventCommandIfReadOnly("reset_checkpoint()");
+	dataset = dataset_lock(relid);
+	flow = flow_get(dataset->relid, name);
+	if (skip_existing && !flow_kind(flow->type)->streams)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("flow \"%s\" of %s reads no stream, so it cannot skip rows", name,
+					   dataset->name));
+	foreach (lc, input_list(flow))
+	{
+		Input *input = lfirst(lc);
+		bool unlogged = false;
+
+		capture_check_not_being_written(input->source);
+		if (input->captured && !capture_is_whole(input->source, &unlogged))
+			capture_sync(input->source);
+	}
+	streaming_note_deletes(flow, true);
+	flow_restart(flow, skip_existing ? NULL : "its checkpoint was reset");
+	flow_set_canary(flow);
+	dataset_save(dataset);
+	report_action(relid, "RESET_CHECKPOINT");
+}

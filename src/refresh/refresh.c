@@ -1,0 +1,370 @@
+/*
+ * refresh.c
+ *	  One refresh of one dataset.
+ *
+ * The order matters: lock the dataset, become its owner, lock the sources and put capture right,
+ * and only then take the one snapshot that all flows read at.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/checkpoint.h"
+#include "capture/install.h"
+#include "catalog/events.h"
+#include "refresh/refresh.h"
+#include "target/quarantine.h"
+#include "util/identity.h"
+#include "util/relation.h"
+
+typedef struct Refresh Refresh;
+struct Refresh
+{
+	RefreshRequest *request;
+	Dataset *dataset;
+	TimestampTz started;
+	List *steps;
+	List *expectations;
+	Target *target;
+	char *stale;
+	Checkpoint now;
+	Diff *diff;		/* of a full refresh */
+	Refresh *outer; /* the refresh whose user code has called this one */
+};
+
+/* One flow's part. */
+typedef struct Step
+{
+	Flow *flow;
+	FlowRun *run;
+	bool newly_captured;
+	int64 microseconds;
+} Step;
+
+typedef void (*StepAction)(Refresh *refresh, Step *step);
+
+static Refresh *innermost;
+
+static void
+describe_refresh(void *arg)
+{
+	Refresh *refresh = arg;
+
+	if (refresh->request->current_flow[0] != '\0')
+		errcontext("refresh of %s, flow \"%s\"", refresh->dataset->name,
+				   refresh->request->current_flow);
+	else
+		errcontext("refresh of %s", refresh->dataset->name);
+}
+
+/* Under the flow's settings and name, and on its time. */
+static void
+perform(Refresh *refresh, Step *step, StepAction action)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	int guc_level = NewGUCNestLevel();
+
+	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
+	settings_apply(step->flow->settings);
+	action(refresh, step);
+	AtEOXact_GUC(false, guc_level);
+	refresh->request->current_flow[0] = '\0';
+	step->microseconds += GetCurrentTimestamp() - started;
+}
+
+static void
+perform_each(Refresh *refresh, StepAction action)
+{
+	ListCell *lc;
+
+	foreach (lc, refresh->steps)
+		perform(refresh, lfirst(lc), action);
+}
+
+/* A full refresh is the way past missed changes, so it also mends the cause. */
+static void
+mend_capture(Step *step)
+{
+	ListCell *lc;
+
+	foreach (lc, step->run->inputs)
+	{
+		Input *input = lfirst(lc);
+		bool unlogged = false;
+
+		if (input->captured && !capture_is_whole(input->source, &unlogged))
+		{
+			capture_sync(input->source);
+			step->newly_captured = true;
+		}
+	}
+}
+
+static void
+open_flow(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run = flow_open(refresh->dataset, step->flow);
+	ListCell *lc;
+
+	run->override = refresh->request->override;
+	run->allow_data_loss = refresh->request->allow_data_loss;
+	run->stale = refresh->stale;
+	run->whole = true;
+	step->newly_captured = flow_sync_inputs(run, false);
+	if (step->newly_captured && !run->kind->streams && run->stale == NULL)
+		run->stale = "what it reads has changed";
+	if (step->newly_captured && run->override)
+		note_add_always(refresh->dataset->relid, NOTE_STALE, run->stale);
+	if (refresh->request->full)
+		mend_capture(step);
+	foreach (lc, run->inputs)
+		capture_check_not_being_written(((Input *) lfirst(lc))->source);
+	flow_check_capture(run);
+}
+
+static void
+start_flow(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run;
+	Progress *progress = &step->flow->progress;
+
+	/* Then the log may start later than an old snapshot ends. */
+	bool just_started =
+		step->newly_captured ||
+		(progress->load_reason && progress->checkpoint.own_xid == refresh->now.own_xid);
+	ListCell *lc;
+
+	run->now = refresh->now;
+	run->target = refresh->target;
+	run->checker = checker_begin(refresh->dataset, refresh->target, refresh->expectations);
+	flow_check_capture(run);
+	foreach (lc, run->inputs)
+		checkpoint_check_source_is_current(((Input *) lfirst(lc))->source,
+										   just_started && ((Input *) lfirst(lc))->captured);
+}
+
+static void
+refresh_flow(Refresh *refresh, Step *step)
+{
+	step->run->kind->refresh(step->run);
+}
+
+static void
+produce_flow(Refresh *refresh, Step *step)
+{
+	step->run->technique = TECHNIQUE_RECOMPUTE;
+	step->run->reason = "a full refresh was asked for";
+	refresh->diff->tally = &step->run->inserted;
+	step->run->kind->produce(step->run, &refresh->diff->sink);
+}
+
+/* Removed rows belong to no flow, and are counted for the one that this is called for. */
+static void
+write_rebuilt_rows(Refresh *refresh, Step *step)
+{
+	diff_finish(refresh->diff);
+	step->run->deleted = refresh->diff->writer->deleted;
+}
+
+static void
+rebuild(Refresh *refresh)
+{
+	refresh->diff = diff_begin(refresh->target, NULL);
+	perform_each(refresh, produce_flow);
+	perform(refresh, linitial(refresh->steps), write_rebuilt_rows);
+	rebuild_check_loss(refresh->dataset, refresh->diff->writer->deleted,
+					   refresh->request->allow_data_loss);
+	rebuild_finish(refresh->dataset, refresh->diff->writer->inserted);
+}
+
+static void
+finish_flow(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run;
+	bool recomputed = run->technique == TECHNIQUE_RECOMPUTE;
+
+	checker_finish(run->checker, recomputed && !run->kind->streams && !refresh->request->full);
+	if (recomputed && run->kind->loaded)
+		run->kind->loaded(run);
+}
+
+static bool
+did_nothing(Refresh *refresh)
+{
+	ListCell *lc;
+
+	foreach (lc, refresh->steps)
+	{
+		if (((Step *) lfirst(lc))->run->technique != TECHNIQUE_NO_OP)
+			return false;
+	}
+	return true;
+}
+
+static void
+record(Refresh *refresh)
+{
+	RefreshRequest *request = refresh->request;
+	bool silent = request->quiet && did_nothing(refresh) && refresh->dataset->failures == 0 &&
+				  refresh->dataset->last_refresh != 0;
+	ListCell *lc;
+
+	if (!silent)
+		report_update(request, "RUNNING");
+	foreach (lc, refresh->steps)
+	{
+		FlowRun *run = ((Step *) lfirst(lc))->run;
+
+		if (!silent && request->override == NULL)
+			flow_advance(run);
+		if (flow_prune(run) && !silent)
+			flow_save_progress(run->flow);
+		if (!silent)
+			report_flow(request, run);
+	}
+	if (silent)
+		return;
+	report_update(request, "COMPLETED");
+	dataset_record_refresh(request->relid, refresh->started);
+	if (refresh->started / USECS_PER_MINUTE != refresh->dataset->last_refresh / USECS_PER_MINUTE)
+		event_expire(request->relid);
+}
+
+/* Everything that comes before the snapshot. */
+static void
+prepare(Refresh *refresh, List *flows)
+{
+	Dataset *dataset = refresh->dataset;
+	FlowType type = ((Flow *) linitial(flows))->type;
+	ListCell *lc;
+
+	if (dataset->kind == DATASET_STREAMING_TABLE &&
+		(refresh->request->full || flow_kind(type)->exclusive))
+		lock_for(LOCK_USER_WRITES, dataset->relid, ExclusiveLock);
+	if (refresh->request->full)
+	{
+		rebuild_check_allowed(dataset);
+		rebuild_note_risks(dataset);
+		quarantine_empty(dataset);
+	}
+	if (!flow_kind(type)->streams && refresh->request->override == NULL)
+		refresh->stale = note_take(dataset->relid, NOTE_STALE);
+	foreach (lc, flows)
+	{
+		Step *step = palloc0(sizeof(Step));
+
+		step->flow = lfirst(lc);
+		refresh->steps = lappend(refresh->steps, step);
+	}
+	perform_each(refresh, open_flow);
+	refresh->expectations = expectation_list(dataset->relid);
+	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
+}
+
+static void
+run_refresh(Refresh *refresh)
+{
+	List *flows = flow_list(refresh->dataset->relid);
+	Identity saved;
+
+	if (refresh->request->override && refresh->request->full)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a full refresh cannot override the predicate"),
+				errhint("Do the full refresh first, and then the backfill."));
+	if (flows == NIL)
+		return;
+	saved = identity_assume(relation_owner(refresh->dataset->relid));
+	prepare(refresh, flows);
+	refresh->now = checkpoint_push_snapshot();
+	perform_each(refresh, start_flow);
+	if (refresh->request->full)
+		rebuild(refresh);
+	else
+		perform_each(refresh, refresh_flow);
+	perform_each(refresh, finish_flow);
+	target_close(refresh->target);
+	PopActiveSnapshot();
+	record(refresh);
+	identity_restore(saved);
+	CommandCounterIncrement();
+}
+
+static void
+check_not_nested(Refresh *refresh)
+{
+	for (Refresh *outer = refresh->outer; outer; outer = outer->outer)
+	{
+		if (outer->dataset->relid == refresh->dataset->relid)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot refresh %s from inside its own refresh", refresh->dataset->name));
+	}
+}
+
+static List *
+results_of(Refresh *refresh)
+{
+	List *results = NIL;
+	ListCell *lc;
+
+	foreach (lc, refresh->steps)
+	{
+		Step *step = lfirst(lc);
+		FlowRun *run = step->run;
+		FlowResult *result = palloc(sizeof(FlowResult));
+
+		*result = (FlowResult){pstrdup(refresh->dataset->name),
+							   pstrdup(step->flow->name),
+							   run->technique,
+							   run->reason ? pstrdup(run->reason) : NULL,
+							   run->inserted,
+							   run->deleted,
+							   step->microseconds};
+		results = lappend(results, result);
+	}
+	return results;
+}
+
+/* Returns a FlowResult for each flow. */
+List *
+refresh_dataset(RefreshRequest *request)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext refresh", ALLOCSET_DEFAULT_SIZES);
+	Refresh *refresh = MemoryContextAllocZero(context, sizeof(Refresh));
+	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
+	MemoryContext caller;
+	List *results;
+
+	PreventCommandIfReadOnly("a refresh");
+	if (request->update_id == NULL)
+		request->update_id = event_new_update_id();
+	caller = MemoryContextSwitchTo(context);
+	refresh->request = request;
+	refresh->dataset = dataset_lock(request->relid);
+	refresh->started = GetCurrentTimestamp();
+	refresh->outer = innermost;
+	check_not_nested(refresh);
+
+	innermost = refresh;
+	PG_TRY();
+	{
+		error_context_stack = &callback;
+		run_refresh(refresh);
+	}
+	PG_FINALLY();
+	{
+		innermost = refresh->outer;
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(caller);
+	results = results_of(refresh);
+	MemoryContextDelete(context);
+	return results;
+}

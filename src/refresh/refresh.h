@@ -1,0 +1,57 @@
+/*
+ * refresh.h
+ *	  Refreshing a dataset.
+ */
+#ifndef PIPELINE_REFRESH_H
+#define PIPELINE_REFRESH_H
+
+#include "flow/flow.h"
+
+typedef struct RefreshRequest
+{
+	Oid relid;
+	bool full;
+	bool allow_data_loss;
+	Query *override; /* selects a REPLACE WHERE predicate from the dataset */
+	bool is_update;	 /* of pipeline.run() or a schedule: it has update_progress events */
+	bool quiet;		 /* write nothing if there is nothing to do */
+
+	/* Filled in as it goes, for the record of a failure. */
+	char *update_id;
+	char current_flow[NAMEDATALEN];
+} RefreshRequest;
+
+typedef struct FlowResult
+{
+	char *dataset;
+	char *flow;
+	Technique technique;
+	char *reason;
+	int64 inserted;
+	int64 deleted;
+	int64 microseconds;
+} FlowResult;
+
+/* refresh.c */
+extern List *refresh_dataset(RefreshRequest *request);
+
+/* rebuild.c */
+extern void rebuild_note_risks(const Dataset *dataset);
+extern void rebuild_check_allowed(const Dataset *dataset);
+extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss);
+extern void rebuild_finish(const Dataset *dataset, int64 inserted);
+extern void reset_checkpoint(Oid relid, const char *flow, bool skip_existing);
+
+/* report.c */
+extern void report_flow(const RefreshRequest *request, const FlowRun *run);
+extern void report_update(const RefreshRequest *request, const char *state);
+extern void report_failure(const RefreshRequest *request, const ErrorData *error);
+extern void report_action(Oid relid, const char *action);
+extern void report_definition(const FlowRun *run);
+
+/* update.c */
+extern ErrorData *update_attempt(RefreshRequest *request, List **results);
+extern List *datasets_upstream_first(List *relids);
+extern int64 dataset_pending_changes(Oid relid, bool *unknown);
+
+#endif

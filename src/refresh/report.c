@@ -1,0 +1,99 @@
+/*
+ * report.c
+ *	  The events that definitions and refreshes leave.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "catalog/events.h"
+#include "refresh/refresh.h"
+#include "util/relation.h"
+
+static char *
+data_quality(const FlowRun *run)
+{
+	StringInfo checks = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, run->checker->checks)
+	{
+		Check *check = lfirst(lc);
+
+		appendStringInfo(checks,
+						 "%s{\"name\": %s, \"dataset\": %s, \"passed_records\": " INT64_FORMAT
+						 ", \"failed_records\": " INT64_FORMAT "}",
+						 checks->len ? ", " : "", json_string(check->expectation->name),
+						 json_string(run->dataset->name), check->passed, check->failed);
+	}
+	return psprintf("{\"dropped_records\": " INT64_FORMAT ", \"expectations\": [%s]}",
+					run->checker->dropped, checks->data);
+}
+
+void
+report_flow(const RefreshRequest *request, const FlowRun *run)
+{
+	EventOrigin origin = {request->relid, request->update_id, run->flow->name};
+	const char *technique = technique_names[run->technique];
+
+	event_add(origin, "INFO", "planning_information",
+			  psprintf("flow \"%s\": %s%s%s", run->flow->name, technique,
+					   run->reason ? ", because " : "", run->reason ? run->reason : ""),
+			  psprintf("{\"technique\": %s, \"reason\": %s}", json_string(technique),
+					   json_string(run->reason)));
+	event_add(
+		origin, "INFO", "flow_progress",
+		psprintf("flow \"%s\" inserted " INT64_FORMAT " rows and deleted " INT64_FORMAT,
+				 run->flow->name, run->inserted, run->deleted),
+		psprintf("{\"status\": \"COMPLETED\", \"metrics\": {\"num_output_rows\": " INT64_FORMAT
+				 ", \"num_deleted_rows\": " INT64_FORMAT
+				 ", \"num_late_rows\": 0, \"num_rescued_rows\": 0}, \"data_quality\": %s}",
+				 run->inserted, run->deleted, data_quality(run)));
+}
+
+void
+report_update(const RefreshRequest *request, const char *state)
+{
+	if (request->is_update)
+		event_add((EventOrigin){request->relid, request->update_id}, "INFO", "update_progress",
+				  psprintf("update is %s", state), psprintf("{\"state\": \"%s\"}", state));
+}
+
+/* After the refresh, and all that it reported, has been rolled back. */
+void
+report_failure(const RefreshRequest *request, const ErrorData *error)
+{
+	report_update(request, "RUNNING");
+	event_add_failure((EventOrigin){request->relid, request->update_id,
+									request->current_flow[0] ? request->current_flow : NULL},
+					  "flow_progress", "{\"status\": \"FAILED\"}", error);
+	event_add_failure((EventOrigin){request->relid, request->update_id}, "update_progress",
+					  "{\"state\": \"FAILED\"}", error);
+	dataset_record_failure(request->relid, error->message);
+}
+
+void
+report_action(Oid relid, const char *action)
+{
+	char *user = GetUserNameFromId(GetUserId(), false);
+
+	event_add(
+		(EventOrigin){relid}, "INFO", "user_action", psprintf("%s by %s", action, user),
+		psprintf("{\"action\": %s, \"user_name\": %s}", json_string(action), json_string(user)));
+}
+
+void
+report_definition(const FlowRun *run)
+{
+	StringInfo sources = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, run->inputs)
+		appendStringInfo(sources, "%s%s", sources->len ? ", " : "",
+						 json_string(relation_name(((Input *) lfirst(lc))->source)));
+	event_add((EventOrigin){run->dataset->relid, NULL, run->flow->name}, "INFO", "flow_definition",
+			  psprintf("flow \"%s\" is defined", run->flow->name),
+			  psprintf("{\"input_datasets\": [%s], \"output_dataset\": %s, \"flow_type\": %s}",
+					   sources->data, json_string(run->dataset->name),
+					   json_string(flow_type_names[run->flow->type])));
+}

@@ -1,0 +1,156 @@
+/*
+ * table.c
+ *	  A table's changes, in a form that a query can read in the table's place.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
+
+#include "source/table.h"
+#include "util/net.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+/* No changes yet, to the named columns. */
+Changes *
+changes_begin(Oid relid, List *names, bool weighted)
+{
+	Changes *changes = palloc0(sizeof(Changes));
+	ListCell *lc;
+
+	changes->relid = relid;
+	changes->desc = relation_desc(relid);
+	foreach (lc, names)
+		changes->columns = lappend_int(changes->columns, desc_find(changes->desc, lfirst(lc)));
+	changes->rows = store_begin(psprintf("changes_%u", relid),
+								desc_select(changes->desc, changes->columns), weighted);
+	return changes;
+}
+
+/* For a stream: each inserted row as it was inserted, whatever became of it. */
+Changes *
+changes_read_inserts(Batch batch, List *names)
+{
+	Changes *changes = changes_begin(batch.source, names, false);
+
+	log_read(batch, names, true, &changes->rows->sink);
+	return changes;
+}
+
+/* For a view: what the table holds now, less what it held, in the named columns. */
+Changes *
+changes_read_net(Batch batch, List *names, ChangeCounts counts)
+{
+	Changes *changes = changes_begin(batch.source, names, true);
+	Netter *netter;
+
+	if (counts.updates == 0 && (counts.inserts == 0 || counts.deletes == 0))
+	{
+		log_read(batch, names, false, &changes->rows->sink);
+		return changes;
+	}
+	netter = net_begin_whole_rows(desc_select(changes->desc, changes->columns));
+	log_read(batch, names, false, net_sink(netter));
+	net_finish(netter, &changes->rows->sink, false);
+	return changes;
+}
+
+/* Adds to a list, unless there are none. */
+List *
+changes_add(List *list, Changes *changes)
+{
+	if (changes->rows->count > 0)
+		return lappend(list, changes);
+	store_end(changes->rows);
+	return list;
+}
+
+Changes *
+changes_find(List *changes, Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, changes)
+	{
+		if (((Changes *) lfirst(lc))->relid == relid)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+List *
+changes_stores(List *changes)
+{
+	List *stores = NIL;
+	ListCell *lc;
+
+	foreach (lc, changes)
+		stores = lappend(stores, ((Changes *) lfirst(lc))->rows);
+	return stores;
+}
+
+void
+changes_end(List *changes)
+{
+	ListCell *lc;
+
+	foreach (lc, changes)
+		store_end(((Changes *) lfirst(lc))->rows);
+}
+
+/* Gives the query the table's columns in their positions: these values, and NULL for the rest. */
+static void
+output_as_table(Query *query, const Changes *changes, List *values)
+{
+	Expr **outputs = palloc0(changes->desc->natts * sizeof(Expr *));
+	ListCell *column;
+	ListCell *value;
+
+	forboth (column, changes->columns, value, values)
+		outputs[lfirst_int(column)] = lfirst(value);
+	for (int i = 0; i < changes->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
+
+		if (attribute->attisdropped)
+			outputs[i] = (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+		else if (outputs[i] == NULL)
+			outputs[i] = (Expr *) makeNullConst(attribute->atttypid, attribute->atttypmod,
+												attribute->attcollation);
+		query_output(query, outputs[i], NULL);
+	}
+}
+
+/* The changed rows, shaped like the table's, and then their weight if they have one. */
+Query *
+changes_query(const Changes *changes, bool negated)
+{
+	RowStore *rows = changes->rows;
+	Query *query = query_new();
+	List *values = query_from_store(query, rows->name, rows->desc, (double) rows->count);
+
+	output_as_table(query, changes, values);
+	if (rows->weighted)
+		query_output(query,
+					 negated ? expr_call(F_INT4UM, list_make1(llast(values))) : llast(values),
+					 WEIGHT_COLUMN);
+	return query;
+}
+
+/* The table's present rows in the shape of its weighted changes. */
+Query *
+changes_table_query(const Changes *changes, bool with_partitions)
+{
+	Query *query = query_new();
+	List *all = query_from_table(query, changes->relid, with_partitions);
+	List *values = NIL;
+	ListCell *lc;
+
+	foreach (lc, changes->columns)
+		values = lappend(values, list_nth(all, lfirst_int(lc)));
+	output_as_table(query, changes, values);
+	query_output(query, expr_int(1), WEIGHT_COLUMN);
+	return query;
+}

@@ -1,0 +1,30 @@
+/*
+ * table.h
+ *	  A table's changes, in a form that a query can read in the table's place.
+ */
+#ifndef PIPELINE_TABLE_H
+#define PIPELINE_TABLE_H
+
+#include "nodes/parsenodes.h"
+
+#include "capture/log.h"
+
+typedef struct Changes
+{
+	Oid relid;
+	TupleDesc desc; /* the table's */
+	List *columns;	/* those that the rows have */
+	RowStore *rows;
+} Changes;
+
+extern Changes *changes_begin(Oid relid, List *names, bool weighted);
+extern Changes *changes_read_inserts(Batch batch, List *names);
+extern Changes *changes_read_net(Batch batch, List *names, ChangeCounts counts);
+extern List *changes_add(List *list, Changes *changes);
+extern Changes *changes_find(List *changes, Oid relid);
+extern List *changes_stores(List *changes);
+extern void changes_end(List *changes);
+extern Query *changes_query(const Changes *changes, bool negated);
+extern Query *changes_table_query(const Changes *changes, bool with_partitions);
+
+#endif

@@ -1,0 +1,173 @@
+/*
+ * diff.c
+ *	  Making a target hold given rows, or applying changes to it, by writing only the difference.
+ *
+ * For a diff, the stored rows count as deleted and the given ones as inserted.  Each carries a tag
+ * through the netting: a stored row its ctid, and a given one the address of its tally.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "target/diff.h"
+#include "target/locator.h"
+#include "util/plan.h"
+
+typedef struct DiffSink
+{
+	RowSink sink;
+	Diff *diff;
+	int64 count;
+} DiffSink;
+
+struct Patch
+{
+	RowSink sink;
+	Locator *locator;
+	Writer *writer;
+	int64 not_found;
+};
+
+static void
+put_tagged(Diff *diff, Row row, int64 tag, int64 weight)
+{
+	int width = diff->target->desc->natts;
+
+	row_assign(diff->tagged, row, width);
+	diff->tagged.values[width] = Int64GetDatum(tag);
+	diff->tagged.isnull[width] = false;
+	sink_put(net_sink(diff->netter), diff->tagged, weight);
+}
+
+static void
+put_stored(RowSink *sink, Row row, int64 weight)
+{
+	DiffSink *stored = (DiffSink *) sink;
+	ItemPointer tid = (ItemPointer) DatumGetPointer(row.values[stored->diff->target->desc->natts]);
+
+	put_tagged(stored->diff, row,
+			   (int64) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid), -1);
+	stored->count++;
+}
+
+static void
+insert(Diff *diff, Row row, int64 weight, int64 *tally)
+{
+	sink_put(&diff->writer->sink, row, weight);
+	if (tally)
+		*tally += weight;
+}
+
+static void
+put_given(RowSink *sink, Row row, int64 weight)
+{
+	Diff *diff = (Diff *) sink;
+
+	if (diff->netter)
+		put_tagged(diff, row, (intptr_t) diff->tally, weight);
+	else
+		insert(diff, row, weight, diff->tally);
+}
+
+static void
+put_difference(RowSink *sink, Row row, int64 weight)
+{
+	Diff *diff = ((DiffSink *) sink)->diff;
+	int64 tag = DatumGetInt64(row.values[diff->target->desc->natts]);
+	ItemPointerData tid;
+
+	if (weight > 0)
+		insert(diff, row, weight, (int64 *) (intptr_t) tag);
+	else if (!diff->only_add)
+	{
+		ItemPointerSet(&tid, (BlockNumber) (tag >> 16), (OffsetNumber) tag);
+		writer_delete(diff->writer, &tid);
+	}
+}
+
+/* The given rows replace those that satisfy the scope, or all of them if it is NULL. */
+Diff *
+diff_begin(Target *target, Expr *scope)
+{
+	Diff *diff = palloc0(sizeof(Diff));
+	DiffSink stored = {{put_stored}, diff};
+
+	diff->sink.put = put_given;
+	diff->target = target;
+	diff->tagged = row_allocate(target->desc->natts + 1);
+	diff->netter = net_begin(desc_add(target->desc, "tag", INT8OID), target->compared);
+	plan_run(plan_query(target_scan(target, scope)), NIL, &stored.sink, false);
+	if (stored.count == 0)
+	{
+		net_finish(diff->netter, NULL, true);
+		diff->netter = NULL;
+	}
+	diff->writer = writer_begin(target, stored.count > 0);
+	return diff;
+}
+
+void
+diff_finish(Diff *diff)
+{
+	DiffSink difference = {{put_difference}, diff};
+
+	if (diff->netter)
+		net_finish(diff->netter, &difference.sink, true);
+	writer_finish(diff->writer);
+}
+
+static void
+put_change(RowSink *sink, Row row, int64 weight)
+{
+	Patch *patch = (Patch *) sink;
+	MemoryContext scratch;
+	MemoryContext old;
+	TupleTableSlot *found;
+
+	if (weight > 0)
+	{
+		sink_put(&patch->writer->sink, row, weight);
+		return;
+	}
+	scratch = row_context_create();
+	old = MemoryContextSwitchTo(scratch);
+	locator_seek(patch->locator, row);
+	for (; weight < 0 && (found = locator_next(patch->locator)) != NULL; weight++)
+	{
+		writer_delete(patch->writer, &found->tts_tid);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(scratch);
+	patch->not_found -= weight;
+}
+
+/* Takes netted changes: each distinct row at most once. */
+Patch *
+patch_begin(Target *target)
+{
+	Patch *patch = palloc0(sizeof(Patch));
+
+	patch->sink.put = put_change;
+	patch->locator = locator_begin(target, target->compared, MATCH_IMAGE);
+	patch->writer = writer_begin(target, true);
+	return patch;
+}
+
+RowSink *
+patch_sink(Patch *patch)
+{
+	return &patch->sink;
+}
+
+/* Also tells how many of the rows to delete were not there. */
+Writer *
+patch_finish(Patch *patch, int64 *not_found)
+{
+	locator_end(patch->locator);
+	writer_finish(patch->writer);
+	*not_found = patch->not_found;
+	return patch->writer;
+}

@@ -1,0 +1,31 @@
+/*
+ * diff.h
+ *	  Making a target hold given rows, or applying changes to it, by writing only the difference.
+ */
+#ifndef PIPELINE_DIFF_H
+#define PIPELINE_DIFF_H
+
+#include "target/writer.h"
+#include "util/net.h"
+
+typedef struct Diff
+{
+	RowSink sink; /* takes the rows that the target should hold */
+	int64 *tally; /* counts the inserted rows among those put from now on; may be changed or NULL */
+	bool only_add;	/* set to leave the stored rows that are not given again */
+	Writer *writer; /* has the totals after diff_finish() */
+	Target *target;
+	Netter *netter; /* NULL if there are no stored rows to compare with */
+	Row tagged;
+} Diff;
+
+extern Diff *diff_begin(Target *target, Expr *scope);
+extern void diff_finish(Diff *diff);
+
+typedef struct Patch Patch;
+
+extern Patch *patch_begin(Target *target);
+extern RowSink *patch_sink(Patch *patch);
+extern Writer *patch_finish(Patch *patch, int64 *not_found);
+
+#endif

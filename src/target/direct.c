@@ -1,0 +1,171 @@
+/*
+ * direct.c
+ *	  Writing a table that has no triggers but the extension's own.
+ *
+ * Rows are inserted in batches, as COPY does it.  Changes are recorded here instead of by the
+ * capture trigger, whose queue would grow with their number.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "executor/nodeModifyTable.h"
+#include "miscadmin.h"
+#include "rewrite/rewriteHandler.h"
+
+#include "capture/record.h"
+#include "target/writer.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+#define BATCH_ROWS 1000
+#define BATCH_BYTES 65536
+
+struct DirectWriter
+{
+	RowSink sink;
+	Target *target;
+	EState *estate;
+	ResultRelInfo *result;
+	ExprState **defaults; /* by column */
+	bool captured;
+	TupleTableSlot *deleted;
+	TupleTableSlot *batch[BATCH_ROWS];
+	int batch_rows;
+	Size batch_bytes;
+};
+
+/* Its own descriptor spares the resource owner a thousand pins. */
+static TupleTableSlot *
+make_slot(DirectWriter *writer)
+{
+	MemoryContext old = MemoryContextSwitchTo(writer->estate->es_query_cxt);
+	TupleTableSlot *slot = ExecAllocTableSlot(&writer->estate->es_tupleTable, writer->target->desc,
+											  table_slot_callbacks(writer->target->relation));
+
+	slot->tts_tableOid = writer->target->relid;
+	MemoryContextSwitchTo(old);
+	return slot;
+}
+
+static void
+flush_batch(DirectWriter *writer)
+{
+	Relation relation = writer->target->relation;
+	MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+
+	table_multi_insert(relation, writer->batch, writer->batch_rows, GetCurrentCommandId(true), 0,
+					   NULL);
+	for (int i = 0; i < writer->batch_rows; i++)
+	{
+		if (writer->result->ri_NumIndices > 0)
+			compat_insert_index_tuples(writer->result, writer->batch[i], writer->estate);
+		if (writer->captured)
+			record_change(relation, CHANGE_INSERT, writer->batch[i]);
+		ExecClearTuple(writer->batch[i]);
+		ResetPerTupleExprContext(writer->estate);
+	}
+	MemoryContextSwitchTo(old);
+	writer->batch_rows = 0;
+	writer->batch_bytes = 0;
+}
+
+static void
+insert_row(DirectWriter *writer, Row row)
+{
+	TupleConstr *constraints = RelationGetDescr(writer->target->relation)->constr;
+	TupleTableSlot *slot;
+
+	if (writer->batch[writer->batch_rows] == NULL)
+		writer->batch[writer->batch_rows] = make_slot(writer);
+	slot = writer->batch[writer->batch_rows++];
+	row_into_slot(row, slot);
+	foreach_member (i, writer->target->late)
+	{
+		if (writer->defaults[i])
+			slot->tts_values[i] = ExecEvalExprSwitchContext(
+				writer->defaults[i], GetPerTupleExprContext(writer->estate), &slot->tts_isnull[i]);
+	}
+	if (constraints && constraints->has_generated_stored)
+		ExecComputeStoredGenerated(writer->result, writer->estate, slot, CMD_INSERT);
+	if (constraints)
+		ExecConstraints(writer->result, slot, writer->estate);
+	writer->batch_bytes +=
+		heap_compute_data_size(writer->target->desc, slot->tts_values, slot->tts_isnull);
+	ExecMaterializeSlot(slot);
+	ResetPerTupleExprContext(writer->estate);
+	if (writer->batch_rows == BATCH_ROWS || writer->batch_bytes >= BATCH_BYTES)
+		flush_batch(writer);
+}
+
+static void
+direct_put(RowSink *sink, Row row, int64 weight)
+{
+	for (; weight > 0; weight--)
+	{
+		CHECK_FOR_INTERRUPTS();
+		insert_row((DirectWriter *) sink, row);
+	}
+}
+
+DirectWriter *
+direct_begin(Target *target)
+{
+	DirectWriter *writer = palloc0(sizeof(DirectWriter));
+
+	writer->sink.put = direct_put;
+	writer->target = target;
+	writer->estate = CreateExecutorState();
+	writer->result = makeNode(ResultRelInfo);
+	InitResultRelInfo(writer->result, target->relation, 0, NULL, 0);
+	ExecOpenIndices(writer->result, false);
+	writer->captured = record_is_wanted(target->relation);
+	writer->defaults = palloc0(target->desc->natts * sizeof(ExprState *));
+	foreach_member (i, target->late)
+	{
+		if (!TupleDescAttr(RelationGetDescr(target->relation), i)->attgenerated)
+			writer->defaults[i] = ExecPrepareExpr(
+				(Expr *) build_column_default(target->relation, i + 1), writer->estate);
+	}
+	return writer;
+}
+
+RowSink *
+direct_sink(DirectWriter *writer)
+{
+	return &writer->sink;
+}
+
+void
+direct_delete(DirectWriter *writer, ItemPointer tid)
+{
+	Relation relation = writer->target->relation;
+	TM_FailureData failure;
+
+	if (writer->deleted == NULL)
+	{
+		CheckCmdReplicaIdentity(relation, CMD_DELETE);
+		writer->deleted = make_slot(writer);
+	}
+
+	/* Users' writes are locked out, unless they came before an old snapshot or past the guard. */
+	if (table_tuple_delete(relation, tid, GetCurrentCommandId(true), GetActiveSnapshot(),
+						   InvalidSnapshot, true, &failure, false) != TM_Ok)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent write to %s",
+					   relation_name(writer->target->relid)),
+				errhint("The refresh might succeed if retried."));
+	if (writer->captured &&
+		table_tuple_fetch_row_version(relation, tid, SnapshotAny, writer->deleted))
+		record_change(relation, CHANGE_DELETE, writer->deleted);
+}
+
+void
+direct_finish(DirectWriter *writer)
+{
+	if (writer->batch_rows > 0)
+		flush_batch(writer);
+	ExecCloseIndices(writer->result);
+	ExecResetTupleTable(writer->estate->es_tupleTable, false);
+	FreeExecutorState(writer->estate);
+}

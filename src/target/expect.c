@@ -1,0 +1,193 @@
+/*
+ * expect.c
+ *	  Checking expectations on the rows that a flow produces.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+
+#include "target/expect.h"
+#include "target/quarantine.h"
+#include "util/compat.h"
+#include "util/sql.h"
+
+/* A late column has no value yet, so what it will be made from stands in for it. */
+static Node *
+expand_late_columns(Node *node, Target *target)
+{
+	if (node && IsA(node, Var) && ((Var *) node)->varattno > 0 &&
+		bms_is_member(((Var *) node)->varattno - 1, target->late))
+		return expand_late_columns(build_column_default(target->relation, ((Var *) node)->varattno),
+								   target);
+	return expression_tree_mutator(node, expand_late_columns, target);
+}
+
+static bool
+keeps_rows_out(const Check *check)
+{
+	return check->expectation->action == VIOLATION_DROP ||
+		   check->expectation->action == VIOLATION_QUARANTINE;
+}
+
+static void
+fail_update(Checker *checker, const Check *check, Row row)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+		errmsg("row for %s violates expectation \"%s\"", checker->dataset->name,
+			   check->expectation->name),
+		errdetail("Failing row contains %s.",
+				  row_describe(row, checker->target->desc, checker->target->compared)),
+		errhint(
+			"To get past the row, state the definition again with a filter, or with ON VIOLATION DROP ROW or QUARANTINE."));
+}
+
+static void
+check_inserted(Checker *checker, Row row, int64 weight)
+{
+	List *violations = NIL;
+	bool kept_out = false;
+	bool quarantined = false;
+	ListCell *lc;
+
+	foreach (lc, checker->checks)
+	{
+		Check *check = lfirst(lc);
+
+		if (ExecQual(check->condition, checker->context))
+		{
+			check->passed += weight;
+			continue;
+		}
+		if (check->expectation->action == VIOLATION_FAIL)
+			fail_update(checker, check, row);
+		check->failed += weight;
+		violations = lappend(violations, check->expectation->name);
+		kept_out |= keeps_rows_out(check);
+		quarantined |= check->expectation->action == VIOLATION_QUARANTINE;
+	}
+	if (quarantined)
+	{
+		int width = checker->target->desc->natts;
+
+		row_assign(checker->with_violations, row, width);
+		checker->with_violations.values[width] = arg_texts(violations).value;
+		checker->with_violations.isnull[width] = false;
+		sink_put(&checker->quarantined->sink, checker->with_violations, weight);
+	}
+	if (kept_out)
+		checker->dropped += weight;
+	else
+		sink_put(checker->next, row, weight);
+}
+
+/* A row that was kept out is not there to delete. */
+static void
+check_deleted(Checker *checker, Row row, int64 weight)
+{
+	ListCell *lc;
+
+	foreach (lc, checker->checks)
+	{
+		Check *check = lfirst(lc);
+
+		if (!checker->forgets && keeps_rows_out(check) &&
+			!ExecQual(check->condition, checker->context))
+			return;
+	}
+	sink_put(checker->next, row, weight);
+}
+
+static void
+checker_put(RowSink *sink, Row row, int64 weight)
+{
+	Checker *checker = (Checker *) sink;
+
+	ResetExprContext(checker->context);
+	row_into_slot(row, checker->context->ecxt_scantuple);
+	if (weight > 0)
+		check_inserted(checker, row, weight);
+	else
+		check_deleted(checker, row, weight);
+}
+
+static void
+add_check(Checker *checker, Expectation *expectation)
+{
+	Check *check = palloc0(sizeof(Check));
+	Expr *condition;
+
+	if (!OidIsValid(expectation->clause))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("expectation \"%s\" of %s uses something that has been dropped",
+					   expectation->name, checker->dataset->name),
+				errhint("State the dataset's definition again."));
+	condition = expression_planner((Expr *) expand_late_columns(
+		linitial(target_clause(expectation->clause)), checker->target));
+	check->expectation = expectation;
+	check->condition = ExecInitQual(list_make1(condition), NULL);
+	checker->checks = lappend(checker->checks, check);
+	checker->forgets |= keeps_rows_out(check) && contain_mutable_functions((Node *) condition);
+	if (expectation->action == VIOLATION_QUARANTINE && checker->quarantined == NULL)
+		checker->quarantined = store_begin(
+			"quarantined", desc_add(checker->target->desc, VIOLATIONS_COLUMN, TEXTARRAYOID), false);
+}
+
+Checker *
+checker_begin(Dataset *dataset, Target *target, List *expectations)
+{
+	Checker *checker = palloc0(sizeof(Checker));
+	ListCell *lc;
+
+	checker->sink.put = checker_put;
+	checker->dataset = dataset;
+	checker->target = target;
+	if (expectations == NIL)
+		return checker;
+	checker->context = CreateStandaloneExprContext();
+	checker->context->ecxt_scantuple = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+	checker->with_violations = row_allocate(target->desc->natts + 1);
+	foreach (lc, expectations)
+		add_check(checker, lfirst(lc));
+	return checker;
+}
+
+/* A sink that checks rows and passes on those that may enter the table. */
+RowSink *
+checker_before(Checker *checker, RowSink *next)
+{
+	checker->next = next;
+	return checker->checks ? &checker->sink : next;
+}
+
+/* Forgets the rows seen so far, because they will be given again. */
+void
+checker_restart(Checker *checker)
+{
+	ListCell *lc;
+
+	foreach (lc, checker->checks)
+		((Check *) lfirst(lc))->passed = ((Check *) lfirst(lc))->failed = 0;
+	checker->dropped = 0;
+	if (checker->quarantined)
+	{
+		tuplestore_clear(checker->quarantined->tuples);
+		checker->quarantined->count = 0;
+	}
+}
+
+/* Writes the quarantine.  A recompute gives rows again, and they are not added to it again. */
+void
+checker_finish(Checker *checker, bool rows_may_repeat)
+{
+	if (checker->quarantined)
+	{
+		if (checker->quarantined->count > 0)
+			quarantine_add(checker->dataset, checker->quarantined, rows_may_repeat);
+		store_end(checker->quarantined);
+	}
+	if (checker->context)
+		FreeExprContext(checker->context, true);
+}

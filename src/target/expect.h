@@ -1,0 +1,40 @@
+/*
+ * expect.h
+ *	  Checking expectations on the rows that a flow produces.
+ */
+#ifndef PIPELINE_EXPECT_H
+#define PIPELINE_EXPECT_H
+
+#include "nodes/execnodes.h"
+
+#include "catalog/datasets.h"
+#include "target/target.h"
+
+typedef struct Check
+{
+	Expectation *expectation;
+	ExprState *condition;
+	int64 passed;
+	int64 failed;
+} Check;
+
+typedef struct Checker
+{
+	RowSink sink;
+	RowSink *next;
+	Dataset *dataset;
+	Target *target;
+	List *checks;
+	int64 dropped;		   /* quarantined rows too */
+	bool forgets;		   /* it cannot tell whether it once let a row through */
+	RowStore *quarantined; /* rows, each with its violations; NULL if none can be */
+	ExprContext *context;
+	Row with_violations;
+} Checker;
+
+extern Checker *checker_begin(Dataset *dataset, Target *target, List *expectations);
+extern RowSink *checker_before(Checker *checker, RowSink *next);
+extern void checker_restart(Checker *checker);
+extern void checker_finish(Checker *checker, bool rows_may_repeat);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * guard.c
+ *	  Users' writes to a dataset: a materialized view refuses them, and a streaming table notes
+ *them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+
+#include "catalog/shared.h"
+#include "target/guard.h"
+#include "target/writer.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+#define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
+
+void
+guard_install(const Dataset *dataset)
+{
+	Oid function = catalog_function("guard");
+	const char *kind = dataset_kind_names[dataset->kind];
+
+	relation_add_trigger(dataset->relid, "pipeline_guard", function, TRIGGER_TYPE_BEFORE,
+						 ROW_EVENTS | TRIGGER_TYPE_TRUNCATE, false, kind);
+	if (dataset->kind == DATASET_STREAMING_TABLE)
+		relation_add_trigger(dataset->relid, "pipeline_guard_rows", function, TRIGGER_TYPE_AFTER,
+							 ROW_EVENTS, true, kind);
+}
+
+/* The trigger's FmgrInfo lasts for the statement, so each kind of write is noted once in it. */
+static void
+note_row(FmgrInfo *flinfo, Oid relid, NoteKind kind)
+{
+	bool *noted = flinfo->fn_extra;
+
+	if (noted == NULL)
+		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, 2 * sizeof(bool));
+	if (!noted[kind == NOTE_USER_DELETE])
+		note_add(relid, kind, "");
+	noted[kind == NOTE_USER_DELETE] = true;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_guard);
+Datum
+pipeline_guard(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Oid relid;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || trigger->tg_trigger->tgnargs != 1)
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("guard() must be fired as a trigger with one argument"));
+	relid = RelationGetRelid(trigger->tg_relation);
+	if (statements_are_writing(relid))
+		return PointerGetDatum(NULL);
+	if (strcmp(trigger->tg_trigger->tgargs[0], dataset_kind_names[DATASET_MATERIALIZED_VIEW]) == 0)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot change materialized view %s", relation_name(relid)),
+				errhint("Change its sources, and call pipeline.refresh()."));
+
+	if (TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
+		note_row(fcinfo->flinfo, relid,
+				 TRIGGER_FIRED_BY_DELETE(trigger->tg_event) ? NOTE_USER_DELETE : NOTE_USER_WRITE);
+	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		note_add(relid, NOTE_USER_DELETE, "");
+	else
+		lock_for(LOCK_USER_WRITES, relid, ShareLock);
+	return PointerGetDatum(NULL);
+}

@@ -1,0 +1,12 @@
+/*
+ * guard.h
+ *	  Users' writes to a dataset.
+ */
+#ifndef PIPELINE_GUARD_H
+#define PIPELINE_GUARD_H
+
+#include "catalog/datasets.h"
+
+extern void guard_install(const Dataset *dataset);
+
+#endif

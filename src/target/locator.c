@@ -1,0 +1,227 @@
+/*
+ * locator.c
+ *	  Finding a target's rows by the values of some columns, through an index on their hash.
+ *
+ * A hash fits in an index whatever the values' types and lengths, and needs no extra column.  It
+ * only narrows the search: each row found is compared.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "target/locator.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+struct Locator
+{
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	Matcher *hashed;
+	Matcher *compared;
+	Row sought;
+	MemoryContext context; /* for what the scan allocates as it goes */
+};
+
+static bool
+is_whole_btree(Relation index)
+{
+	return index->rd_index->indisvalid && index->rd_rel->relam == BTREE_AM_OID &&
+		   RelationGetIndexPredicate(index) == NIL;
+}
+
+/* The columns whose hash the index is on, or NIL if it is not such an index. */
+static List *
+hashed_columns(Relation index, Oid function)
+{
+	List *exprs = RelationGetIndexExpressions(index);
+	List *columns = NIL;
+	ListCell *lc;
+
+	if (exprs == NIL || index->rd_index->indnatts != 1 || !is_whole_btree(index) ||
+		!IsA(linitial(exprs), FuncExpr) || linitial_node(FuncExpr, exprs)->funcid != function)
+		return NIL;
+	foreach (lc, linitial_node(FuncExpr, exprs)->args)
+	{
+		if (!IsA(lfirst(lc), Var))
+			return NIL;
+		columns = lappend_int(columns, lfirst_node(Var, lc)->varattno - 1);
+	}
+	return columns;
+}
+
+/* An index on the hash of some of the columns, left open; or NULL. */
+static Relation
+find_index(Target *target, List *columns, MatchMode mode, List **hashed)
+{
+	Oid function = match_hash_function(mode);
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(target->relation))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		*hashed = hashed_columns(index, function);
+		if (*hashed != NIL && list_difference_int(*hashed, columns) == NIL)
+			return index;
+		index_close(index, NoLock);
+	}
+	return NULL;
+}
+
+/* Takes a lock that holds up the table's writers, but not its readers. */
+static void
+create_index(Target *target, IndexElem *element)
+{
+	IndexStmt *statement = makeNode(IndexStmt);
+
+	statement->relation = relation_rangevar(target->relid);
+	statement->accessMethod = DEFAULT_INDEX_TYPE;
+	statement->indexParams = list_make1(element);
+	statement->transformed = true;
+	CommandCounterIncrement();
+	compat_define_index(target->relid, statement);
+	CommandCounterIncrement();
+}
+
+/* Best called after a first load: building an index costs less than filling one. */
+void
+locator_ensure_index(Target *target, List *columns, MatchMode mode)
+{
+	IndexElem *element = makeNode(IndexElem);
+	List *arguments = NIL;
+	List *hashed;
+	Relation index = find_index(target, columns, mode, &hashed);
+	ListCell *lc;
+
+	if (index)
+	{
+		index_close(index, NoLock);
+		return;
+	}
+	foreach (lc, columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(target->desc, lfirst_int(lc));
+
+		arguments = lappend(arguments, makeVar(1, column->attnum, column->atttypid,
+											   column->atttypmod, column->attcollation, 0));
+	}
+	element->expr = (Node *) match_hash_call(arguments, mode);
+	element->indexcolname = "hash";
+	create_index(target, element);
+}
+
+/* For when other columns are to be searched by. */
+void
+locator_drop_indexes(Oid relid)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	ObjectAddresses *indexes = new_object_addresses();
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		if (hashed_columns(index, match_hash_function(MATCH_IMAGE)) ||
+			hashed_columns(index, match_hash_function(MATCH_KEY)))
+			add_exact_object_address(&(ObjectAddress){RelationRelationId, lfirst_oid(lc), 0},
+									 indexes);
+		index_close(index, NoLock);
+	}
+	table_close(relation, NoLock);
+	performMultipleDeletions(indexes, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+/* A plain index, unless some index starts with the column already. */
+void
+target_ensure_column_index(Target *target, int column)
+{
+	IndexElem *element = makeNode(IndexElem);
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(target->relation))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+		bool serves = index->rd_index->indkey.values[0] == column + 1 && is_whole_btree(index);
+
+		index_close(index, NoLock);
+		if (serves)
+			return;
+	}
+	element->name = pstrdup(NameStr(TupleDescAttr(target->desc, column)->attname));
+	create_index(target, element);
+}
+
+/* Sees the rows of the active snapshot.  Must come before the table's writer begins. */
+Locator *
+locator_begin(Target *target, List *columns, MatchMode mode)
+{
+	Locator *locator = palloc0(sizeof(Locator));
+	List *hashed;
+
+	locator->index = find_index(target, columns, mode, &hashed);
+	if (locator->index == NULL)
+	{
+		locator_ensure_index(target, columns, mode);
+		locator->index = find_index(target, columns, mode, &hashed);
+	}
+	locator->hashed = matcher_create(target->desc, hashed, mode);
+	locator->compared = matcher_create(target->desc, columns, mode);
+	locator->slot = table_slot_create(target->relation, NULL);
+	locator->scan =
+		compat_index_beginscan(target->relation, locator->index, GetActiveSnapshot(), 1);
+	locator->context = CurrentMemoryContext;
+	return locator;
+}
+
+/* The row must last until the last locator_next() for it. */
+void
+locator_seek(Locator *locator, Row row)
+{
+	int64 hash = matcher_hash(locator->hashed, row);
+	MemoryContext old = MemoryContextSwitchTo(locator->context);
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
+	index_rescan(locator->scan, &key, 1, NULL, 0);
+	MemoryContextSwitchTo(old);
+	locator->sought = row;
+}
+
+/* The next row that matches, or NULL. */
+TupleTableSlot *
+locator_next(Locator *locator)
+{
+	for (;;)
+	{
+		MemoryContext old = MemoryContextSwitchTo(locator->context);
+		bool found = index_getnext_slot(locator->scan, ForwardScanDirection, locator->slot);
+
+		MemoryContextSwitchTo(old);
+		CHECK_FOR_INTERRUPTS();
+		if (!found)
+			return NULL;
+		if (matcher_same(locator->compared, locator->sought, row_of_slot(locator->slot)))
+			return locator->slot;
+	}
+}
+
+void
+locator_end(Locator *locator)
+{
+	index_endscan(locator->scan);
+	index_close(locator->index, NoLock);
+	ExecDropSingleTupleTableSlot(locator->slot);
+}

@@ -1,0 +1,22 @@
+/*
+ * locator.h
+ *	  Finding a target's rows by the values of some columns, through an index on their hash.
+ */
+#ifndef PIPELINE_LOCATOR_H
+#define PIPELINE_LOCATOR_H
+
+#include "target/target.h"
+#include "util/match.h"
+
+typedef struct Locator Locator;
+
+extern void locator_ensure_index(Target *target, List *columns, MatchMode mode);
+extern void locator_drop_indexes(Oid relid);
+extern void target_ensure_column_index(Target *target, int column);
+
+extern Locator *locator_begin(Target *target, List *columns, MatchMode mode);
+extern void locator_seek(Locator *locator, Row row);
+extern TupleTableSlot *locator_next(Locator *locator);
+extern void locator_end(Locator *locator);
+
+#endif

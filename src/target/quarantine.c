@@ -1,0 +1,196 @@
+/*
+ * quarantine.c
+ *	  The table beside a dataset that takes the rows which its expectations quarantine.
+ *
+ * These functions run as the dataset's owner.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "target/diff.h"
+#include "target/quarantine.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+#define TIME_COLUMN "_quarantined_at"
+
+typedef struct Mapper
+{
+	RowSink sink;
+	RowSink *next;
+	int width;
+	int *columns; /* the given row's column for each of the quarantine's, or -1 */
+	Row row;
+} Mapper;
+
+/* Without the domain's constraints, which a quarantined row may well be failing. */
+static char *
+quarantined_type(Form_pg_attribute column)
+{
+	int32 typmod = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+
+	return type_sql(type, typmod, column->attcollation);
+}
+
+static void
+create_quarantine(Dataset *dataset, TupleDesc desc)
+{
+	char *name = makeObjectName(get_rel_name(dataset->relid), NULL, "quarantine");
+	Oid schema = get_rel_namespace(dataset->relid);
+	char *qualified = quote_qualified_identifier(get_namespace_name(schema), name);
+	StringInfo columns = makeStringInfo();
+
+	if (OidIsValid(get_relname_relid(name, schema)))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation %s already exists", qualified),
+				errdetail("The quarantine of %s needs that name.", dataset->name),
+				errhint("Rename or drop the relation."));
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped)
+			appendStringInfo(columns, "%s %s, ", quote_identifier(NameStr(column->attname)),
+							 quarantined_type(column));
+	}
+	sql_run("CREATE TABLE %s (%s" VIOLATIONS_COLUMN " pg_catalog.text[], " TIME_COLUMN
+			" pg_catalog.timestamptz DEFAULT pg_catalog.now())",
+			qualified, columns->data);
+	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", qualified);
+	dataset->quarantine = get_relname_relid(name, schema);
+	internal_attach(dataset->quarantine, dataset->relid);
+	dataset_save(dataset);
+}
+
+/* Old values that the column's new type may not hold are kept under another name. */
+static void
+sync_column(Oid quarantine, Form_pg_attribute column)
+{
+	TupleDesc desc = relation_desc(quarantine);
+	const char *name = quote_identifier(NameStr(column->attname));
+	int position = desc_find(desc, NameStr(column->attname));
+
+	if (position >= 0)
+	{
+		Form_pg_attribute old = TupleDescAttr(desc, position);
+
+		if (strcmp(quarantined_type(old), quarantined_type(column)) == 0)
+			return;
+		if (type_is_widened(old->atttypid, old->atttypmod, column->atttypid, column->atttypmod))
+		{
+			sql_run("ALTER TABLE %s ALTER %s TYPE %s", relation_name(quarantine), name,
+					quarantined_type(column));
+			return;
+		}
+		if (relation_has_rows(quarantine))
+			sql_run("ALTER TABLE %s RENAME %s TO %s", relation_name(quarantine), name,
+					quote_identifier(makeObjectName(NameStr(column->attname), NULL,
+													psprintf("old_%d", old->attnum))));
+		else
+			sql_run("ALTER TABLE %s DROP %s", relation_name(quarantine), name);
+	}
+	sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), name, quarantined_type(column));
+}
+
+/* Creates the quarantine, or gives it the dataset's present columns. */
+void
+quarantine_sync(Dataset *dataset)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+
+	if (desc_find(desc, VIOLATIONS_COLUMN) >= 0 || desc_find(desc, TIME_COLUMN) >= 0)
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+			errmsg("%s cannot have a quarantine, because it has a column named " VIOLATIONS_COLUMN
+				   " or " TIME_COLUMN,
+				   dataset->name),
+			errhint("Give the column another name."));
+	if (!OidIsValid(dataset->quarantine))
+		create_quarantine(dataset, desc);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			sync_column(dataset->quarantine, TupleDescAttr(desc, i));
+	}
+}
+
+static void
+map_row(RowSink *sink, Row row, int64 weight)
+{
+	Mapper *mapper = (Mapper *) sink;
+
+	for (int i = 0; i < mapper->width; i++)
+	{
+		mapper->row.isnull[i] = mapper->columns[i] < 0 || row.isnull[mapper->columns[i]];
+		if (!mapper->row.isnull[i])
+			mapper->row.values[i] = row.values[mapper->columns[i]];
+	}
+	sink_put(mapper->next, mapper->row, weight);
+}
+
+/* It is the user's table, and may have been given away. */
+static Target *
+open_quarantine(const Dataset *dataset, List *supplied)
+{
+	relation_check_owner(dataset->quarantine);
+	return target_open(dataset->quarantine, supplied);
+}
+
+/* The rows have the dataset's columns, and then their violations. */
+void
+quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
+{
+	Mapper mapper = {{map_row}};
+	Target *quarantine;
+	Diff *diff;
+
+	quarantine_sync(dataset);
+	quarantine = open_quarantine(dataset, desc_names(rows->desc));
+	mapper.width = quarantine->desc->natts;
+	mapper.columns = palloc(mapper.width * sizeof(int));
+	mapper.row = row_allocate(mapper.width);
+	for (int i = 0; i < mapper.width; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(quarantine->desc, i);
+		int given = desc_find(rows->desc, NameStr(column->attname));
+
+		if (given >= 0 &&
+			getBaseType(TupleDescAttr(rows->desc, given)->atttypid) != column->atttypid)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" of %s has the wrong type", NameStr(column->attname),
+						   relation_name(dataset->quarantine)));
+		mapper.columns[i] = given;
+
+		/* The time, and columns in which users note things, do not make a row another. */
+		if (given < 0 && !column->attisdropped)
+		{
+			quarantine->compared = list_delete_int(quarantine->compared, i);
+			quarantine->late = bms_add_member(quarantine->late, i);
+		}
+	}
+	diff = diff_begin(quarantine, rows_may_repeat ? NULL : (Expr *) makeBoolConst(false, false));
+	diff->only_add = true;
+	mapper.next = &diff->sink;
+	store_replay(rows, &mapper.sink);
+	diff_finish(diff);
+	target_close(quarantine);
+}
+
+void
+quarantine_empty(const Dataset *dataset)
+{
+	Target *quarantine;
+
+	if (!OidIsValid(dataset->quarantine))
+		return;
+	quarantine = open_quarantine(dataset, NIL);
+	diff_finish(diff_begin(quarantine, NULL));
+	target_close(quarantine);
+}

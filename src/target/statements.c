@@ -1,0 +1,182 @@
+/*
+ * statements.c
+ *	  Writing a table with DELETE, UPDATE and INSERT, so that its triggers and foreign keys work.
+ *
+ * A deleted row and an inserted one with the same primary key become an update.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_constraint.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "target/writer.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define SAME_ROW "t.ctid OPERATOR(pg_catalog.=) g.tid"
+
+static Oid table_being_written;
+
+/* Lets the guard trigger tell a refresh from a user. */
+bool
+statements_are_writing(Oid relid)
+{
+	return relid == table_being_written;
+}
+
+static const char *
+column_name(Target *target, int column)
+{
+	return quote_identifier(NameStr(TupleDescAttr(target->desc, column)->attname));
+}
+
+/* A restricted operation cannot leave a trigger for later. */
+static void
+make_constraints_immediate(Relation relation)
+{
+	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
+
+	for (int i = 0; triggers && i < triggers->numtriggers; i++)
+	{
+		HeapTuple tuple;
+		Form_pg_constraint constraint;
+		char *name;
+
+		if (!triggers->triggers[i].tgdeferrable)
+			continue;
+		tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(triggers->triggers[i].tgconstraint));
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for constraint %u",
+				 triggers->triggers[i].tgconstraint);
+		constraint = (Form_pg_constraint) GETSTRUCT(tuple);
+		name = quote_qualified_identifier(get_namespace_name(constraint->connamespace),
+										  NameStr(constraint->conname));
+		ReleaseSysCache(tuple);
+		sql_run("SET CONSTRAINTS %s IMMEDIATE", name);
+	}
+}
+
+/* A condition on t and f, or NULL if the inserted rows bring no primary key. */
+static char *
+same_key_condition(Target *target)
+{
+	Oid key = compat_primary_key(target->relation);
+	StringInfo condition = makeStringInfo();
+	bool supplied = true;
+	Relation index;
+
+	if (!OidIsValid(key))
+		return NULL;
+	index = index_open(key, AccessShareLock);
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+	{
+		int column = index->rd_index->indkey.values[i] - 1;
+		Oid type = TupleDescAttr(target->desc, column)->atttypid;
+		Oid equals = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+										 index->rd_opcintype[i], BTEqualStrategyNumber);
+
+		supplied &= !bms_is_member(column, target->late) && !index->rd_index->indisexclusion;
+		if (!supplied)
+			break;
+		appendStringInfoString(condition, i > 0 ? " AND " : "");
+		generate_operator_clause(condition, psprintf("t.%s", column_name(target, column)), type,
+								 equals, psprintf("f.%s", column_name(target, column)), type);
+	}
+	index_close(index, NoLock);
+	return supplied ? condition->data : NULL;
+}
+
+static char *
+insert_statement(Target *target)
+{
+	StringInfo columns = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, target->compared)
+		appendStringInfo(columns, "%s%s", columns->len ? ", " : "",
+						 column_name(target, lfirst_int(lc)));
+	return psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM pipeline_fresh f",
+					relation_name(target->relid), columns->data, columns->data);
+}
+
+static char *
+assignments(Target *target)
+{
+	StringInfo list = makeStringInfo();
+
+	for (int i = 0; i < target->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->relation), i);
+
+		if (!column->attisdropped && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS)
+			appendStringInfo(list, "%s%s = %s", list->len ? ", " : "", column_name(target, i),
+							 bms_is_member(i, target->late)
+								 ? "DEFAULT"
+								 : psprintf("f.%s", column_name(target, i)));
+	}
+	return list->data;
+}
+
+static void
+run_statements(Target *target, RowStore *gone, RowStore *fresh)
+{
+	List *stores = list_make2(gone, fresh);
+	char *table = relation_name(target->relid);
+	char *same_key = gone->count > 0 && fresh->count > 0 ? same_key_condition(target) : NULL;
+	char *delete = psprintf("DELETE FROM ONLY %s t USING pipeline_gone g WHERE " SAME_ROW, table);
+
+	if (same_key == NULL)
+	{
+		if (gone->count > 0)
+			sql_run_on_stores(delete, stores);
+		if (fresh->count > 0)
+			sql_run_on_stores(insert_statement(target), stores);
+		return;
+	}
+	sql_run_on_stores(
+		psprintf("%s AND NOT EXISTS (SELECT FROM pipeline_fresh f WHERE %s)", delete, same_key),
+		stores);
+
+	/* The sort makes every update come before the first insert. */
+	sql_run_on_stores(
+		psprintf(
+			"WITH updated AS (UPDATE ONLY %s t SET %s FROM pipeline_gone g, pipeline_fresh f "
+			"WHERE " SAME_ROW " AND %s RETURNING f.\"" ROW_NUMBER_COLUMN "\" AS number) "
+			"%s WHERE NOT EXISTS (SELECT FROM updated u WHERE u.number OPERATOR(pg_catalog.=) f.\"" ROW_NUMBER_COLUMN
+			"\") "
+			"ORDER BY f.\"" ROW_NUMBER_COLUMN "\"",
+			table, assignments(target), same_key, insert_statement(target)),
+		stores);
+}
+
+void
+statements_write(Target *target, RowStore *gone, RowStore *fresh)
+{
+	Oid outer = table_being_written;
+	Oid user;
+	int security_context;
+
+	if (gone->count == 0 && fresh->count == 0)
+		return;
+	make_constraints_immediate(target->relation);
+
+	/* As in a direct write, the dataset's own row security hides nothing from its refresh. */
+	GetUserIdAndSecContext(&user, &security_context);
+	SetUserIdAndSecContext(user, security_context | SECURITY_NOFORCE_RLS);
+	table_being_written = target->relid;
+	PG_TRY();
+	{
+		run_statements(target, gone, fresh);
+	}
+	PG_FINALLY();
+	{
+		table_being_written = outer;
+	}
+	PG_END_TRY();
+	SetUserIdAndSecContext(user, security_context);
+}

@@ -1,0 +1,210 @@
+/*
+ * target.c
+ *	  A table that a refresh writes, and how a query's columns meet its own.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "target/target.h"
+#include "util/compat.h"
+#include "util/plan.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+static Target *
+open_target(Oid relid, bool all_supplied, List *supplied)
+{
+	Target *target = palloc0(sizeof(Target));
+	TupleDesc desc;
+
+	target->relid = relid;
+	target->relation = table_open(relid, RowExclusiveLock);
+	desc = RelationGetDescr(target->relation);
+	target->desc = desc_resize(desc, desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		bool is_supplied = all_supplied || strings_contain(supplied, NameStr(column->attname));
+
+		if (column->attisdropped)
+			continue;
+		if (column->attgenerated || (!is_supplied && contain_mutable_functions(build_column_default(
+														 target->relation, i + 1))))
+			target->late = bms_add_member(target->late, i);
+		else
+			target->compared = lappend_int(target->compared, i);
+	}
+	return target;
+}
+
+/* "supplied" names the columns that some flow gives values for. */
+Target *
+target_open(Oid relid, List *supplied)
+{
+	return open_target(relid, false, supplied);
+}
+
+Target *
+target_open_whole(Oid relid)
+{
+	return open_target(relid, true, NIL);
+}
+
+void
+target_close(Target *target)
+{
+	table_close(target->relation, NoLock);
+}
+
+static Expr *
+cast_to_column(Target *target, Expr *value, Form_pg_attribute column)
+{
+	Expr *cast = expr_cast(value, column->atttypid, column->atttypmod);
+
+	if (cast == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of %s is of type %s but the query gives %s",
+					   NameStr(column->attname), relation_name(target->relid),
+					   format_type_be(column->atttypid), format_type_be(exprType((Node *) value))),
+				errhint("Cast the expression, or change the column's type."));
+
+	/* A predicate on the column must mean the same for these rows as for the table's. */
+	if (exprCollation((Node *) cast) != column->attcollation)
+		cast = (Expr *) makeRelabelType(cast, column->atttypid, column->atttypmod,
+										column->attcollation, COERCE_IMPLICIT_CAST);
+	return cast;
+}
+
+static void
+check_names(Target *target, TupleDesc names)
+{
+	for (int i = 0; i < names->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(names, i)->attname);
+		int column = desc_find(target->desc, name);
+
+		if (column < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("the query gives column \"%s\", which %s does not have", name,
+						   relation_name(target->relid)),
+					errhint("Declare the column, or leave it out of the query."));
+		if (bms_is_member(column, target->late))
+			ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+					errmsg("the query gives column \"%s\", which %s generates", name,
+						   relation_name(target->relid)),
+					errhint("Leave the column out of the query."));
+	}
+}
+
+/*
+ * Wraps a query, whose columns have the given names, so that it gives rows for the target.  If it
+ * is weighted, its last column stays last.
+ */
+Query *
+target_conform(Target *target, Query *query, TupleDesc names, bool weighted)
+{
+	Query *conformed = query_new();
+	List *given = query_from_subquery(conformed, query);
+
+	check_names(target, names);
+	for (int i = 0; i < target->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(target->desc, i);
+		int position = desc_find(names, NameStr(column->attname));
+		Expr *value;
+
+		if (column->attisdropped)
+			value = (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+		else if (bms_is_member(i, target->late))
+			value =
+				(Expr *) makeNullConst(column->atttypid, column->atttypmod, column->attcollation);
+		else
+		{
+			value = position >= 0 ? list_nth(given, position)
+								  : (Expr *) build_column_default(target->relation, i + 1);
+			value = cast_to_column(target,
+								   value ? value
+										 : (Expr *) makeNullConst(getBaseType(column->atttypid), -1,
+																  column->attcollation),
+								   column);
+		}
+		query_output(conformed, value, NULL);
+	}
+	if (weighted)
+		query_output(conformed, llast(given), WEIGHT_COLUMN);
+	return conformed;
+}
+
+/*
+ * A clause is a query that selects some expressions from the dataset.  This gives them, on the
+ * target as the first range table entry.
+ */
+List *
+clause_expressions(Query *clause)
+{
+	Query *query = linitial(QueryRewrite(copyObject(clause)));
+	List *exprs = query_outputs(query);
+
+	ChangeVarNodes((Node *) exprs, linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex,
+				   1, 0);
+	return exprs;
+}
+
+/* The same for a clause that is stored as a view. */
+List *
+target_clause(Oid clause)
+{
+	return clause_expressions(internal_view_query(clause));
+}
+
+static Query *
+select_from_target(Target *target, Expr *scope, List **columns)
+{
+	Query *query = query_new();
+
+	*columns = query_from_table(query, target->relid, false);
+	if (scope)
+		query_filter(query, scope);
+	return query;
+}
+
+/* The rows that satisfy the scope, or all, each followed by its ctid.  Late columns are NULL. */
+Query *
+target_scan(Target *target, Expr *scope)
+{
+	List *columns;
+	Query *query = select_from_target(target, scope, &columns);
+
+	foreach_member (i, target->late)
+	{
+		Var *column = list_nth(columns, i);
+
+		lfirst(list_nth_cell(columns, i)) =
+			makeNullConst(column->vartype, column->vartypmod, column->varcollid);
+	}
+	query_output_all(query, columns);
+	query_output(query,
+				 (Expr *) makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
+				 NULL);
+	return query;
+}
+
+int64
+target_count(Target *target, Expr *scope)
+{
+	List *columns;
+	Query *query = select_from_target(target, scope, &columns);
+
+	query_output(query, (Expr *) expr_aggregate("pg_catalog", "count", NULL, NULL), NULL);
+	return DatumGetInt64(plan_fetch_row(query)->values[0]);
+}

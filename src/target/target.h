@@ -1,0 +1,36 @@
+/*
+ * target.h
+ *	  A table that a refresh writes, and how a query's columns meet its own.
+ */
+#ifndef PIPELINE_TARGET_H
+#define PIPELINE_TARGET_H
+
+#include "nodes/parsenodes.h"
+#include "utils/relcache.h"
+
+#include "util/rows.h"
+
+/*
+ * Rows on their way to a target have its columns in their positions.  The late ones are NULL
+ * until the row is written: they are the generated columns, and those that are left to a default
+ * like now() or nextval().  They do not count when rows are compared.
+ */
+typedef struct Target
+{
+	Relation relation;
+	Oid relid;
+	TupleDesc desc;
+	List *compared;
+	Bitmapset *late;
+} Target;
+
+extern Target *target_open(Oid relid, List *supplied);
+extern Target *target_open_whole(Oid relid);
+extern void target_close(Target *target);
+extern Query *target_conform(Target *target, Query *query, TupleDesc names, bool weighted);
+extern List *clause_expressions(Query *clause);
+extern List *target_clause(Oid clause);
+extern Query *target_scan(Target *target, Expr *scope);
+extern int64 target_count(Target *target, Expr *scope);
+
+#endif

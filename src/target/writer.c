@@ -1,0 +1,138 @@
+/*
+ * writer.c
+ *	  The one writer of a dataset: it orders the writes and chooses how they are made.
+ *
+ * Most tables are written directly, in batches.  Where someone could tell an update from a delete
+ * and an insert, by a trigger, a foreign key or a stream, real SQL statements do the work.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_index.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+
+#include "capture/record.h"
+#include "catalog/shared.h"
+#include "target/writer.h"
+#include "util/compat.h"
+
+static bool
+has_users_triggers(Relation relation)
+{
+	TriggerDesc *triggers = relation->trigdesc;
+
+	for (int i = 0; triggers && i < triggers->numtriggers; i++)
+	{
+		Oid function = triggers->triggers[i].tgfoid;
+
+		if (function != catalog_function("capture") && function != catalog_function("guard"))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_streamed(Relation relation)
+{
+	ListCell *lc;
+
+	if (!record_is_wanted(relation))
+		return false;
+	foreach (lc, input_list_captured(RelationGetRelid(relation)))
+	{
+		if (((Input *) lfirst(lc))->stream)
+			return true;
+	}
+	return false;
+}
+
+static bool
+rows_can_conflict(Relation relation)
+{
+	bool found = false;
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(relation))
+	{
+		Relation index = index_open(lfirst_oid(lc), RowExclusiveLock);
+
+		found |= index->rd_index->indisunique || index->rd_index->indisexclusion;
+		index_close(index, NoLock);
+	}
+	return found;
+}
+
+static void
+writer_put(RowSink *sink, Row row, int64 weight)
+{
+	Writer *writer = (Writer *) sink;
+	int width = writer->target->desc->natts;
+
+	Assert(weight > 0);
+	if (writer->fresh == NULL)
+	{
+		sink_put(direct_sink(writer->direct), row, weight);
+		writer->inserted += weight;
+		return;
+	}
+	row_assign(writer->numbered, row, width);
+	writer->numbered.isnull[width] = false;
+	for (; weight > 0; weight--)
+	{
+		writer->numbered.values[width] = Int64GetDatum(++writer->inserted);
+		sink_put(&writer->fresh->sink, writer->numbered, 1);
+	}
+}
+
+/* Inserts and deletes may come in any order. */
+Writer *
+writer_begin(Target *target, bool may_delete)
+{
+	Writer *writer = palloc0(sizeof(Writer));
+	Relation relation = target->relation;
+
+	writer->sink.put = writer_put;
+	writer->target = target;
+	if (has_users_triggers(relation) || relation->rd_rel->relispartition ||
+		(may_delete && OidIsValid(compat_primary_key(relation)) && is_streamed(relation)))
+		writer->gone = store_begin("pipeline_gone",
+								   desc_add(CreateTemplateTupleDesc(0), "tid", TIDOID), false);
+	else
+		writer->direct = direct_begin(target);
+	if (writer->gone || (may_delete && rows_can_conflict(relation)))
+	{
+		writer->fresh = store_begin("pipeline_fresh",
+									desc_add(target->desc, ROW_NUMBER_COLUMN, INT8OID), false);
+		writer->numbered = row_allocate(writer->fresh->desc->natts);
+	}
+	return writer;
+}
+
+void
+writer_delete(Writer *writer, ItemPointer tid)
+{
+	if (writer->direct)
+		direct_delete(writer->direct, tid);
+	else
+		sink_put(&writer->gone->sink, (Row){(Datum[]){PointerGetDatum(tid)}, (bool[]){false}}, 1);
+	writer->deleted++;
+}
+
+/* The counts stay readable. */
+void
+writer_finish(Writer *writer)
+{
+	if (writer->direct)
+	{
+		if (writer->fresh)
+			store_replay(writer->fresh, direct_sink(writer->direct));
+		direct_finish(writer->direct);
+	}
+	else
+	{
+		statements_write(writer->target, writer->gone, writer->fresh);
+		store_end(writer->gone);
+	}
+	if (writer->fresh)
+		store_end(writer->fresh);
+}

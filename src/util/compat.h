@@ -1,0 +1,115 @@
+/*
+ * compat.h
+ *	  Every difference between PostgreSQL 15, 16, 17 and 18 that matters here.
+ */
+#ifndef PIPELINE_COMPAT_H
+#define PIPELINE_COMPAT_H
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "utils/acl.h"
+#include "utils/regproc.h"
+#include "utils/snapmgr.h"
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "pipeline_ext needs PostgreSQL 15, 16, 17 or 18"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+
+/* The rights that a query needs moved out of its range table in 16. */
+typedef RTEPermissionInfo RteRights;
+
+static inline RteRights *
+compat_rte_rights(Query *query, RangeTblEntry *rte)
+{
+	return rte->perminfoindex ? getRTEPermissionInfo(query->rteperminfos, rte) : NULL;
+}
+
+#define compat_check_rights(query)                                                                 \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
+#define compat_add_rights(query, rte) addRTEPermissionInfo(&(query)->rteperminfos, rte)
+#define compat_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define compat_flatten_join_vars(query, node) flatten_join_alias_vars(NULL, query, node)
+#define compat_parse_name(text) stringToQualifiedNameList(text, NULL)
+#define compat_define_index(relid, stmt)                                                           \
+	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false, false,   \
+				true)
+#define compat_insert_index_tuples(info, slot, estate)                                             \
+	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
+#define compat_enable_trigger_always(rel, name)                                                    \
+	EnableDisableTrigger(rel, name, InvalidOid, TRIGGER_FIRES_ALWAYS, false, false,                \
+						 ShareRowExclusiveLock)
+#define compat_expand_item(pstate, item, location, names)                                          \
+	expandNSItemVars(pstate, item, 0, location, names)
+
+static inline void
+compat_forget_rights(Query *query, RangeTblEntry *rte)
+{
+	if (rte->perminfoindex)
+		compat_rte_rights(query, rte)->requiredPerms = 0;
+	rte->perminfoindex = 0;
+}
+#else
+typedef RangeTblEntry RteRights;
+
+#define compat_rte_rights(query, rte) (rte)
+#define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
+#define compat_add_rights(query, rte) ((void) 0)
+#define compat_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define compat_flatten_join_vars(query, node) flatten_join_alias_vars(query, node)
+#define compat_parse_name(text) stringToQualifiedNameList(text)
+#define compat_define_index(relid, stmt)                                                           \
+	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, false, false, false, false, true)
+#define compat_insert_index_tuples(info, slot, estate)                                             \
+	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
+#define compat_enable_trigger_always(rel, name)                                                    \
+	EnableDisableTrigger(rel, name, TRIGGER_FIRES_ALWAYS, false, ShareRowExclusiveLock)
+#define compat_expand_item(pstate, item, location, names) expandNSItemVars(item, 0, location, names)
+#define compat_forget_rights(query, rte) ((rte)->requiredPerms = 0)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_NORETURN pg_noreturn
+#define compat_index_beginscan(rel, index, snapshot, nkeys)                                        \
+	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
+#define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
+#define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel, false)
+#define compat_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+
+/* From 18, grouped columns refer to a range table entry of their own.  This undoes that. */
+static inline void
+compat_flatten_groups(Query *query)
+{
+	if (!query->hasGroupRTE)
+		return;
+	query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
+	query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
+	foreach_node(RangeTblEntry, rte, query->rtable)
+	{
+		if (rte->rtekind == RTE_GROUP)
+		{
+			rte->rtekind = RTE_RESULT;
+			rte->groupexprs = NIL;
+		}
+	}
+	query->hasGroupRTE = false;
+}
+#else
+#define COMPAT_NORETURN pg_attribute_noreturn()
+#define compat_index_beginscan(rel, index, snapshot, nkeys)                                        \
+	index_beginscan(rel, index, snapshot, nkeys, 0)
+#define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
+#define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel)
+#define compat_is_virtual(column) false
+#define compat_flatten_groups(query) ((void) 0)
+#endif
+
+#endif

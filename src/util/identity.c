@@ -1,0 +1,168 @@
+/*
+ * identity.c
+ *	  Running as another role, under fixed settings.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_namespace.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "util/identity.h"
+
+/* The settings that can change what a query returns. */
+static const char *const result_settings[] = {
+	"TimeZone",
+	"DateStyle",
+	"IntervalStyle",
+	"timezone_abbreviations",
+	"extra_float_digits",
+	"bytea_output",
+	"lc_monetary",
+	"lc_numeric",
+	"lc_time",
+	"default_text_search_config",
+	"array_nulls",
+	"xmlbinary",
+	"xmloption",
+	"quote_all_identifiers",
+	"standard_conforming_strings",
+	"transform_null_equals",
+	"row_security",
+};
+
+/* Becomes the role in a restricted operation, so that its code cannot act on the caller's session.
+ */
+Identity
+identity_assume(Oid role)
+{
+	Identity saved;
+
+	GetUserIdAndSecContext(&saved.user, &saved.security_context);
+	SetUserIdAndSecContext(role, saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	saved.guc_level = NewGUCNestLevel();
+	return saved;
+}
+
+/* Becomes the owner of the extension's own objects.  No user's code may run until the restore. */
+Identity
+identity_assume_extension(void)
+{
+	HeapTuple schema = SearchSysCache1(NAMESPACENAME, CStringGetDatum(INTERNAL_SCHEMA));
+	Identity saved;
+
+	if (!HeapTupleIsValid(schema))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("schema \"%s\" of extension pipeline_ext does not exist", INTERNAL_SCHEMA));
+	saved = identity_assume(((Form_pg_namespace) GETSTRUCT(schema))->nspowner);
+	ReleaseSysCache(schema);
+	setting_apply("search_path", "pg_catalog, pg_temp");
+	return saved;
+}
+
+void
+identity_restore(Identity saved)
+{
+	AtEOXact_GUC(false, saved.guc_level);
+	SetUserIdAndSecContext(saved.user, saved.security_context);
+}
+
+/* The search path as it now resolves, with the temporary schema last so that it hides nothing. */
+static char *
+resolved_search_path(void)
+{
+	StringInfoData path;
+	ListCell *lc;
+
+	initStringInfo(&path);
+	foreach (lc, fetch_search_path(false))
+	{
+		if (!isAnyTempNamespace(lfirst_oid(lc)))
+			appendStringInfo(&path, "%s, ", quote_identifier(get_namespace_name(lfirst_oid(lc))));
+	}
+	appendStringInfoString(&path, "pg_temp");
+	return path.data;
+}
+
+/* The session's settings that affect results, and the extra ones. */
+List *
+settings_capture(List *extra)
+{
+	List *settings = NIL;
+
+	for (int i = 0; i < list_length(extra); i += 2)
+		settings = pairs_set(settings, list_nth(extra, i), list_nth(extra, i + 1));
+	for (size_t i = 0; i < lengthof(result_settings); i++)
+		settings = pairs_set(settings, result_settings[i],
+							 GetConfigOption(result_settings[i], false, false));
+	return pairs_set(settings, "search_path", resolved_search_path());
+}
+
+/* Lasts until the enclosing GUC nest level ends. */
+void
+setting_apply(const char *name, const char *value)
+{
+	const char *current = GetConfigOption(name, true, false);
+
+	if (current == NULL || strcmp(current, value) != 0)
+		(void) set_config_option(name, value, superuser() ? PGC_SUSET : PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_SAVE, true, ERROR, false);
+}
+
+void
+settings_apply(List *settings)
+{
+	for (int i = 0; i < list_length(settings); i += 2)
+		setting_apply(list_nth(settings, i), list_nth(settings, i + 1));
+}
+
+bool
+settings_give_same_results(List *a, List *b)
+{
+	for (size_t i = 0; i < lengthof(result_settings); i++)
+	{
+		const char *in_a = pairs_get(a, result_settings[i]);
+		const char *in_b = pairs_get(b, result_settings[i]);
+
+		if (in_a == NULL || in_b == NULL || strcmp(in_a, in_b) != 0)
+			return false;
+	}
+	return true;
+}
+
+static ListCell *
+pairs_find(List *pairs, const char *key)
+{
+	for (int i = 0; i < list_length(pairs); i += 2)
+	{
+		if (pg_strcasecmp(list_nth(pairs, i), key) == 0)
+			return list_nth_cell(pairs, i + 1);
+	}
+	return NULL;
+}
+
+/* Keys are compared without regard to case. */
+const char *
+pairs_get(List *pairs, const char *key)
+{
+	ListCell *value = pairs_find(pairs, key);
+
+	return value ? lfirst(value) : NULL;
+}
+
+List *
+pairs_set(List *pairs, const char *key, const char *value)
+{
+	ListCell *existing = pairs_find(pairs, key);
+
+	if (existing == NULL)
+		return lappend(lappend(pairs, pstrdup(key)), pstrdup(value));
+	lfirst(existing) = pstrdup(value);
+	return pairs;
+}

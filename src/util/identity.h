@@ -1,0 +1,34 @@
+/*
+ * identity.h
+ *	  Running as another role, under fixed settings.
+ *
+ * Nothing here needs undoing after an error: aborting the transaction does that.
+ */
+#ifndef PIPELINE_IDENTITY_H
+#define PIPELINE_IDENTITY_H
+
+#include "nodes/pg_list.h"
+
+#define INTERNAL_SCHEMA "pipeline_internal"
+#define SUPPORT_SCHEMA "pipeline_support"
+
+typedef struct Identity
+{
+	Oid user;
+	int security_context;
+	int guc_level;
+} Identity;
+
+extern Identity identity_assume(Oid role);
+extern Identity identity_assume_extension(void);
+extern void identity_restore(Identity saved);
+
+/* Settings are a list of strings: name, value, name, value... */
+extern List *settings_capture(List *extra);
+extern void settings_apply(List *settings);
+extern bool settings_give_same_results(List *a, List *b);
+extern void setting_apply(const char *name, const char *value);
+extern const char *pairs_get(List *pairs, const char *key);
+extern List *pairs_set(List *pairs, const char *key, const char *value);
+
+#endif

@@ -1,0 +1,263 @@
+/*
+ * match.c
+ *	  Hashing and comparing some columns of a row.
+ *
+ * The hashes are stored in indexes, through image_hash() and key_hash(), so they must not change.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "util/compat.h"
+#include "util/match.h"
+#include "util/query.h"
+#include "util/types.h"
+
+#define NULL_HASH UINT64CONST(0x9e3779b97f4a7c15)
+
+typedef struct MatchColumn
+{
+	int position;
+	Oid collation;
+	TypeCacheEntry *type;
+	bool by_image; /* how it is hashed */
+} MatchColumn;
+
+struct Matcher
+{
+	MatchMode mode;
+	int count;
+	MatchColumn columns[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* The bytes that make a value what it is. */
+typedef struct Image
+{
+	const char *data;
+	size_t length;
+	int64 inline_data;
+} Image;
+
+static void image_of(Datum value, TypeCacheEntry *type, Image *image);
+
+static TypeCacheEntry *
+base_type(Oid type, int flags)
+{
+	return lookup_type_cache(getBaseType(type), flags);
+}
+
+/* A composite's header and its fields' compression tell where it came from, not what it is. */
+static void
+image_of_composite(Datum value, Image *image)
+{
+	HeapTupleHeader header = DatumGetHeapTupleHeader(value);
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+	Row fields = row_allocate(desc->natts);
+	StringInfo bytes = makeStringInfo();
+
+	check_stack_depth();
+	heap_deform_tuple(&tuple, desc, fields.values, fields.isnull);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Image field;
+
+		if (fields.isnull[i] || TupleDescAttr(desc, i)->attisdropped)
+			continue;
+		image_of(fields.values[i], base_type(TupleDescAttr(desc, i)->atttypid, 0), &field);
+		appendStringInfo(bytes, "%d:%zu:", i, field.length);
+		appendBinaryStringInfo(bytes, field.data, (int) field.length);
+	}
+	ReleaseTupleDesc(desc);
+	image->data = bytes->data;
+	image->length = bytes->len;
+}
+
+static void
+image_of(Datum value, TypeCacheEntry *type, Image *image)
+{
+	if (type->typbyval)
+	{
+		store_att_byval(&image->inline_data, value, type->typlen);
+		image->data = (const char *) &image->inline_data;
+		image->length = type->typlen;
+	}
+	else if (type->typtype == TYPTYPE_COMPOSITE)
+		image_of_composite(value, image);
+	else if (type->typlen == -1)
+	{
+		struct varlena *flat = PG_DETOAST_DATUM_PACKED(value);
+
+		image->data = VARDATA_ANY(flat);
+		image->length = VARSIZE_ANY_EXHDR(flat);
+	}
+	else
+	{
+		image->data = DatumGetPointer(value);
+		image->length = type->typlen > 0 ? (size_t) type->typlen : strlen(image->data);
+	}
+}
+
+Matcher *
+matcher_create(TupleDesc desc, List *columns, MatchMode mode)
+{
+	Matcher *matcher =
+		palloc(offsetof(Matcher, columns) + list_length(columns) * sizeof(MatchColumn));
+	ListCell *lc;
+
+	matcher->mode = mode;
+	matcher->count = list_length(columns);
+	foreach (lc, columns)
+	{
+		MatchColumn *column = &matcher->columns[foreach_current_index(lc)];
+		Form_pg_attribute attribute = TupleDescAttr(desc, lfirst_int(lc));
+
+		column->position = lfirst_int(lc);
+		column->collation = attribute->attcollation;
+		column->type =
+			base_type(attribute->atttypid,
+					  mode == MATCH_KEY ? TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO : 0);
+		column->by_image = mode == MATCH_IMAGE ||
+						   (!OidIsValid(column->type->hash_proc) &&
+							type_equal_means_identical(attribute->atttypid, -1, column->collation));
+	}
+	return matcher;
+}
+
+static uint64
+hash_value(MatchColumn *column, Datum value)
+{
+	if (column->by_image)
+	{
+		Image image;
+
+		image_of(value, column->type, &image);
+		return hash_bytes_extended((const unsigned char *) image.data, (int) image.length, 0);
+	}
+	if (!OidIsValid(column->type->hash_proc))
+		return 0;
+	return DatumGetUInt32(
+		FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
+}
+
+/* Covers as many columns as the SQL functions can be given. */
+int64
+matcher_hash(Matcher *matcher, Row row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < Min(matcher->count, FUNC_MAX_ARGS); i++)
+	{
+		MatchColumn *column = &matcher->columns[i];
+
+		hash = hash_combine64(hash, row.isnull[column->position]
+										? NULL_HASH
+										: hash_value(column, row.values[column->position]));
+	}
+	return (int64) hash;
+}
+
+static bool
+same_value(Matcher *matcher, MatchColumn *column, Datum a, Datum b)
+{
+	Image image_a;
+	Image image_b;
+
+	if (matcher->mode == MATCH_KEY)
+		return DatumGetBool(
+			FunctionCall2Coll(&column->type->eq_opr_finfo, column->collation, a, b));
+	image_of(a, column->type, &image_a);
+	image_of(b, column->type, &image_b);
+	return image_a.length == image_b.length &&
+		   memcmp(image_a.data, image_b.data, image_a.length) == 0;
+}
+
+bool
+matcher_same(Matcher *matcher, Row a, Row b)
+{
+	for (int i = 0; i < matcher->count; i++)
+	{
+		MatchColumn *column = &matcher->columns[i];
+		int at = column->position;
+
+		if (a.isnull[at] != b.isnull[at] ||
+			(!a.isnull[at] && !same_value(matcher, column, a.values[at], b.values[at])))
+			return false;
+	}
+	return true;
+}
+
+Oid
+match_hash_function(MatchMode mode)
+{
+	return support_function(mode == MATCH_IMAGE ? "image_hash" : "key_hash", 1, (Oid[]){ANYOID});
+}
+
+/* An expression that gives what matcher_hash() does. */
+Expr *
+match_hash_call(List *arguments, MatchMode mode)
+{
+	return (Expr *) makeFuncExpr(match_hash_function(mode), INT8OID,
+								 list_truncate(list_copy(arguments), FUNC_MAX_ARGS), InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Matcher *
+matcher_for_call(FmgrInfo *flinfo, MatchMode mode)
+{
+	MemoryContext old;
+	List *arguments;
+	List *columns = NIL;
+	Matcher *matcher;
+
+	if (flinfo->fn_expr == NULL || !IsA(flinfo->fn_expr, FuncExpr))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("could not determine the types of the values to hash"));
+	old = MemoryContextSwitchTo(flinfo->fn_mcxt);
+	arguments = ((FuncExpr *) flinfo->fn_expr)->args;
+	for (int i = 0; i < list_length(arguments); i++)
+		columns = lappend_int(columns, i);
+	matcher = matcher_create(ExecTypeFromExprList(arguments), columns, mode);
+	MemoryContextSwitchTo(old);
+	return matcher;
+}
+
+static Datum
+hash_arguments(FunctionCallInfo fcinfo, MatchMode mode)
+{
+	Datum values[FUNC_MAX_ARGS];
+	bool isnull[FUNC_MAX_ARGS];
+
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = matcher_for_call(fcinfo->flinfo, mode);
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		values[i] = PG_GETARG_DATUM(i);
+		isnull[i] = PG_ARGISNULL(i);
+	}
+	PG_RETURN_INT64(matcher_hash(fcinfo->flinfo->fn_extra, (Row){values, isnull}));
+}
+
+PG_FUNCTION_INFO_V1(pipeline_image_hash);
+Datum
+pipeline_image_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, MATCH_IMAGE);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_key_hash);
+Datum
+pipeline_key_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, MATCH_KEY);
+}

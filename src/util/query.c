@@ -1,0 +1,435 @@
+/*
+ * query.c
+ *	  Building and walking analyzed queries.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_func.h"
+#include "parser/parse_oper.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "util/compat.h"
+#include "util/identity.h"
+#include "util/query.h"
+
+Query *
+query_new(void)
+{
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->jointree = makeFromExpr(NIL, NULL);
+	query->stmt_location = -1;
+	return query;
+}
+
+/* Adds to the range table, but not to the FROM clause. */
+static List *
+add_rte(Query *query, RangeTblEntry *rte, const char *name, TupleDesc desc)
+{
+	List *columns = NIL;
+
+	query->rtable = lappend(query->rtable, rte);
+	rte->eref = makeAlias(name, NIL);
+	rte->inFromCl = true;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		rte->eref->colnames =
+			lappend(rte->eref->colnames,
+					makeString(pstrdup(column->attisdropped ? "" : NameStr(column->attname))));
+		if (column->attisdropped)
+			columns = lappend(columns, makeNullConst(INT4OID, -1, InvalidOid));
+		else
+			columns = lappend(columns, makeVar(list_length(query->rtable), (AttrNumber) (i + 1),
+											   column->atttypid, column->atttypmod,
+											   column->attcollation, 0));
+	}
+	return columns;
+}
+
+static RangeTblRef *
+last_rte_reference(Query *query)
+{
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	reference->rtindex = list_length(query->rtable);
+	return reference;
+}
+
+static List *
+add_subquery(Query *query, Query *subquery)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_SUBQUERY;
+	rte->subquery = subquery;
+	return add_rte(query, rte, "subquery", query_result_desc(subquery));
+}
+
+static List *
+join_last_rte(Query *query, List *columns)
+{
+	query->jointree->fromlist = lappend(query->jointree->fromlist, last_rte_reference(query));
+	return columns;
+}
+
+List *
+query_from_subquery(Query *query, Query *subquery)
+{
+	return join_last_rte(query, add_subquery(query, subquery));
+}
+
+/* No right is checked, and no row security applies. */
+List *
+query_from_table(Query *query, Oid relid, bool with_partitions)
+{
+	Relation relation = relation_open(relid, AccessShareLock);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	List *columns;
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = relid;
+	rte->relkind = relation->rd_rel->relkind;
+	rte->rellockmode = AccessShareLock;
+	rte->inh = with_partitions;
+	compat_add_rights(query, rte);
+	columns = add_rte(query, rte, RelationGetRelationName(relation), RelationGetDescr(relation));
+	relation_close(relation, NoLock);
+	return join_last_rte(query, columns);
+}
+
+/* Reads the RowStore that has this name when the query runs. */
+List *
+query_from_store(Query *query, const char *name, TupleDesc desc, double rows)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	List *columns = add_rte(query, rte, name, desc);
+	ListCell *lc;
+
+	rte->rtekind = RTE_NAMEDTUPLESTORE;
+	rte->enrname = pstrdup(name);
+	rte->enrtuples = rows;
+	foreach (lc, columns)
+	{
+		rte->coltypes = lappend_oid(rte->coltypes, exprType(lfirst(lc)));
+		rte->coltypmods = lappend_int(rte->coltypmods, exprTypmod(lfirst(lc)));
+		rte->colcollations = lappend_oid(rte->colcollations, exprCollation(lfirst(lc)));
+	}
+	return join_last_rte(query, columns);
+}
+
+static void
+note_contents(Query *query, Node *expr)
+{
+	query->hasSubLinks |= checkExprHasSubLink(expr);
+	query->hasAggs |= contain_aggs_of_level(expr, 0);
+}
+
+/* Adds a copy of the expression to the select list.  Without a name, it gets one from its position.
+ */
+TargetEntry *
+query_output(Query *query, Expr *expr, const char *name)
+{
+	int position = list_length(query->targetList) + 1;
+	TargetEntry *entry = makeTargetEntry(copyObject(expr), (AttrNumber) position,
+										 name ? pstrdup(name) : psprintf("c%d", position), false);
+
+	query->targetList = lappend(query->targetList, entry);
+	query->hasTargetSRFs |= expression_returns_set((Node *) expr);
+	note_contents(query, (Node *) expr);
+	return entry;
+}
+
+void
+query_output_all(Query *query, List *exprs)
+{
+	ListCell *lc;
+
+	foreach (lc, exprs)
+		query_output(query, lfirst(lc), NULL);
+}
+
+void
+query_filter(Query *query, Expr *condition)
+{
+	query->jointree->quals = make_and_qual(query->jointree->quals, copyObject((Node *) condition));
+	note_contents(query, (Node *) condition);
+}
+
+/* Adds a column that the rows are grouped by, with its type's own equality. */
+void
+query_group_by(Query *query, Expr *key)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+	TargetEntry *entry = query_output(query, key, NULL);
+
+	clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+	get_sort_group_operators(exprType((Node *) key), false, true, false, &clause->sortop,
+							 &clause->eqop, NULL, &clause->hashable);
+	query->groupClause = lappend(query->groupClause, clause);
+}
+
+/* OFFSET 0: the planner keeps the query apart from the one around it. */
+void
+query_fence(Query *query)
+{
+	query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+											Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+}
+
+/* Can LIMIT or OFFSET take rows away? */
+bool
+query_is_limited(Query *query)
+{
+	Const *offset = (Const *) eval_const_expressions(NULL, query->limitOffset);
+	Const *count = (Const *) eval_const_expressions(NULL, query->limitCount);
+
+	return (count && !(IsA(count, Const) && count->constisnull)) ||
+		   (offset && !(IsA(offset, Const) &&
+						(offset->constisnull || DatumGetInt64(offset->constvalue) == 0)));
+}
+
+/* Balanced, because the planner recurses over it. */
+static Node *
+union_tree(Query *query, List *arms, int first, int count)
+{
+	SetOperationStmt *operation;
+	ListCell *lc;
+
+	if (count == 1)
+	{
+		add_subquery(query, list_nth(arms, first));
+		return (Node *) last_rte_reference(query);
+	}
+	operation = makeNode(SetOperationStmt);
+	operation->op = SETOP_UNION;
+	operation->all = true;
+	operation->larg = union_tree(query, arms, first, count / 2);
+	operation->rarg = union_tree(query, arms, first + count / 2, count - count / 2);
+	foreach (lc, query_outputs(linitial(arms)))
+	{
+		operation->colTypes = lappend_oid(operation->colTypes, exprType(lfirst(lc)));
+		operation->colTypmods = lappend_int(operation->colTypmods, exprTypmod(lfirst(lc)));
+		operation->colCollations = lappend_oid(operation->colCollations, exprCollation(lfirst(lc)));
+	}
+	return (Node *) operation;
+}
+
+/* The arms must have the same column types and no outer references.  NULL if there is none. */
+Query *
+query_union_all(List *arms)
+{
+	Query *query;
+	ListCell *lc;
+
+	if (list_length(arms) < 2)
+		return arms ? linitial(arms) : NULL;
+	query = query_new();
+	query->setOperations = union_tree(query, arms, 0, list_length(arms));
+	foreach (lc, ((Query *) linitial(arms))->targetList)
+	{
+		TargetEntry *entry = lfirst(lc);
+
+		if (!entry->resjunk)
+			query_output(query, (Expr *) makeVarFromTargetEntry(1, entry), entry->resname);
+	}
+	return query;
+}
+
+List *
+query_outputs(Query *query)
+{
+	List *exprs = NIL;
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+	{
+		if (!lfirst_node(TargetEntry, lc)->resjunk)
+			exprs = lappend(exprs, lfirst_node(TargetEntry, lc)->expr);
+	}
+	return exprs;
+}
+
+TupleDesc
+query_result_desc(Query *query)
+{
+	return ExecCleanTypeFromTL(query->targetList);
+}
+
+static bool
+collect_levels(Node *node, List **levels)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, collect_levels, levels);
+	CHECK_FOR_INTERRUPTS();
+	*levels = lappend(*levels, node);
+	return query_tree_walker((Query *) node, collect_levels, levels, 0);
+}
+
+/* The query and every query within it, outer ones first. */
+List *
+query_levels(Query *query)
+{
+	List *levels = NIL;
+
+	collect_levels((Node *) query, &levels);
+	return levels;
+}
+
+/* Fails as the current user's running the query would. */
+void
+query_check_rights(Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query_levels(query))
+		compat_check_rights((Query *) lfirst(lc));
+}
+
+/* The subquery must give the entry's columns in their positions, and may add more. */
+void
+rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery)
+{
+	compat_forget_rights(query, rte);
+	*rte = (RangeTblEntry){.type = T_RangeTblEntry,
+						   .rtekind = RTE_SUBQUERY,
+						   .subquery = subquery,
+						   .eref = rte->eref,
+						   .security_barrier = rte->security_barrier,
+						   .inFromCl = true};
+	while (list_length(rte->eref->colnames) < ExecCleanTargetListLength(subquery->targetList))
+		rte->eref->colnames = lappend(rte->eref->colnames, makeString(WEIGHT_COLUMN));
+}
+
+Oid
+support_function(const char *name, int nargs, const Oid *types)
+{
+	return LookupFuncName(list_make2(makeString(SUPPORT_SCHEMA), makeString(pstrdup(name))), nargs,
+						  types, false);
+}
+
+Expr *
+expr_int(int32 value)
+{
+	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false,
+							  true);
+}
+
+/* For functions that are not polymorphic and use no collation. */
+Expr *
+expr_call(Oid function, List *arguments)
+{
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), arguments, InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Expr *
+as_operand(Expr *expr, Oid type)
+{
+	if (exprType((Node *) expr) == type || IsPolymorphicType(type) || type == RECORDOID)
+		return expr;
+	return (Expr *) makeRelabelType(expr, type, -1, exprCollation((Node *) expr),
+									COERCE_IMPLICIT_CAST);
+}
+
+/* A comparison, by an operator whose input types the operands can be relabeled to. */
+Expr *
+expr_operator(Oid operator, Expr * left, Expr *right)
+{
+	Oid left_type;
+	Oid right_type;
+	OpExpr *comparison;
+
+	op_input_types(operator, & left_type, &right_type);
+	comparison = (OpExpr *) make_opclause(operator, BOOLOID, false, as_operand(left, left_type),
+										  as_operand(right, right_type), InvalidOid,
+										  exprCollation((Node *) left));
+	set_opfuncid(comparison);
+	return (Expr *) comparison;
+}
+
+/* Of the value itself, not of a composite's fields. */
+Expr *
+expr_null_test(Expr *expr, NullTestType test)
+{
+	NullTest *node = makeNode(NullTest);
+
+	node->arg = expr;
+	node->nulltesttype = test;
+	node->location = -1;
+	return (Expr *) node;
+}
+
+Expr *
+expr_is_not_true(Expr *condition)
+{
+	BooleanTest *node = makeNode(BooleanTest);
+
+	node->arg = condition;
+	node->booltesttype = IS_NOT_TRUE;
+	node->location = -1;
+	return (Expr *) node;
+}
+
+/* As an assignment would cast it, or NULL if it would not. */
+Expr *
+expr_cast(Expr *expr, Oid type, int32 typmod)
+{
+	Node *cast = coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr), type, typmod,
+									   COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+
+	if (cast != (Node *) expr)
+		assign_expr_collations(NULL, cast);
+	return (Expr *) cast;
+}
+
+/* Without an argument, name(*).  The argument's collation plays no part. */
+Aggref *
+expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	List *qualified = list_make2(makeString(pstrdup(schema)), makeString(pstrdup(name)));
+	FuncCall *call = makeFuncCall(qualified, NIL, COERCE_EXPLICIT_CALL, -1);
+	Aggref *aggregate;
+
+	call->agg_star = argument == NULL;
+	pstate->p_expr_kind = EXPR_KIND_SELECT_TARGET;
+	aggregate =
+		castNode(Aggref, ParseFuncOrColumn(pstate, qualified,
+										   argument ? list_make1(copyObject(argument)) : NIL, NULL,
+										   call, false, -1));
+	aggregate->aggfilter = copyObject(filter);
+	free_parsestate(pstate);
+	return aggregate;
+}
+
+/* The columns, from zero, of the first range table entry that the expression reads. */
+Bitmapset *
+expr_columns(Node *expr)
+{
+	Bitmapset *attnos = NULL;
+	Bitmapset *columns = NULL;
+
+	pull_varattnos(expr, 1, &attnos);
+	foreach_member (member, attnos)
+	{
+		if (member + FirstLowInvalidHeapAttributeNumber > 0)
+			columns = bms_add_member(columns, member + FirstLowInvalidHeapAttributeNumber - 1);
+	}
+	return columns;
+}

@@ -1,0 +1,42 @@
+/*
+ * query.h
+ *	  Building and walking analyzed queries.
+ *
+ * The functions that add to a FROM clause return the new item's columns: a Var for each, or a
+ * NULL constant where a table's column was dropped.
+ */
+#ifndef PIPELINE_QUERY_H
+#define PIPELINE_QUERY_H
+
+#include "nodes/parsenodes.h"
+
+#include "util/rows.h"
+
+extern Query *query_new(void);
+extern List *query_from_subquery(Query *query, Query *subquery);
+extern List *query_from_table(Query *query, Oid relid, bool with_partitions);
+extern List *query_from_store(Query *query, const char *name, TupleDesc desc, double rows);
+extern TargetEntry *query_output(Query *query, Expr *expr, const char *name);
+extern void query_output_all(Query *query, List *exprs);
+extern void query_filter(Query *query, Expr *condition);
+extern void query_group_by(Query *query, Expr *key);
+extern void query_fence(Query *query);
+extern bool query_is_limited(Query *query);
+extern Query *query_union_all(List *arms);
+extern List *query_outputs(Query *query);
+extern TupleDesc query_result_desc(Query *query);
+extern List *query_levels(Query *query);
+extern void query_check_rights(Query *query);
+extern void rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery);
+
+extern Oid support_function(const char *name, int nargs, const Oid *types);
+extern Expr *expr_int(int32 value);
+extern Expr *expr_call(Oid function, List *arguments);
+extern Expr *expr_operator(Oid operator, Expr * left, Expr *right);
+extern Expr *expr_null_test(Expr *expr, NullTestType test);
+extern Expr *expr_is_not_true(Expr *condition);
+extern Expr *expr_cast(Expr *expr, Oid type, int32 typmod);
+extern Aggref *expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter);
+extern Bitmapset *expr_columns(Node *expr);
+
+#endif

@@ -1,0 +1,42 @@
+/*
+ * relation.h
+ *	  Small questions about relations, and the extension's own locks on them.
+ */
+#ifndef PIPELINE_RELATION_H
+#define PIPELINE_RELATION_H
+
+#include "nodes/primnodes.h"
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+#include "utils/reltrigger.h"
+
+/* These conflict with no lock of PostgreSQL's, so autovacuum and readers are never held up. */
+typedef enum LockPurpose
+{
+	LOCK_DATASET = 1, /* refreshing or defining it */
+	LOCK_USER_WRITES, /* shared by a streaming table's users; a refresh that deletes excludes them
+					   */
+	LOCK_READERS	  /* exclusive while a source's readers change; shared to prune its log */
+} LockPurpose;
+
+extern void lock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
+extern bool lock_for_nowait(LockPurpose purpose, Oid relid, LOCKMODE mode);
+extern void unlock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
+
+extern char *relation_name(Oid relid);
+extern RangeVar *relation_rangevar(Oid relid);
+extern bool relation_exists(Oid relid);
+extern Oid relation_owner(Oid relid);
+extern void relation_check_owner(Oid relid);
+extern TupleDesc relation_desc(Oid relid);
+extern List *relation_leaves(Oid relid, LOCKMODE mode);
+extern bool relation_has_rows(Oid relid);
+extern double relation_estimate_rows(Oid relid);
+extern Trigger *relation_trigger(Relation relation, Oid function, bool for_each_row);
+extern void relation_add_trigger(Oid relid, const char *name, Oid function, int timing, int events,
+								 bool for_each_row, const char *argument);
+
+extern bool strings_contain(List *strings, const char *string);
+extern bool strings_equal(List *a, List *b);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * rows.h
+ *	  The currency of a refresh: a bag of rows, each inserted or deleted.
+ */
+#ifndef PIPELINE_ROWS_H
+#define PIPELINE_ROWS_H
+
+#include "executor/tuptable.h"
+#include "nodes/bitmapset.h"
+#include "utils/queryenvironment.h"
+#include "utils/tuplestore.h"
+
+typedef struct Row
+{
+	Datum *values;
+	bool *isnull;
+} Row;
+
+/*
+ * Takes rows.  The weight says how many copies are inserted, or deleted if it is negative.  The
+ * row lasts only for the call, and so does what put() allocates in the current memory context.
+ */
+typedef struct RowSink RowSink;
+struct RowSink
+{
+	void (*put)(RowSink *sink, Row row, int64 weight);
+};
+
+/* Holds rows, on disk if need be, for replay or for a query to read. */
+typedef struct RowStore
+{
+	RowSink sink;
+	const char *name; /* under which queries read it */
+	TupleDesc desc;
+	bool weighted; /* a last column holds 1 or -1 */
+	int64 count;
+	Tuplestorestate *tuples;
+	Row scratch;
+} RowStore;
+
+#define WEIGHT_COLUMN "pipeline weight"
+
+extern Row row_allocate(int width);
+extern void row_assign(Row to, Row from, int width);
+extern Row row_copy(Row row, TupleDesc desc);
+extern Row row_of_slot(TupleTableSlot *slot);
+extern void row_into_slot(Row row, TupleTableSlot *slot);
+extern char *row_describe(Row row, TupleDesc desc, List *columns);
+
+extern TupleDesc desc_resize(TupleDesc desc, int width);
+extern TupleDesc desc_add(TupleDesc desc, const char *name, Oid type);
+extern TupleDesc desc_select(TupleDesc desc, List *columns);
+extern int desc_find(TupleDesc desc, const char *name);
+extern List *desc_names(TupleDesc desc);
+extern MemoryContext row_context_create(void);
+
+extern RowStore *store_begin(const char *name, TupleDesc desc, bool weighted);
+extern void store_replay(RowStore *store, RowSink *sink);
+extern EphemeralNamedRelation store_as_relation(RowStore *store);
+extern void store_end(RowStore *store);
+
+static inline void
+sink_put(RowSink *sink, Row row, int64 weight)
+{
+	sink->put(sink, row, weight);
+}
+
+/* Loops over the members of a Bitmapset. */
+#define foreach_member(member, set)                                                                \
+	for (int member = bms_next_member(set, -1); (member) >= 0;                                     \
+		 (member) = bms_next_member(set, member))
+
+#endif

@@ -1,0 +1,320 @@
+/*
+ * sql.c
+ *	  The one way in which the extension runs SQL text.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "tcop/utility.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "util/identity.h"
+#include "util/sql.h"
+
+#define MAX_ARGS 16
+
+typedef struct KeptPlan
+{
+	const char *text; /* the key: the address of a string literal */
+	SPIPlanPtr plan;
+} KeptPlan;
+
+SqlArg
+arg_bool(bool value)
+{
+	return (SqlArg){BOOLOID, BoolGetDatum(value), false};
+}
+
+SqlArg
+arg_int(int32 value)
+{
+	return (SqlArg){INT4OID, Int32GetDatum(value), false};
+}
+
+SqlArg
+arg_bigint(int64 value)
+{
+	return (SqlArg){INT8OID, Int64GetDatum(value), false};
+}
+
+SqlArg
+arg_time(TimestampTz value)
+{
+	return (SqlArg){TIMESTAMPTZOID, TimestampTzGetDatum(value), false};
+}
+
+SqlArg
+arg_relation(Oid relid)
+{
+	return (SqlArg){REGCLASSOID, ObjectIdGetDatum(relid), !OidIsValid(relid)};
+}
+
+SqlArg
+arg_text(const char *value)
+{
+	return (SqlArg){TEXTOID, value ? CStringGetTextDatum(value) : 0, value == NULL};
+}
+
+static SqlArg
+arg_array(Oid type, ArrayBuildState *elements)
+{
+	return (SqlArg){type, makeArrayResult(elements, CurrentMemoryContext), false};
+}
+
+static void
+add_element(ArrayBuildState *elements, SqlArg element)
+{
+	accumArrayResult(elements, element.value, element.isnull, element.type, CurrentMemoryContext);
+}
+
+SqlArg
+arg_texts(List *strings)
+{
+	ArrayBuildState *elements = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *lc;
+
+	foreach (lc, strings)
+		add_element(elements, arg_text(lfirst(lc)));
+	return arg_array(TEXTARRAYOID, elements);
+}
+
+SqlArg
+arg_relations(List *relids)
+{
+	ArrayBuildState *elements = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
+	ListCell *lc;
+
+	foreach (lc, relids)
+		add_element(elements, arg_relation(lfirst_oid(lc)));
+	return arg_array(REGCLASSARRAYOID, elements);
+}
+
+SqlArg
+arg_bigints(const int64 *values, int count)
+{
+	ArrayBuildState *elements = initArrayResult(INT8OID, CurrentMemoryContext, false);
+
+	for (int i = 0; i < count; i++)
+		add_element(elements, arg_bigint(values[i]));
+	return arg_array(INT8ARRAYOID, elements);
+}
+
+bool
+row_bool(const Row *row, int column)
+{
+	return !row->isnull[column] && DatumGetBool(row->values[column]);
+}
+
+int32
+row_int(const Row *row, int column)
+{
+	return row->isnull[column] ? 0 : DatumGetInt32(row->values[column]);
+}
+
+int64
+row_bigint(const Row *row, int column)
+{
+	return row->isnull[column] ? 0 : DatumGetInt64(row->values[column]);
+}
+
+Oid
+row_oid(const Row *row, int column)
+{
+	return row->isnull[column] ? InvalidOid : DatumGetObjectId(row->values[column]);
+}
+
+char *
+row_text(const Row *row, int column)
+{
+	return row->isnull[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+/* The elements of a text[] as C strings, with NULL for NULL. */
+List *
+array_to_strings(Datum array)
+{
+	ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(array), 0, NULL);
+	List *strings = NIL;
+	Datum value;
+	bool isnull;
+
+	while (array_iterate(elements, &value, &isnull))
+		strings = lappend(strings, isnull ? NULL : TextDatumGetCString(value));
+	return strings;
+}
+
+List *
+row_texts(const Row *row, int column)
+{
+	return row->isnull[column] ? NIL : array_to_strings(row->values[column]);
+}
+
+List *
+row_oids(const Row *row, int column)
+{
+	ArrayIterator elements =
+		array_create_iterator(DatumGetArrayTypeP(row->values[column]), 0, NULL);
+	List *oids = NIL;
+	Datum value;
+	bool isnull;
+
+	while (array_iterate(elements, &value, &isnull))
+		oids = lappend_oid(oids, DatumGetObjectId(value));
+	return oids;
+}
+
+int64 *
+row_bigints(const Row *row, int column, int *count)
+{
+	ArrayType *array = DatumGetArrayTypePCopy(row->values[column]);
+
+	*count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+	return (int64 *) ARR_DATA_PTR(array);
+}
+
+static void
+check_result(int result, const char *text)
+{
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", text, SPI_result_code_string(result));
+}
+
+static SPIPlanPtr
+kept_plan(const char *text, int nargs, Oid *types)
+{
+	static HTAB *plans;
+	KeptPlan *kept;
+
+	if (plans == NULL)
+	{
+		HASHCTL options = {.keysize = sizeof(const char *), .entrysize = sizeof(KeptPlan)};
+
+		plans = hash_create("pipeline_ext catalog plans", 64, &options, HASH_ELEM | HASH_BLOBS);
+	}
+	kept = hash_search(plans, &text, HASH_FIND, NULL);
+	if (kept == NULL)
+	{
+		SPIPlanPtr plan = SPI_prepare_cursor(text, nargs, types, CURSOR_OPT_GENERIC_PLAN);
+
+		check_result(plan ? SPI_keepplan(plan) : SPI_result, text);
+		kept = hash_search(plans, &text, HASH_ENTER, NULL);
+		kept->plan = plan;
+	}
+	return kept->plan;
+}
+
+static List *
+copy_result(MemoryContext context)
+{
+	MemoryContext old = MemoryContextSwitchTo(context);
+	List *rows = NIL;
+
+	for (uint64 i = 0; SPI_tuptable && i < SPI_processed; i++)
+	{
+		Row *row = palloc(sizeof(Row));
+
+		*row = row_allocate(SPI_tuptable->tupdesc->natts);
+		heap_deform_tuple(heap_copytuple(SPI_tuptable->vals[i]), SPI_tuptable->tupdesc, row->values,
+						  row->isnull);
+		rows = lappend(rows, row);
+	}
+	MemoryContextSwitchTo(old);
+	return rows;
+}
+
+/* sql_query(), at the given snapshot if there is one. */
+List *
+sql_query_at(Snapshot snapshot, const char *text, const SqlArg *args)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Identity saved = identity_assume_extension();
+	Oid types[MAX_ARGS];
+	Datum values[MAX_ARGS];
+	char nulls[MAX_ARGS];
+	int nargs;
+	SPIPlanPtr plan;
+	List *rows;
+
+	for (nargs = 0; OidIsValid(args[nargs].type); nargs++)
+	{
+		Assert(nargs < MAX_ARGS);
+		types[nargs] = args[nargs].type;
+		values[nargs] = args[nargs].value;
+		nulls[nargs] = args[nargs].isnull ? 'n' : ' ';
+	}
+	SPI_connect();
+	plan = kept_plan(text, nargs, types);
+	check_result(SPI_execute_snapshot(plan, values, nulls,
+									  snapshot ? snapshot : GetLatestSnapshot(), InvalidSnapshot,
+									  false, true, 0),
+				 text);
+	rows = copy_result(caller);
+	SPI_finish();
+	identity_restore(saved);
+	return rows;
+}
+
+/* Runs a statement as the current user.  It can read each RowStore under that store's name. */
+void
+sql_run_on_stores(const char *text, List *stores)
+{
+	ListCell *lc;
+
+	SPI_connect();
+	foreach (lc, stores)
+		check_result(SPI_register_relation(store_as_relation(lfirst(lc))), text);
+	check_result(SPI_execute(text, false, 0), text);
+	SPI_finish();
+}
+
+/* Appends to a StringInfo what the variable arguments after "format" give. */
+#define FORMAT_ARGUMENTS(text, format)                                                             \
+	for (int needed = 1; needed > 0; enlargeStringInfo(text, needed))                              \
+	{                                                                                              \
+		va_list arguments;                                                                         \
+		va_start(arguments, format);                                                               \
+		needed = appendStringInfoVA(text, format, arguments);                                      \
+		va_end(arguments);                                                                         \
+	}
+
+/* Runs a statement as the current user.  The caller quotes what it puts in. */
+void
+sql_run(const char *format, ...)
+{
+	StringInfo text = makeStringInfo();
+
+	FORMAT_ARGUMENTS(text, format);
+	sql_run_on_stores(text->data, NIL);
+}
+
+void
+sql_run_as_extension(const char *format, ...)
+{
+	StringInfo text = makeStringInfo();
+	Identity saved;
+
+	FORMAT_ARGUMENTS(text, format);
+	saved = identity_assume_extension();
+	setting_apply("default_tablespace", "");
+	sql_run_on_stores(text->data, NIL);
+	identity_restore(saved);
+}
+
+/* Runs a raw utility statement as if the current user had typed it. */
+void
+sql_run_parsed(Node *statement, const char *text)
+{
+	PlannedStmt *wrapper = makeNode(PlannedStmt);
+
+	wrapper->commandType = CMD_UTILITY;
+	wrapper->utilityStmt = statement;
+	wrapper->stmt_location = -1;
+	ProcessUtility(wrapper, text, true, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+	CommandCounterIncrement();
+}

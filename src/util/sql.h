@@ -1,0 +1,55 @@
+/*
+ * sql.h
+ *	  The one way in which the extension runs SQL text.
+ */
+#ifndef PIPELINE_SQL_H
+#define PIPELINE_SQL_H
+
+#include "datatype/timestamp.h"
+#include "utils/snapshot.h"
+
+#include "util/rows.h"
+
+typedef struct SqlArg
+{
+	Oid type; /* invalid at the end of an array of them */
+	Datum value;
+	bool isnull;
+} SqlArg;
+
+extern SqlArg arg_bool(bool value);
+extern SqlArg arg_int(int32 value);
+extern SqlArg arg_bigint(int64 value);
+extern SqlArg arg_time(TimestampTz value);
+extern SqlArg arg_relation(Oid relid);	   /* NULL if invalid */
+extern SqlArg arg_text(const char *value); /* NULL if NULL */
+extern SqlArg arg_texts(List *strings);
+extern SqlArg arg_relations(List *relids);
+extern SqlArg arg_bigints(const int64 *values, int count);
+
+/* Each gives zero, false, NULL or NIL for an SQL NULL. */
+extern bool row_bool(const Row *row, int column);
+extern int32 row_int(const Row *row, int column);
+extern int64 row_bigint(const Row *row, int column);
+extern Oid row_oid(const Row *row, int column);
+extern char *row_text(const Row *row, int column);
+extern List *row_texts(const Row *row, int column);
+extern List *row_oids(const Row *row, int column);
+extern int64 *row_bigints(const Row *row, int column, int *count);
+
+/*
+ * Runs a string literal as the extension's owner, on the latest committed data whatever the
+ * isolation level, and returns a list of Row.  The plan is kept for the session.
+ */
+#define sql_query(text, ...) sql_query_at(NULL, "" text, (SqlArg[]){__VA_ARGS__, {0}})
+#define sql_query_all(text) sql_query_at(NULL, "" text, (SqlArg[]){{0}})
+extern List *sql_query_at(Snapshot snapshot, const char *text, const SqlArg *args);
+
+extern void sql_run(const char *format, ...) pg_attribute_printf(1, 2);
+extern void sql_run_as_extension(const char *format, ...) pg_attribute_printf(1, 2);
+extern void sql_run_on_stores(const char *text, List *stores);
+extern void sql_run_parsed(Node *statement, const char *text);
+
+extern List *array_to_strings(Datum array);
+
+#endif

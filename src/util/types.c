@@ -1,0 +1,130 @@
+/*
+ * types.c
+ *	  Questions about data types.
+ */
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "util/types.h"
+
+/* A numeric's typmod holds its precision above a signed 11-bit scale. */
+static int
+numeric_typmod_scale(int32 typmod)
+{
+	return (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
+}
+
+static int
+numeric_typmod_whole_digits(int32 typmod)
+{
+	return ((typmod - VARHDRSZ) >> 16) - numeric_typmod_scale(typmod);
+}
+
+static bool
+numeric_holds(int32 typmod, int whole_digits, int scale)
+{
+	return typmod < 0 || (numeric_typmod_whole_digits(typmod) >= whole_digits &&
+						  numeric_typmod_scale(typmod) >= scale);
+}
+
+static bool
+typmod_is_widened(Oid type, int32 from, int32 to)
+{
+	if (to < 0 || from < 0)
+		return to < 0;
+	if (type == NUMERICOID)
+		return numeric_holds(to, numeric_typmod_whole_digits(from), numeric_typmod_scale(from));
+	return to >= from &&
+		   (type == VARCHAROID || type == BPCHAROID || type == VARBITOID || type == TIMESTAMPOID ||
+			type == TIMESTAMPTZOID || type == TIMEOID || type == TIMETZOID);
+}
+
+/* Can the second type hold every value of the first, with its meaning? */
+bool
+type_is_widened(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
+{
+	if (from == to)
+		return from_typmod == to_typmod || typmod_is_widened(from, from_typmod, to_typmod);
+	switch (from)
+	{
+		case INT2OID:
+			return to == INT4OID || to == INT8OID || to == FLOAT4OID || to == FLOAT8OID ||
+				   (to == NUMERICOID && numeric_holds(to_typmod, 5, 0));
+		case INT4OID:
+			return to == INT8OID || to == FLOAT8OID ||
+				   (to == NUMERICOID && numeric_holds(to_typmod, 10, 0));
+		case INT8OID:
+			return to == NUMERICOID && numeric_holds(to_typmod, 19, 0);
+		case FLOAT4OID:
+			return to == FLOAT8OID;
+		case VARCHAROID:
+			return to == TEXTOID;
+		case TEXTOID:
+			return to == VARCHAROID && to_typmod < 0;
+		case DATEOID:
+			return to == TIMESTAMPOID;
+		default:
+			return OidIsValid(get_element_type(from)) && OidIsValid(get_element_type(to)) &&
+				   type_is_widened(get_element_type(from), from_typmod, get_element_type(to),
+								   to_typmod);
+	}
+}
+
+/* False for types like numeric, where 1.0 equals 1.00. */
+bool
+type_equal_means_identical(Oid type, int32 typmod, Oid collation)
+{
+	TypeCacheEntry *entry;
+	Oid function;
+
+	type = getBaseTypeAndTypmod(type, &typmod);
+	if (type == NUMERICOID || (type == BPCHAROID && typmod < 0))
+		return typmod >= 0;
+	entry = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+	if (!OidIsValid(entry->btree_opf) || (type_is_collatable(type) && !OidIsValid(collation)))
+		return false;
+	function = get_opfamily_proc(entry->btree_opf, entry->btree_opintype, entry->btree_opintype,
+								 BTEQUALIMAGE_PROC);
+	return OidIsValid(function) &&
+		   DatumGetBool(
+			   OidFunctionCall1Coll(function, collation, ObjectIdGetDatum(entry->btree_opintype)));
+}
+
+bool
+type_can_be_stored(Oid type)
+{
+	return get_typtype(type) != TYPTYPE_PSEUDO;
+}
+
+bool
+column_types_match(Form_pg_attribute a, Form_pg_attribute b)
+{
+	return a->atttypid == b->atttypid && a->atttypmod == b->atttypmod &&
+		   a->attcollation == b->attcollation;
+}
+
+/* The type as a column definition gives it, under any search path. */
+char *
+type_sql(Oid type, int32 typmod, Oid collation)
+{
+	char *name =
+		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+	ObjectAddress address = {CollationRelationId, collation, 0};
+
+	if (!OidIsValid(collation) || collation == get_typcollation(type))
+		return name;
+	return psprintf("%s COLLATE %s", name, getObjectIdentity(&address, false));
+}
+
+char *
+column_type_sql(Form_pg_attribute column)
+{
+	return type_sql(column->atttypid, column->atttypmod, column->attcollation);
+}

@@ -1,0 +1,17 @@
+/*
+ * types.h
+ *	  Questions about data types.
+ */
+#ifndef PIPELINE_TYPES_H
+#define PIPELINE_TYPES_H
+
+#include "catalog/pg_attribute.h"
+
+extern bool type_is_widened(Oid from, int32 from_typmod, Oid to, int32 to_typmod);
+extern bool type_equal_means_identical(Oid type, int32 typmod, Oid collation);
+extern bool type_can_be_stored(Oid type);
+extern bool column_types_match(Form_pg_attribute a, Form_pg_attribute b);
+extern char *type_sql(Oid type, int32 typmod, Oid collation);
+extern char *column_type_sql(Form_pg_attribute column);
+
+#endif
