@@ -331,6 +331,9 @@ capture_sync(Oid source)
 			remove_capture(source, log);
 		return;
 	}
+	/* Of several readers of a dropped source, the last to go takes the log. */
+	if (!relation_exists(source))
+		return;
 	if (!capture_is_whole(source, &unlogged))
 		install_capture(source, readers);
 	capture_sync_columns(source);
