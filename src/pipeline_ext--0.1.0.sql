@@ -194,6 +194,10 @@ STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_owned_dataset';
 CREATE FUNCTION pipeline_support.pending_changes(dataset regclass) RETURNS bigint
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_pending_changes';
 
+CREATE FUNCTION pipeline_support.change_log_backlog(
+    source regclass, OUT retained_changes bigint, OUT slowest_reader regclass)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_change_log_backlog';
+
 --
 -- Defining and refreshing
 --
@@ -283,6 +287,14 @@ SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
 FROM pipeline_internal.flow f
 JOIN pg_class c ON c.oid = f.dataset
 WHERE pg_has_role(c.relowner, 'USAGE');
+
+CREATE VIEW pipeline.change_logs WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(l.source) AS source,
+       b.retained_changes,
+       pg_total_relation_size(l.log) AS bytes,
+       pipeline_support.qualified_name(b.slowest_reader) AS slowest_reader
+FROM pipeline_internal.change_log l, pipeline_support.change_log_backlog(l.source) b
+WHERE b.retained_changes IS NOT NULL;
 
 CREATE VIEW pipeline.events WITH (security_barrier) AS
 SELECT e.dataset, e.id, e."timestamp", e.level, e.event_type, e.message,

@@ -14,6 +14,7 @@
 #include "capture/record.h"
 #include "catalog/events.h"
 #include "ddl/follow.h"
+#include "util/waitpoint.h"
 #include "util/wakeup.h"
 #include "worker/worker.h"
 
@@ -30,6 +31,9 @@ _PG_init(void)
 	DefineCustomIntVariable("pipeline_ext.max_workers",
 							"How many background workers may refresh datasets at once.", NULL,
 							&max_workers, max_workers, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable(
+		"pipeline_ext.wait_points", "Lets tests hold a session at named places.", NULL,
+		&wait_points_enabled, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("pipeline_ext");
 
 	buffer_init();

@@ -1,11 +1,11 @@
 /*
  * refreshing.c
- *	  The functions that refresh a dataset, and those behind the views.
+ *	  The functions that refresh a dataset.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/namespace.h"
+
 #include "executor/spi.h"
 #include "miscadmin.h"
 
@@ -36,12 +36,6 @@ pipeline_reset_checkpoint(PG_FUNCTION_ARGS)
 	call_require(fcinfo, 1, "flow");
 	reset_checkpoint(PG_GETARG_OID(0), call_text(fcinfo, 1), call_flag(fcinfo, 2));
 	PG_RETURN_VOID();
-}
-
-static Oid
-relation_named(const char *name)
-{
-	return RangeVarGetRelid(makeRangeVarFromNameList(compat_parse_name(name)), NoLock, false);
 }
 
 static void
@@ -111,30 +105,4 @@ pipeline_run(PG_FUNCTION_ARGS)
 	}
 	announce(results);
 	PG_RETURN_VOID();
-}
-
-PG_FUNCTION_INFO_V1(pipeline_owned_dataset);
-Datum
-pipeline_owned_dataset(PG_FUNCTION_ARGS)
-{
-	Oid relid = relation_named(call_text(fcinfo, 0));
-
-	relation_check_owner(relid);
-	PG_RETURN_OID(dataset_get(relid)->relid);
-}
-
-/* How busy a source is, is for the dataset's owners and readers to know. */
-PG_FUNCTION_INFO_V1(pipeline_pending_changes);
-Datum
-pipeline_pending_changes(PG_FUNCTION_ARGS)
-{
-	Oid relid = PG_GETARG_OID(0);
-	int64 pending;
-
-	if (!relation_exists(relid) ||
-		!(compat_owns_relation(relid, GetUserId()) ||
-		  pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK))
-		PG_RETURN_NULL();
-	pending = dataset_pending_changes(relid, &fcinfo->isnull);
-	PG_RETURN_INT64(pending);
 }

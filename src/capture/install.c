@@ -25,6 +25,7 @@
 #include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/waitpoint.h"
 
 /* Why the source's changes cannot be captured, to follow its name in a sentence; or NULL. */
 const char *
@@ -334,9 +335,11 @@ capture_sync(Oid source)
 	/* Of several readers of a dropped source, the last to go takes the log. */
 	if (!relation_exists(source))
 		return;
+	wait_point("before_capture");
 	if (!capture_is_whole(source, &unlogged))
 		install_capture(source, readers);
 	capture_sync_columns(source);
+	wait_point("after_capture");
 }
 
 static List *

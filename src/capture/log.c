@@ -20,6 +20,7 @@
 #include "capture/log.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/waitpoint.h"
 
 typedef struct LogScan LogScan;
 struct LogScan
@@ -333,6 +334,8 @@ log_prune(Oid source, LogPlace from)
 {
 	PruneScan prune = {.scan.visit = prune_entry, .reached = from};
 	Oid log = change_log_find(source);
+
+	wait_point("before_prune");
 
 	/* If this fails, a reader that cannot be seen yet is being defined. */
 	if (!lock_for_nowait(LOCK_READERS, source, ShareLock))

@@ -21,6 +21,7 @@
 #include "target/quarantine.h"
 #include "util/identity.h"
 #include "util/relation.h"
+#include "util/waitpoint.h"
 
 typedef struct Refresh Refresh;
 struct Refresh
@@ -280,7 +281,9 @@ run_refresh(Refresh *refresh)
 		return;
 	saved = identity_assume(relation_owner(refresh->dataset->relid));
 	prepare(refresh, flows);
+	wait_point("before_snapshot");
 	refresh->now = checkpoint_push_snapshot();
+	wait_point("after_snapshot");
 	perform_each(refresh, start_flow);
 	if (refresh->request->full)
 		rebuild(refresh);

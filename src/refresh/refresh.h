@@ -52,6 +52,8 @@ extern void report_definition(const FlowRun *run);
 /* update.c */
 extern ErrorData *update_attempt(RefreshRequest *request, List **results);
 extern List *datasets_upstream_first(List *relids);
+/* backlog.c */
 extern int64 dataset_pending_changes(Oid relid, bool *unknown);
+extern int64 source_backlog(Oid source, Oid *slowest_reader);
 
 #endif

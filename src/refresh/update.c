@@ -7,9 +7,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/resowner.h"
-#include "utils/snapmgr.h"
 
-#include "capture/checkpoint.h"
 #include "catalog/events.h"
 #include "refresh/refresh.h"
 #include "util/relation.h"
@@ -102,31 +100,4 @@ datasets_upstream_first(List *relids)
 	foreach (lc, relids)
 		visit(&ordering, lfirst_oid(lc));
 	return ordering.ordered;
-}
-
-/* The changes that its flows have yet to read.  Unknown if none of them reads a change log. */
-int64
-dataset_pending_changes(Oid relid, bool *unknown)
-{
-	Checkpoint now = checkpoint_push_snapshot();
-	int64 total = 0;
-	ListCell *flow;
-	ListCell *lc;
-
-	*unknown = true;
-	foreach (flow, flow_list(relid))
-	{
-		foreach (lc, input_list(lfirst(flow)))
-		{
-			Input *input = lfirst(lc);
-
-			if (!input->captured)
-				continue;
-			total += change_total(log_count(
-				(Batch){input->source, &((Flow *) lfirst(flow))->progress.checkpoint, &now}));
-			*unknown = false;
-		}
-	}
-	PopActiveSnapshot();
-	return total;
 }

@@ -7,6 +7,7 @@
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
@@ -68,6 +69,13 @@ class_row(Oid relid)
 	memcpy(&row, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
 	ReleaseSysCache(tuple);
 	return row;
+}
+
+/* Looks the name up on the search path, and takes no lock. */
+Oid
+relation_named(const char *name)
+{
+	return RangeVarGetRelid(makeRangeVarFromNameList(compat_parse_name(name)), NoLock, false);
 }
 
 /* Qualified and quoted, for SQL and for messages. */
