@@ -1,0 +1,80 @@
+-- Datasets with primary keys, foreign keys and triggers.
+CREATE SCHEMA keys_and_triggers;
+SET search_path = keys_and_triggers;
+\set VERBOSITY terse
+\set outcome 'flow, technique, rows_inserted, rows_deleted'
+
+CREATE TABLE src (id int, name text);
+INSERT INTO src VALUES (1, 'a'), (2, 'b');
+SELECT :outcome FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW keyed (id int PRIMARY KEY, name text UNIQUE) AS TABLE src;
+  CREATE MATERIALIZED VIEW keyless AS TABLE src;
+  CREATE STREAMING TABLE of_keyed AS SELECT * FROM STREAM(keyed) WITH (SKIPCHANGECOMMITS);
+  CREATE STREAMING TABLE of_keyless AS SELECT * FROM STREAM(keyless) WITH (SKIPCHANGECOMMITS)
+$$) ORDER BY flow COLLATE "C";
+
+-- For a stream downstream, a changed row is an update if the dataset has a primary key, and else an insert.
+UPDATE src SET name = 'B' WHERE id = 2;
+INSERT INTO src VALUES (3, 'c');
+SELECT flow, rows_inserted, rows_deleted
+FROM unnest('{keyed, keyless, of_keyed, of_keyless}'::regclass[]) d, pipeline.refresh(d);
+SELECT * FROM of_keyed ORDER BY id;
+SELECT * FROM of_keyless ORDER BY id, name COLLATE "C";
+
+-- Rows that refer to a changed row stay.
+CREATE TABLE child (id int REFERENCES keyed ON DELETE CASCADE);
+INSERT INTO child VALUES (1), (3);
+UPDATE src SET name = upper(name) WHERE id IN (1, 3);
+SELECT :outcome FROM pipeline.refresh('keyed');
+SELECT * FROM child JOIN keyed USING (id) ORDER BY id;
+
+-- A row that really goes takes them along.
+DELETE FROM src WHERE id = 3;
+SELECT :outcome FROM pipeline.refresh('keyed');
+TABLE child;
+
+-- A broken key fails the refresh, and mending the source is the way out.
+INSERT INTO src VALUES (1, 'again');
+\set VERBOSITY sqlstate
+SELECT FROM pipeline.refresh('keyed');
+UPDATE src SET id = 4 WHERE name = 'again';
+SELECT :outcome FROM pipeline.refresh('keyed');
+
+-- A dataset's own foreign key is checked.
+CREATE TABLE visits (id int);
+INSERT INTO visits VALUES (5);
+SELECT FROM pipeline.execute('CREATE STREAMING TABLE checked (id int REFERENCES keyed) AS SELECT * FROM STREAM(visits)');
+INSERT INTO src VALUES (5, 'e');
+SELECT :outcome FROM pipeline.refresh('keyed');
+SELECT :outcome FROM pipeline.execute('CREATE STREAMING TABLE checked (id int REFERENCES keyed) AS SELECT * FROM STREAM(visits)');
+\set VERBOSITY terse
+
+-- Triggers see the difference and no more.
+CREATE TABLE audit (dataset name, operation text, id int);
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO keys_and_triggers.audit VALUES (TG_TABLE_NAME, TG_OP, coalesce(NEW.id, OLD.id));
+  RETURN NULL;
+END $$;
+SELECT technique FROM pipeline.refresh('keyless');
+CREATE TRIGGER audit AFTER INSERT OR UPDATE OR DELETE ON keyed FOR EACH ROW EXECUTE FUNCTION audit();
+CREATE TRIGGER audit AFTER INSERT OR UPDATE OR DELETE ON keyless FOR EACH ROW EXECUTE FUNCTION audit();
+UPDATE src SET name = 'changed' WHERE id = 1;
+DELETE FROM src WHERE id = 2;
+INSERT INTO src VALUES (6, 'f');
+SELECT :outcome FROM unnest('{keyed, keyless}'::regclass[]) d, pipeline.refresh(d, full_refresh => true);
+SELECT * FROM audit ORDER BY dataset, id, operation;
+
+-- A BEFORE trigger may change or skip a streaming table's rows.
+CREATE FUNCTION tidy() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  NEW.name := upper(NEW.name);
+  RETURN CASE WHEN NEW.id > 4 THEN NEW END;
+END $$;
+SELECT FROM pipeline.execute('CREATE STREAMING TABLE tidied AS SELECT * FROM STREAM(src)', refresh => false);
+CREATE TRIGGER tidy BEFORE INSERT ON tidied FOR EACH ROW EXECUTE FUNCTION tidy();
+SELECT technique FROM pipeline.refresh('tidied');
+SELECT * FROM tidied ORDER BY id;
+
+SET client_min_messages = warning;
+DROP SCHEMA keys_and_triggers CASCADE;
