@@ -8,7 +8,7 @@ COMMENT ON SCHEMA pipeline_support IS 'pipeline_ext: functions that definitions 
 COMMENT ON SCHEMA pipeline_internal IS 'pipeline_ext: catalog, change logs, stored queries and state';
 
 --
--- Catalog.  Only src/catalog reads and writes these tables.  Transaction ids are 64 bits wide.
+-- Catalog.  Only src/catalog reads and writes these tables.
 --
 
 -- A restore adds the dumped rows to the one made here, so the count of rows numbers the era.
@@ -54,15 +54,13 @@ CREATE TABLE pipeline_internal.flow (
 
 CREATE TABLE pipeline_internal.progress (
     flow int PRIMARY KEY,
-    era int NOT NULL,
-    horizon bigint NOT NULL,
+    horizon bigint NOT NULL,           -- this and the next three are a checkpoint
     in_progress bigint[] NOT NULL,
-    own_xid bigint NOT NULL,
+    own_stamp bigint NOT NULL,
     own_position bigint NOT NULL,
     load_reason text,                  -- why the next refresh has to read everything
     tracked bool NOT NULL,             -- whether capture was whole at the checkpoint
-    pruned_era int NOT NULL,
-    pruned_xid bigint NOT NULL,
+    pruned bigint NOT NULL,            -- no log row with a lower stamp is left
     range_clause regclass,             -- the REPLACE WHERE predicate last applied
     range_values text[] NOT NULL       -- and what its bounds came to
 );

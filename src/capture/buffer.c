@@ -11,7 +11,7 @@
 #include "access/heaptoast.h"
 #include "access/relation.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
+
 #include "lib/ilist.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -72,6 +72,23 @@ rows_as_array(const ChangeBuffer *buffer)
 	return array;
 }
 
+/* The primary key, and its twin during REINDEX CONCURRENTLY.  It cannot repeat, so it is not
+ * checked. */
+static void
+index_log_row(Relation log, HeapTuple tuple, Datum *values, bool *isnull)
+{
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(log))
+	{
+		Relation index = index_open(lfirst_oid(lc), RowExclusiveLock);
+
+		if (index->rd_index->indisready)
+			index_insert(index, values, isnull, &tuple->t_self, log, UNIQUE_CHECK_NO, false, NULL);
+		index_close(index, NoLock);
+	}
+}
+
 static void
 insert_log_row(const ChangeBuffer *buffer, Relation log)
 {
@@ -80,20 +97,22 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	Datum values[LOG_COLUMN_COUNT];
 	bool isnull[LOG_COLUMN_COUNT] = {0};
 	bool needs_snapshot = !ActiveSnapshotSet() && buffer_size(buffer) > BUFFER_CAPACITY;
+	HeapTuple tuple;
 
-	values[LOG_ERA] = Int32GetDatum(buffer->target.era);
-	values[LOG_XID] = UInt64GetDatum(U64FromFullTransactionId(GetTopFullTransactionId()));
+	values[LOG_STAMP] = Int64GetDatum(make_stamp(buffer->target.era, GetTopFullTransactionId()));
 	values[LOG_POSITION] = Int64GetDatum(++position);
 	values[LOG_KINDS] =
 		PointerGetDatum(cstring_to_text_with_len(buffer->kinds.data, buffer->kinds.len));
 	values[LOG_ROWS] = PointerGetDatum(rows_as_array(buffer));
+	tuple = heap_form_tuple(RelationGetDescr(log), values, isnull);
 
 	/* Only TOAST wants one. */
 	if (needs_snapshot)
 		PushActiveSnapshot(GetTransactionSnapshot());
-	CatalogTupleInsert(log, heap_form_tuple(RelationGetDescr(log), values, isnull));
+	simple_heap_insert(log, tuple);
 	if (needs_snapshot)
 		PopActiveSnapshot();
+	index_log_row(log, tuple, values, isnull);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 }

@@ -17,18 +17,17 @@
 #include "util/compat.h"
 #include "util/relation.h"
 
-static int64
-widen_xid(TransactionId xid, FullTransactionId next)
+static Stamp
+stamp_of(int32 era, TransactionId xid, FullTransactionId next)
 {
-	return (int64) U64FromFullTransactionId(next) -
-		   (TransactionId) (XidFromFullTransactionId(next) - xid);
+	return make_stamp(era, next) - (TransactionId) (XidFromFullTransactionId(next) - xid);
 }
 
 static int
-compare_xids(const void *a, const void *b)
+compare_stamps(const void *a, const void *b)
 {
-	int64 x = *(const int64 *) a;
-	int64 y = *(const int64 *) b;
+	Stamp x = *(const Stamp *) a;
+	Stamp y = *(const Stamp *) b;
 
 	return (x > y) - (x < y);
 }
@@ -38,16 +37,17 @@ Checkpoint
 checkpoint_of(Snapshot snapshot)
 {
 	FullTransactionId next = ReadNextFullTransactionId();
+	FullTransactionId own = GetTopFullTransactionIdIfAny();
+	int32 era = catalog_era();
 	Checkpoint checkpoint;
 
-	checkpoint.era = catalog_era();
-	checkpoint.horizon = widen_xid(snapshot->xmax, next);
+	checkpoint.horizon = stamp_of(era, snapshot->xmax, next);
 	checkpoint.in_progress_count = (int) snapshot->xcnt;
-	checkpoint.in_progress = palloc(snapshot->xcnt * sizeof(int64));
+	checkpoint.in_progress = palloc(snapshot->xcnt * sizeof(Stamp));
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
-		checkpoint.in_progress[i] = widen_xid(snapshot->xip[i], next);
-	qsort(checkpoint.in_progress, snapshot->xcnt, sizeof(int64), compare_xids);
-	checkpoint.own_xid = (int64) U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
+		checkpoint.in_progress[i] = stamp_of(era, snapshot->xip[i], next);
+	qsort(checkpoint.in_progress, snapshot->xcnt, sizeof(Stamp), compare_stamps);
+	checkpoint.own_stamp = FullTransactionIdIsValid(own) ? make_stamp(era, own) : 0;
 	checkpoint.own_position = buffer_position();
 	return checkpoint;
 }
@@ -72,28 +72,23 @@ checkpoint_latest(void)
 }
 
 bool
-checkpoint_covers(const Checkpoint *checkpoint, LogPlace place, int64 position)
+checkpoint_covers(const Checkpoint *checkpoint, Stamp stamp, int64 position)
 {
-	if (place.era != checkpoint->era)
-		return place.era < checkpoint->era;
-	if (place.xid == checkpoint->own_xid)
+	if (stamp == checkpoint->own_stamp)
 		return position <= checkpoint->own_position;
-	return place.xid < checkpoint->horizon &&
-		   !bsearch(&place.xid, checkpoint->in_progress, checkpoint->in_progress_count,
-					sizeof(int64), compare_xids);
+	return stamp < checkpoint->horizon &&
+		   !bsearch(&stamp, checkpoint->in_progress, checkpoint->in_progress_count, sizeof(Stamp),
+					compare_stamps);
 }
 
 /* The checkpoint covers everything before this. */
-LogPlace
+Stamp
 checkpoint_first_unseen(const Checkpoint *checkpoint)
 {
-	LogPlace place = {checkpoint->era, checkpoint->horizon};
+	Stamp first =
+		checkpoint->in_progress_count > 0 ? checkpoint->in_progress[0] : checkpoint->horizon;
 
-	if (checkpoint->in_progress_count > 0)
-		place.xid = Min(place.xid, checkpoint->in_progress[0]);
-	if (checkpoint->own_xid != 0)
-		place.xid = Min(place.xid, checkpoint->own_xid);
-	return place;
+	return checkpoint->own_stamp != 0 ? Min(first, checkpoint->own_stamp) : first;
 }
 
 /* Rewriting a table hides its rows from older snapshots, and writes its pg_class row. */

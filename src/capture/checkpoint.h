@@ -12,8 +12,8 @@
 extern Checkpoint checkpoint_push_snapshot(void);
 extern Checkpoint checkpoint_latest(void);
 extern Checkpoint checkpoint_of(Snapshot snapshot);
-extern bool checkpoint_covers(const Checkpoint *checkpoint, LogPlace place, int64 position);
-extern LogPlace checkpoint_first_unseen(const Checkpoint *checkpoint);
+extern bool checkpoint_covers(const Checkpoint *checkpoint, Stamp stamp, int64 position);
+extern Stamp checkpoint_first_unseen(const Checkpoint *checkpoint);
 extern void checkpoint_check_source_is_current(Oid source, bool compare_rows);
 
 #endif

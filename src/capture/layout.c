@@ -63,8 +63,8 @@ layout_create(Oid source, List *columns)
 	sql_run_as_extension("CREATE TYPE %s AS (%s)", type, attributes->data);
 	log = internal_create_table(
 		internal_name(source, "log"),
-		psprintf("(era int, xid bigint, position bigint, kinds text NOT NULL, rows %s[] NOT NULL, "
-				 "PRIMARY KEY (era, xid, position)) USING heap WITH (toast_tuple_target = %d)",
+		psprintf("(stamp bigint, position bigint, kinds text NOT NULL, rows %s[] NOT NULL, "
+				 "PRIMARY KEY (stamp, position)) USING heap WITH (toast_tuple_target = %d)",
 				 type, (int) TOAST_TUPLE_TARGET_MAIN));
 
 	/* Writers should not pay for compression, nor ANALYZE copy their values anywhere. */

@@ -61,8 +61,8 @@ typedef struct PruneScan
 {
 	LogScan scan;
 	List *checkpoints;
-	LogPlace limit;	  /* the slowest reader has seen nothing from here on */
-	LogPlace reached; /* nothing before this is left */
+	Stamp limit;   /* the slowest reader has seen nothing from here on */
+	Stamp reached; /* nothing before this is left */
 } PruneScan;
 
 /* InvalidOid if the log has been dropped. */
@@ -72,30 +72,22 @@ log_row_type(Oid log)
 	return get_element_type(get_atttype(log, LOG_ROWS + 1));
 }
 
-bool
-log_place_precedes(LogPlace a, LogPlace b)
-{
-	return a.era != b.era ? a.era < b.era : a.xid < b.xid;
-}
-
-static LogPlace
-place_of(Row entry)
-{
-	return (LogPlace){DatumGetInt32(entry.values[LOG_ERA]), DatumGetInt64(entry.values[LOG_XID])};
-}
-
 static void
-scan_keys(LogScan *scan, int count, ScanKey keys)
+scan_stamps(LogScan *scan, Stamp stamp, bool and_later)
 {
 	Oid index = compat_primary_key(scan->log);
-	SysScanDesc rows =
-		systable_beginscan(scan->log, index, OidIsValid(index), scan->snapshot, count, keys);
 	MemoryContext context = row_context_create();
 	Datum values[LOG_COLUMN_COUNT];
 	bool isnull[LOG_COLUMN_COUNT];
 	bool more = true;
+	ScanKeyData key;
+	SysScanDesc rows;
 	HeapTuple tuple;
 
+	ScanKeyInit(&key, LOG_STAMP + 1,
+				and_later ? BTGreaterEqualStrategyNumber : BTEqualStrategyNumber,
+				and_later ? F_INT8GE : F_INT8EQ, Int64GetDatum(stamp));
+	rows = systable_beginscan(scan->log, index, OidIsValid(index), scan->snapshot, 1, &key);
 	while (more && (tuple = systable_getnext(rows)) != NULL)
 	{
 		MemoryContext old = MemoryContextSwitchTo(context);
@@ -110,31 +102,16 @@ scan_keys(LogScan *scan, int count, ScanKey keys)
 	systable_endscan(rows);
 }
 
-static void
-scan_transactions(LogScan *scan, LogPlace place, StrategyNumber strategy, RegProcedure comparison)
-{
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0], LOG_ERA + 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(place.era));
-	ScanKeyInit(&keys[1], LOG_XID + 1, strategy, comparison, Int64GetDatum(place.xid));
-	scan_keys(scan, 2, keys);
-}
-
-static void
-scan_from(LogScan *scan, LogPlace place, int32 last_era)
-{
-	for (; place.era <= last_era; place = (LogPlace){place.era + 1, 0})
-		scan_transactions(scan, place, BTGreaterEqualStrategyNumber, F_INT8GE);
-}
-
 static bool
 visit_batch_entry(LogScan *scan, HeapTuple tuple, Row entry)
 {
 	BatchScan *batch_scan = (BatchScan *) scan;
 	int64 position = DatumGetInt64(entry.values[LOG_POSITION]);
 
-	if (!checkpoint_covers(batch_scan->batch.after, place_of(entry), position) &&
-		checkpoint_covers(batch_scan->batch.through, place_of(entry), position))
+	if (!checkpoint_covers(batch_scan->batch.after, DatumGetInt64(entry.values[LOG_STAMP]),
+						   position) &&
+		checkpoint_covers(batch_scan->batch.through, DatumGetInt64(entry.values[LOG_STAMP]),
+						  position))
 	{
 		text *kinds = DatumGetTextPP(entry.values[LOG_KINDS]);
 
@@ -154,13 +131,11 @@ scan_batch(BatchScan *batch_scan)
 	scan->visit = visit_batch_entry;
 	scan->snapshot = GetActiveSnapshot();
 	scan->log = table_open(change_log_find(batch_scan->batch.source), AccessShareLock);
-	if (after->own_xid != 0 && after->own_xid < after->horizon)
-		scan_transactions(scan, (LogPlace){after->era, after->own_xid}, BTEqualStrategyNumber,
-						  F_INT8EQ);
+	if (after->own_stamp != 0 && after->own_stamp < after->horizon)
+		scan_stamps(scan, after->own_stamp, false);
 	for (int i = 0; i < after->in_progress_count; i++)
-		scan_transactions(scan, (LogPlace){after->era, after->in_progress[i]},
-						  BTEqualStrategyNumber, F_INT8EQ);
-	scan_from(scan, (LogPlace){after->era, after->horizon}, batch_scan->batch.through->era);
+		scan_stamps(scan, after->in_progress[i], false);
+	scan_stamps(scan, after->horizon, true);
 	table_close(scan->log, NoLock);
 }
 
@@ -277,7 +252,7 @@ all_have_read(List *checkpoints, Row entry)
 
 	foreach (lc, checkpoints)
 	{
-		if (!checkpoint_covers(lfirst(lc), place_of(entry),
+		if (!checkpoint_covers(lfirst(lc), DatumGetInt64(entry.values[LOG_STAMP]),
 							   DatumGetInt64(entry.values[LOG_POSITION])))
 			return false;
 	}
@@ -288,11 +263,11 @@ static bool
 prune_entry(LogScan *scan, HeapTuple tuple, Row entry)
 {
 	PruneScan *prune = (PruneScan *) scan;
-	LogPlace place = place_of(entry);
+	Stamp stamp = DatumGetInt64(entry.values[LOG_STAMP]);
 	TM_Result result = TM_BeingModified;
 	TM_FailureData failure;
 
-	if (!log_place_precedes(place, prune->limit))
+	if (stamp >= prune->limit)
 		return false;
 
 	/* A reader that is defined before this transaction commits will need its changes. */
@@ -300,8 +275,8 @@ prune_entry(LogScan *scan, HeapTuple tuple, Row entry)
 		all_have_read(prune->checkpoints, entry))
 		result = table_tuple_delete(scan->log, &tuple->t_self, GetCurrentCommandId(true),
 									scan->snapshot, InvalidSnapshot, false, &failure, false);
-	if (result == TM_BeingModified && log_place_precedes(place, prune->reached))
-		prune->reached = place;
+	if (result == TM_BeingModified)
+		prune->reached = Min(prune->reached, stamp);
 	return true;
 }
 
@@ -310,17 +285,14 @@ find_prune_bounds(PruneScan *prune)
 {
 	ListCell *lc;
 
-	prune->limit = prune->reached = (LogPlace){PG_INT32_MAX, 0};
+	prune->limit = prune->reached = PG_INT64_MAX;
 	foreach (lc, prune->checkpoints)
 	{
 		Checkpoint *checkpoint = lfirst(lc);
-		LogPlace unseen = checkpoint_first_unseen(checkpoint);
-		LogPlace beyond = {checkpoint->era, Max(checkpoint->horizon, checkpoint->own_xid + 1)};
+		Stamp unseen = checkpoint_first_unseen(checkpoint);
 
-		if (log_place_precedes(unseen, prune->reached))
-			prune->reached = unseen;
-		if (log_place_precedes(beyond, prune->limit))
-			prune->limit = beyond;
+		prune->reached = Min(prune->reached, unseen);
+		prune->limit = Min(prune->limit, Max(checkpoint->horizon, checkpoint->own_stamp + 1));
 	}
 }
 
@@ -329,8 +301,8 @@ find_prune_bounds(PruneScan *prune)
  * the result is the same for the next call: it spares that call the dead rows, which an old
  * snapshot may keep for hours.
  */
-LogPlace
-log_prune(Oid source, LogPlace from)
+Stamp
+log_prune(Oid source, Stamp from)
 {
 	PruneScan prune = {.scan.visit = prune_entry, .reached = from};
 	Oid log = change_log_find(source);
@@ -346,7 +318,7 @@ log_prune(Oid source, LogPlace from)
 		find_prune_bounds(&prune);
 		prune.scan.snapshot = RegisterSnapshot(GetLatestSnapshot());
 		prune.scan.log = table_open(log, NoLock);
-		scan_from(&prune.scan, from, prune.limit.era);
+		scan_stamps(&prune.scan, from, true);
 		table_close(prune.scan.log, NoLock);
 		UnregisterSnapshot(prune.scan.snapshot);
 	}

@@ -5,6 +5,7 @@
 #ifndef PIPELINE_LOG_H
 #define PIPELINE_LOG_H
 
+#include "access/transam.h"
 #include "utils/relcache.h"
 
 #include "catalog/flows.h"
@@ -12,8 +13,7 @@
 
 enum LogColumn
 {
-	LOG_ERA,
-	LOG_XID,
+	LOG_STAMP,
 	LOG_POSITION,
 	LOG_KINDS,
 	LOG_ROWS,
@@ -55,7 +55,12 @@ extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
 extern void log_read(Batch batch, List *columns, bool inserts_only, RowSink *sink);
-extern LogPlace log_prune(Oid source, LogPlace from);
-extern bool log_place_precedes(LogPlace a, LogPlace b);
+extern Stamp log_prune(Oid source, Stamp from);
+
+static inline Stamp
+make_stamp(int32 era, FullTransactionId xid)
+{
+	return ((int64) era << 48) + (int64) U64FromFullTransactionId(xid);
+}
 
 #endif

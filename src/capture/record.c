@@ -148,9 +148,11 @@ static List *
 feeds_of(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
-	bool found;
-	Leaf *leaf = hash_search(leaves, &relid, HASH_ENTER, &found);
+	static Leaf *leaf; /* the last one asked for; entries are never removed */
+	bool found = leaf && leaf->relid == relid;
 
+	if (!found)
+		leaf = hash_search(leaves, &relid, HASH_ENTER, &found);
 	if (!found)
 		*leaf = (Leaf){.relid = relid};
 	if (!leaf->valid)

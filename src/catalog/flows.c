@@ -11,9 +11,9 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-#define CHECKPOINT_COLUMNS "p.era, p.horizon, p.in_progress, p.own_xid, p.own_position"
+#define CHECKPOINT_COLUMNS "p.horizon, p.in_progress, p.own_stamp, p.own_position"
 #define SELECT_FLOW                                                                                \
-	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned_era, p.pruned_xid, "        \
+	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states "                             \
 	"FROM pipeline_internal.flow f JOIN pipeline_internal.progress p ON p.flow = f.id "
@@ -26,11 +26,10 @@ const char *const flow_type_names[] = {"append", "replace_where", "replace_using
 static void
 read_checkpoint(const Row *row, Checkpoint *checkpoint)
 {
-	checkpoint->era = row_int(row, 0);
-	checkpoint->horizon = row_bigint(row, 1);
-	checkpoint->in_progress = row_bigints(row, 2, &checkpoint->in_progress_count);
-	checkpoint->own_xid = row_bigint(row, 3);
-	checkpoint->own_position = row_bigint(row, 4);
+	checkpoint->horizon = row_bigint(row, 0);
+	checkpoint->in_progress = row_bigints(row, 1, &checkpoint->in_progress_count);
+	checkpoint->own_stamp = row_bigint(row, 2);
+	checkpoint->own_position = row_bigint(row, 3);
 }
 
 static Flow *
@@ -39,25 +38,25 @@ flow_from_row(const Row *row)
 	Flow *flow = palloc(sizeof(Flow));
 
 	read_checkpoint(row, &flow->progress.checkpoint);
-	flow->progress.load_reason = row_text(row, 5);
-	flow->progress.tracked = row_bool(row, 6);
-	flow->progress.pruned = (LogPlace){row_int(row, 7), row_bigint(row, 8)};
-	flow->progress.range_clause = row_oid(row, 9);
-	flow->progress.range_values = row_texts(row, 10);
-	flow->id = row_int(row, 11);
-	flow->dataset = row_oid(row, 12);
-	flow->name = row_text(row, 13);
+	flow->progress.load_reason = row_text(row, 4);
+	flow->progress.tracked = row_bool(row, 5);
+	flow->progress.pruned = row_bigint(row, 6);
+	flow->progress.range_clause = row_oid(row, 7);
+	flow->progress.range_values = row_texts(row, 8);
+	flow->id = row_int(row, 9);
+	flow->dataset = row_oid(row, 10);
+	flow->name = row_text(row, 11);
 	if (flow->name[0] == '\0')
 		flow->name = get_rel_name(flow->dataset);
-	flow->type = catalog_decode(flow_type_names, lengthof(flow_type_names), row_text(row, 14));
-	flow->once = row_bool(row, 15);
-	flow->definition = row_text(row, 16);
-	flow->comment = row_text(row, 17);
-	flow->query = row_oid(row, 18);
-	flow->clause = row_oid(row, 19);
-	flow->key_count = row_int(row, 20);
-	flow->settings = row_texts(row, 21);
-	flow->states = row_oids(row, 22);
+	flow->type = catalog_decode(flow_type_names, lengthof(flow_type_names), row_text(row, 12));
+	flow->once = row_bool(row, 13);
+	flow->definition = row_text(row, 14);
+	flow->comment = row_text(row, 15);
+	flow->query = row_oid(row, 16);
+	flow->clause = row_oid(row, 17);
+	flow->key_count = row_int(row, 18);
+	flow->settings = row_texts(row, 19);
+	flow->states = row_oids(row, 20);
 	return flow;
 }
 
@@ -147,16 +146,15 @@ flow_save_progress(const Flow *flow)
 	const Checkpoint *checkpoint = &progress->checkpoint;
 
 	sql_query(
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
-		"ON CONFLICT (flow) DO UPDATE SET era = $2, horizon = $3, in_progress = $4, own_xid = $5, "
-		"own_position = $6, load_reason = $7, tracked = $8, pruned_era = $9, pruned_xid = $10, "
-		"range_clause = $11, range_values = $12",
-		arg_int(flow->id), arg_int(checkpoint->era), arg_bigint(checkpoint->horizon),
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
+		"ON CONFLICT (flow) DO UPDATE SET horizon = $2, in_progress = $3, own_stamp = $4, "
+		"own_position = $5, load_reason = $6, tracked = $7, pruned = $8, range_clause = $9, "
+		"range_values = $10",
+		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
-		arg_bigint(checkpoint->own_xid), arg_bigint(checkpoint->own_position),
-		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_int(progress->pruned.era),
-		arg_bigint(progress->pruned.xid), arg_relation(progress->range_clause),
-		arg_texts(progress->range_values));
+		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
+		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_bigint(progress->pruned),
+		arg_relation(progress->range_clause), arg_texts(progress->range_values));
 }
 
 void

@@ -17,30 +17,25 @@ typedef enum FlowType
 	FLOW_VIEW
 } FlowType;
 
+/* A 64-bit transaction id with its era above it, so that those of an earlier era come first. */
+typedef int64 Stamp;
+
 /* A snapshot: the changes that a flow has read are those of the transactions that it saw. */
 typedef struct Checkpoint
 {
-	int32 era;
-	int64 horizon;		/* no transaction from here on was seen */
-	int64 *in_progress; /* nor were these, which are sorted */
+	Stamp horizon;		/* no transaction from here on was seen */
+	Stamp *in_progress; /* nor were these, which are sorted */
 	int in_progress_count;
-	int64 own_xid;		/* the transaction that took it, or zero */
+	Stamp own_stamp;	/* the transaction that took it, or zero */
 	int64 own_position; /* how many log rows that one had written */
 } Checkpoint;
-
-/* A place in a change log's order. */
-typedef struct LogPlace
-{
-	int32 era;
-	int64 xid;
-} LogPlace;
 
 typedef struct Progress
 {
 	Checkpoint checkpoint;
 	char *load_reason;	/* why the next refresh has to read everything, or NULL */
 	bool tracked;		/* capture was whole at the checkpoint, and any state was up to date */
-	LogPlace pruned;	/* the flow's sources keep no change before this */
+	Stamp pruned;		/* the flow's sources keep no change before this */
 	Oid range_clause;	/* the REPLACE WHERE predicate that was last applied */
 	List *range_values; /* and what its bounds came to, as text */
 } Progress;

@@ -100,13 +100,6 @@ typedef struct Inlining
 	int *budget;
 } Inlining;
 
-/* A stored view also has entries that stand for views themselves. */
-bool
-rte_is_table(const RangeTblEntry *rte)
-{
-	return rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW;
-}
-
 static bool
 reads_tables_walker(Node *node, void *context)
 {

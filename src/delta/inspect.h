@@ -17,7 +17,7 @@ typedef struct Reading
 
 extern List *inspect_readings(Query *query);
 extern char *inspect_hidden_inputs(Node *node);
-extern bool rte_is_table(const RangeTblEntry *rte);
+
 extern bool reads_tables(Node *node);
 extern List *jointree_items(Node *jointree);
 extern Query *inline_ctes(Query *query);

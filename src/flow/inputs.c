@@ -223,19 +223,17 @@ bool
 flow_prune(FlowRun *run)
 {
 	Progress *progress = &run->flow->progress;
-	LogPlace from = progress->pruned;
-	LogPlace reached = {PG_INT32_MAX, 0};
+	Stamp reached = PG_INT64_MAX;
 	ListCell *lc;
 
 	foreach (lc, run->inputs)
 	{
 		Input *input = lfirst(lc);
-		LogPlace place = input->captured ? log_prune(input->source, from) : reached;
+		Stamp pruned = input->captured ? log_prune(input->source, progress->pruned) : PG_INT64_MAX;
 
-		if (log_place_precedes(place, reached))
-			reached = place;
+		reached = Min(reached, pruned);
 	}
-	if (reached.era == PG_INT32_MAX || !log_place_precedes(from, reached))
+	if (reached == PG_INT64_MAX || reached <= progress->pruned)
 		return false;
 	progress->pruned = reached;
 	return true;
@@ -251,7 +249,7 @@ flow_restart(Flow *flow, const char *reason)
 	flow->progress.checkpoint = checkpoint_latest();
 	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
 	flow->progress.tracked = true;
-	flow->progress.pruned = (LogPlace){1, 0};
+	flow->progress.pruned = 0;
 	flow_save_progress(flow);
 }
 

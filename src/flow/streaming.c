@@ -11,6 +11,22 @@
 #include "source/stream.h"
 #include "util/relation.h"
 
+#define SLICE_ROWS 2048
+
+/*
+ * Each output row comes from one row of one stream, so a batch can be run in slices, which stay in
+ * memory.  Not if it is joined to a table, since each slice might read all of that.
+ */
+typedef struct Slicer
+{
+	RowSink sink;
+	FlowRun *run;
+	RowSink *next;
+	List *changes;
+	RowStore *filling;
+	int64 slice_rows;
+} Slicer;
+
 static void
 refuse_missed(FlowRun *run, const char *detail)
 {
@@ -89,13 +105,38 @@ streaming_choose_technique(FlowRun *run)
 	return run->technique != TECHNIQUE_NO_OP;
 }
 
+static void
+run_on_changes(FlowRun *run, List *changes, RowSink *sink)
+{
+	List *stores = changes_stores(changes);
+	PlannedStmt *plan = plan_cache_find(run->query->cache, "batch", stores);
+
+	if (plan == NULL)
+		plan =
+			plan_cache_add(run->query->cache, "batch", stores,
+						   flow_conform(run, streams_replace(run->query->query, changes), false));
+	plan_run(plan, stores, checker_before(run->checker, sink), false);
+}
+
+static void
+put_in_slice(RowSink *sink, Row row, int64 weight)
+{
+	Slicer *slicer = (Slicer *) sink;
+	ListCell *lc;
+
+	sink_put(&slicer->filling->sink, row, weight);
+	if (slicer->filling->count < slicer->slice_rows)
+		return;
+	run_on_changes(slicer->run, slicer->changes, slicer->next);
+	foreach (lc, changes_stores(slicer->changes))
+		store_clear(lfirst(lc));
+}
+
 /* Gives the query's rows for what the technique says is new, past the expectations. */
 void
 streaming_produce(FlowRun *run, RowSink *sink)
 {
-	List *changes = NIL;
-	List *stores;
-	PlannedStmt *plan;
+	Slicer slicer = {{put_in_slice}, run, sink};
 	ListCell *lc;
 
 	if (run->technique == TECHNIQUE_RECOMPUTE)
@@ -104,22 +145,25 @@ streaming_produce(FlowRun *run, RowSink *sink)
 					   sink);
 		return;
 	}
+	slicer.slice_rows = query_reads_only_streams(run->query->query) ? SLICE_ROWS : PG_INT64_MAX;
 	foreach (lc, run->inputs)
 	{
 		Input *input = lfirst(lc);
 
 		if (input->captured)
-			changes =
-				lappend(changes, changes_read_inserts(flow_batch(run, input), input->columns));
+			slicer.changes =
+				lappend(slicer.changes, changes_begin(input->source, input->columns, false));
 	}
-	stores = changes_stores(changes);
-	plan = plan_cache_find(run->query->cache, "batch", stores);
-	if (plan == NULL)
-		plan =
-			plan_cache_add(run->query->cache, "batch", stores,
-						   flow_conform(run, streams_replace(run->query->query, changes), false));
-	plan_run(plan, stores, checker_before(run->checker, sink), false);
-	changes_end(changes);
+	foreach (lc, slicer.changes)
+	{
+		Changes *changes = lfirst(lc);
+		Input *input = input_find(run->inputs, changes->relid);
+
+		slicer.filling = changes->rows;
+		log_read(flow_batch(run, input), input->columns, true, &slicer.sink);
+	}
+	run_on_changes(run, slicer.changes, sink);
+	changes_end(slicer.changes);
 }
 
 /*

@@ -48,7 +48,7 @@ int64
 source_backlog(Oid source, Oid *slowest_reader)
 {
 	Checkpoint now = checkpoint_push_snapshot();
-	int64 retained = changes_between(source, &(Checkpoint){.era = 1}, &now);
+	int64 retained = changes_between(source, &(Checkpoint){0}, &now);
 	int64 most = 0;
 	ListCell *lc;
 

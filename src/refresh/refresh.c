@@ -137,7 +137,7 @@ start_flow(Refresh *refresh, Step *step)
 	/* Then the log may start later than an old snapshot ends. */
 	bool just_started =
 		step->newly_captured ||
-		(progress->load_reason && progress->checkpoint.own_xid == refresh->now.own_xid);
+		(progress->load_reason && progress->checkpoint.own_stamp == refresh->now.own_stamp);
 	ListCell *lc;
 
 	run->now = refresh->now;

@@ -61,8 +61,8 @@ rte_skips_changes(const RangeTblEntry *rte)
 		   strstr(TextDatumGetCString(options->constvalue), SKIP_OPTION) != NULL;
 }
 
-bool
-query_reads_stream(Query *query)
+static bool
+reads_table(Query *query, bool as_stream)
 {
 	ListCell *level;
 	ListCell *lc;
@@ -71,11 +71,23 @@ query_reads_stream(Query *query)
 	{
 		foreach (lc, lfirst_node(Query, level)->rtable)
 		{
-			if (rte_is_stream(lfirst(lc)))
+			if (rte_is_table(lfirst(lc)) && rte_is_stream(lfirst(lc)) == as_stream)
 				return true;
 		}
 	}
 	return false;
+}
+
+bool
+query_reads_stream(Query *query)
+{
+	return reads_table(query, true);
+}
+
+bool
+query_reads_only_streams(Query *query)
+{
+	return !reads_table(query, false);
 }
 
 /* A copy in which each stream reads its table's Changes from the list, or else the whole table. */

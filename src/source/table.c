@@ -29,17 +29,7 @@ changes_begin(Oid relid, List *names, bool weighted)
 	return changes;
 }
 
-/* For a stream: each inserted row as it was inserted, whatever became of it. */
-Changes *
-changes_read_inserts(Batch batch, List *names)
-{
-	Changes *changes = changes_begin(batch.source, names, false);
-
-	log_read(batch, names, true, &changes->rows->sink);
-	return changes;
-}
-
-/* For a view: what the table holds now, less what it held, in the named columns. */
+/* What the table holds now, less what it held, in the named columns. */
 Changes *
 changes_read_net(Batch batch, List *names, ChangeCounts counts)
 {

@@ -18,7 +18,7 @@ typedef struct Changes
 } Changes;
 
 extern Changes *changes_begin(Oid relid, List *names, bool weighted);
-extern Changes *changes_read_inserts(Batch batch, List *names);
+
 extern Changes *changes_read_net(Batch batch, List *names, ChangeCounts counts);
 extern List *changes_add(List *list, Changes *changes);
 extern Changes *changes_find(List *changes, Oid relid);

@@ -172,10 +172,7 @@ checker_restart(Checker *checker)
 		((Check *) lfirst(lc))->passed = ((Check *) lfirst(lc))->failed = 0;
 	checker->dropped = 0;
 	if (checker->quarantined)
-	{
-		tuplestore_clear(checker->quarantined->tuples);
-		checker->quarantined->count = 0;
-	}
+		store_clear(checker->quarantined);
 }
 
 /* Writes the quarantine.  A recompute gives rows again, and they are not added to it again. */

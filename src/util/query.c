@@ -301,6 +301,13 @@ query_check_rights(Query *query)
 		compat_check_rights((Query *) lfirst(lc));
 }
 
+/* A stored view also has entries that stand for views themselves. */
+bool
+rte_is_table(const RangeTblEntry *rte)
+{
+	return rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_VIEW;
+}
+
 /* The subquery must give the entry's columns in their positions, and may add more. */
 void
 rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery)

@@ -27,6 +27,7 @@ extern List *query_outputs(Query *query);
 extern TupleDesc query_result_desc(Query *query);
 extern List *query_levels(Query *query);
 extern void query_check_rights(Query *query);
+extern bool rte_is_table(const RangeTblEntry *rte);
 extern void rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery);
 
 extern Oid support_function(const char *name, int nargs, const Oid *types);

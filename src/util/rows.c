@@ -188,6 +188,16 @@ store_put(RowSink *sink, Row row, int64 weight)
 	}
 }
 
+static void
+begin_tuples(RowStore *store)
+{
+	MemoryContext old = MemoryContextSwitchTo(store->context);
+
+	store->tuples = tuplestore_begin_heap(false, false, Max(64, work_mem / STORES_PER_WORK_MEM));
+	store->count = 0;
+	MemoryContextSwitchTo(old);
+}
+
 RowStore *
 store_begin(const char *name, TupleDesc desc, bool weighted)
 {
@@ -198,7 +208,8 @@ store_begin(const char *name, TupleDesc desc, bool weighted)
 	store->desc =
 		weighted ? desc_add(desc, WEIGHT_COLUMN, INT4OID) : desc_resize(desc, desc->natts);
 	store->weighted = weighted;
-	store->tuples = tuplestore_begin_heap(false, false, Max(64, work_mem / STORES_PER_WORK_MEM));
+	store->context = CurrentMemoryContext;
+	begin_tuples(store);
 	store->scratch = row_allocate(store->desc->natts);
 	return store;
 }
@@ -237,6 +248,14 @@ store_as_relation(RowStore *store)
 	relation->md.enrtuples = (double) store->count;
 	relation->reldata = store->tuples;
 	return relation;
+}
+
+/* Each query that has read a tuplestore leaves a read pointer in it, so it is not reused. */
+void
+store_clear(RowStore *store)
+{
+	tuplestore_end(store->tuples);
+	begin_tuples(store);
 }
 
 void

@@ -35,6 +35,7 @@ typedef struct RowStore
 	bool weighted; /* a last column holds 1 or -1 */
 	int64 count;
 	Tuplestorestate *tuples;
+	MemoryContext context;
 	Row scratch;
 } RowStore;
 
@@ -57,6 +58,7 @@ extern MemoryContext row_context_create(void);
 extern RowStore *store_begin(const char *name, TupleDesc desc, bool weighted);
 extern void store_replay(RowStore *store, RowSink *sink);
 extern EphemeralNamedRelation store_as_relation(RowStore *store);
+extern void store_clear(RowStore *store);
 extern void store_end(RowStore *store);
 
 static inline void
