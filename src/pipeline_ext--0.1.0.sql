@@ -65,7 +65,7 @@ CREATE TABLE pipeline_internal.progress (
     range_values text[] NOT NULL       -- and what its bounds came to
 );
 
--- A crash empties this table, as it does the unlogged sources of the flows in it.
+-- The flows that have seen no crash since their checkpoint, and so can trust an unlogged source.
 CREATE UNLOGGED TABLE pipeline_internal.canary (flow int PRIMARY KEY);
 
 CREATE TABLE pipeline_internal.input (

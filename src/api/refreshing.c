@@ -79,7 +79,6 @@ pipeline_run(PG_FUNCTION_ARGS)
 	bool can_commit = fcinfo->context && IsA(fcinfo->context, CallContext) &&
 					  !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 	ErrorData *error = NULL;
-	List *results = NIL;
 	Dataset *dataset;
 
 	call_require(fcinfo, 0, "name");
@@ -93,9 +92,9 @@ pipeline_run(PG_FUNCTION_ARGS)
 	if (dataset->schedule_seconds > 0)
 		wakeup_at_commit();
 	if (can_commit)
-		error = update_attempt(&request, &results);
+		error = update_attempt(&request);
 	else
-		results = refresh_dataset(&request);
+		request.results = refresh_dataset(&request);
 	if (error)
 	{
 		SPI_connect_ext(SPI_OPT_NONATOMIC);
@@ -103,6 +102,6 @@ pipeline_run(PG_FUNCTION_ARGS)
 		SPI_finish();
 		ReThrowError(error);
 	}
-	announce(results);
+	announce(request.results);
 	PG_RETURN_VOID();
 }

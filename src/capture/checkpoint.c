@@ -91,6 +91,22 @@ checkpoint_first_unseen(const Checkpoint *checkpoint)
 	return checkpoint->own_stamp != 0 ? Min(first, checkpoint->own_stamp) : first;
 }
 
+/* A transaction's snapshot may be older than a checkpoint that the transaction has just reset. */
+void
+checkpoint_check_order(const Checkpoint *earlier, const Checkpoint *later)
+{
+	bool in_order = earlier->horizon <= later->horizon;
+
+	for (int i = 0; i < later->in_progress_count; i++)
+		in_order &= !checkpoint_covers(earlier, later->in_progress[i], 1);
+	if (!in_order && IsolationUsesXactSnapshot())
+		ereport(
+			ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg(
+				"could not serialize access, because the checkpoint is newer than the transaction's snapshot"),
+			errhint("Refresh in a transaction of its own."));
+}
+
 /* Rewriting a table hides its rows from older snapshots, and writes its pg_class row. */
 static bool
 altered_since_snapshot(Oid relid)

@@ -207,6 +207,20 @@ capture_is_whole(Oid source, bool *unlogged)
 	return whole;
 }
 
+/* Marks the logs that the relation's leaves are failing to feed. */
+void
+capture_record_gaps(Oid relid)
+{
+	bool unlogged = false;
+	ListCell *lc;
+
+	foreach (lc, local_leaves(relid, AccessShareLock))
+	{
+		if (!leaf_is_whole(lfirst_oid(lc), catalog_function("capture"), &unlogged))
+			record_gap(lfirst_oid(lc));
+	}
+}
+
 /* The log holds the columns that its readers use.  Streams get all, for their next definition. */
 static List *
 wanted_columns(Oid source, List *readers)
@@ -295,16 +309,8 @@ static void
 install_capture(Oid source, List *readers)
 {
 	Oid log = change_log_find(source);
-	Oid function = catalog_function("capture");
-	bool unlogged = false;
-	ListCell *lc;
-
 	lock_out_writers(source);
-	foreach (lc, local_leaves(source, NoLock))
-	{
-		if (!leaf_is_whole(lfirst_oid(lc), function, &unlogged))
-			record_gap(lfirst_oid(lc));
-	}
+	capture_record_gaps(source);
 	if (!relation_exists(log))
 	{
 		change_log_unregister(source);

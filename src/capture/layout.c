@@ -10,7 +10,9 @@
 #include "access/heaptoast.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "commands/comment.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -131,7 +133,7 @@ widen_attribute(Oid log, Form_pg_attribute column)
 						 column_name(column));
 }
 
-/* Rows already logged read as NULL in a new attribute.  Returns the names of those dropped. */
+/* Rows already logged lack a new attribute.  Returns the names of those dropped. */
 List *
 layout_alter(Oid log, List *columns)
 {
@@ -160,11 +162,24 @@ layout_alter(Oid log, List *columns)
 	{
 		Form_pg_attribute column = lfirst(lc);
 
-		if (desc_find(desc, NameStr(column->attname)) < 0)
-			sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE %s %s", row_type_name(log),
-								 column_name(column), logged_type(column));
+		if (desc_find(desc, NameStr(column->attname)) >= 0)
+			continue;
+		sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE %s %s", row_type_name(log),
+							 column_name(column), logged_type(column));
+		if (column->atthasdef || column->attidentity ||
+			strings_contain(dropped, NameStr(column->attname)))
+			sql_run_as_extension(
+				"COMMENT ON COLUMN %s.%s IS 'rows that were logged earlier lack its value'",
+				row_type_name(log), column_name(column));
 	}
 	return dropped;
+}
+
+/* Would NULL be wrong for the rows that lack the attribute?  Its comment says so. */
+bool
+layout_lacks_earlier_values(TupleDesc logged, int position)
+{
+	return GetComment(get_typ_typrelid(logged->tdtypeid), RelationRelationId, position + 1) != NULL;
 }
 
 void

@@ -7,11 +7,12 @@
 #ifndef PIPELINE_LAYOUT_H
 #define PIPELINE_LAYOUT_H
 
-#include "nodes/pg_list.h"
+#include "access/tupdesc.h"
 
 extern Oid layout_create(Oid source, List *columns);
 extern bool layout_matches(Oid log, List *columns);
 extern List *layout_alter(Oid log, List *columns);
+extern bool layout_lacks_earlier_values(TupleDesc logged, int position);
 extern void layout_rename(Oid log, const char *from, const char *to);
 extern void layout_drop(Oid log);
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -17,6 +18,7 @@
 #include "utils/typcache.h"
 
 #include "capture/checkpoint.h"
+#include "capture/layout.h"
 #include "capture/log.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -45,11 +47,19 @@ typedef struct CountScan
 	ChangeCounts counts;
 } CountScan;
 
+typedef struct LoggedColumn
+{
+	int position;
+	NullableDatum absent; /* its value in rows that were logged before it was added */
+	bool absent_is_unknown;
+} LoggedColumn;
+
 typedef struct ReadScan
 {
 	BatchScan scan;
-	TupleDesc desc; /* of the log's row type */
-	List *columns;	/* of those, the ones to pass on */
+	TupleDesc desc;		   /* of the log's row type */
+	LoggedColumn *columns; /* those to pass on */
+	int width;
 	bool inserts_only;
 	RowSink *sink;
 	Row logged;
@@ -130,7 +140,11 @@ scan_batch(BatchScan *batch_scan)
 
 	scan->visit = visit_batch_entry;
 	scan->snapshot = GetActiveSnapshot();
-	scan->log = table_open(change_log_find(batch_scan->batch.source), AccessShareLock);
+	scan->log = try_relation_open(change_log_find(batch_scan->batch.source), AccessShareLock);
+
+	/* Only for an observer: a refresh has found its capture whole. */
+	if (scan->log == NULL)
+		return;
 	if (after->own_stamp != 0 && after->own_stamp < after->horizon)
 		scan_stamps(scan, after->own_stamp, false);
 	for (int i = 0; i < after->in_progress_count; i++)
@@ -173,18 +187,37 @@ change_total(ChangeCounts counts)
 }
 
 static void
+refuse_column(Oid source, const char *column, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("pending changes of %s lack the values of column \"%s\"", relation_name(source),
+				   column),
+			errdetail("The column was added or given another type after they were made."),
+			errhint("%s", hint));
+}
+
+static void
 pass_row(ReadScan *scan, Datum composite, int weight)
 {
 	HeapTupleHeader header = DatumGetHeapTupleHeader(composite);
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
 	MemoryContext old = MemoryContextSwitchTo(scan->row_context);
-	ListCell *lc;
 
 	heap_deform_tuple(&tuple, scan->desc, scan->logged.values, scan->logged.isnull);
-	foreach (lc, scan->columns)
+	for (int i = 0; i < scan->width; i++)
 	{
-		scan->passed.values[foreach_current_index(lc)] = scan->logged.values[lfirst_int(lc)];
-		scan->passed.isnull[foreach_current_index(lc)] = scan->logged.isnull[lfirst_int(lc)];
+		LoggedColumn *column = &scan->columns[i];
+		bool absent = column->position >= (int) HeapTupleHeaderGetNatts(header);
+
+		if (absent && column->absent_is_unknown)
+			refuse_column(
+				scan->scan.batch.source,
+				NameStr(TupleDescAttr(scan->desc, column->position)->attname),
+				"Refresh with the definition that does not use the column, and then state the new one.");
+		scan->passed.values[i] =
+			absent ? column->absent.value : scan->logged.values[column->position];
+		scan->passed.isnull[i] =
+			absent ? column->absent.isnull : scan->logged.isnull[column->position];
 	}
 	sink_put(scan->sink, scan->passed, weight);
 	MemoryContextSwitchTo(old);
@@ -218,28 +251,44 @@ read_changes(BatchScan *batch_scan, const char *kinds, int count, Datum rows)
 	}
 }
 
-/* Passes on the named columns of the batch's rows, with weights of 1 and -1. */
-void
-log_read(Batch batch, List *columns, bool inserts_only, RowSink *sink)
+static LoggedColumn
+find_column(ReadScan *scan, TupleDesc table, const char *name)
 {
-	ReadScan scan = {
-		.scan = {.batch = batch, .take = read_changes}, .inserts_only = inserts_only, .sink = sink};
+	LoggedColumn column = {desc_find(scan->desc, name)};
+	int own = desc_find(table, name);
+
+	if (column.position < 0 || own < 0 ||
+		getBaseType(TupleDescAttr(table, own)->atttypid) !=
+			TupleDescAttr(scan->desc, column.position)->atttypid)
+		refuse_column(scan->scan.batch.source, name,
+					  "A full refresh rebuilds the dataset from its sources.");
+	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
+	column.absent_is_unknown = !TupleDescAttr(table, own)->atthasmissing &&
+							   layout_lacks_earlier_values(scan->desc, column.position);
+	return column;
+}
+
+/* Passes on the input's columns of the batch's rows, with weights of 1 and -1. */
+void
+log_read(Batch batch, const Input *input, RowSink *sink)
+{
+	ReadScan scan = {.scan = {.batch = batch, .take = read_changes},
+					 .inserts_only = input->stream,
+					 .sink = sink};
+	TupleDesc table = relation_desc(batch.source);
 	ListCell *lc;
 
 	scan.desc = lookup_rowtype_tupdesc_copy(log_row_type(change_log_find(batch.source)), -1);
-	foreach (lc, columns)
+	scan.columns = palloc(list_length(input->columns) * sizeof(LoggedColumn));
+	foreach (lc, input->columns)
 	{
-		int column = desc_find(scan.desc, lfirst(lc));
+		scan.columns[scan.width] = find_column(&scan, table, lfirst(lc));
 
-		if (column < 0)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("change log of %s lacks column \"%s\"", relation_name(batch.source),
-						   (char *) lfirst(lc)),
-					errhint("A full refresh rebuilds the dataset from its sources."));
-		scan.columns = lappend_int(scan.columns, column);
+		/* A row that is taken whole is taken as it was inserted. */
+		scan.columns[scan.width++].absent_is_unknown &= !input->whole_row;
 	}
 	scan.logged = row_allocate(scan.desc->natts);
-	scan.passed = row_allocate(list_length(columns));
+	scan.passed = row_allocate(scan.width);
 	scan.row_context = row_context_create();
 	scan_batch(&scan.scan);
 	MemoryContextDelete(scan.row_context);

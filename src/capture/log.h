@@ -54,7 +54,7 @@ typedef struct Batch
 extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
-extern void log_read(Batch batch, List *columns, bool inserts_only, RowSink *sink);
+extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern Stamp log_prune(Oid source, Stamp from);
 
 static inline Stamp

@@ -111,14 +111,17 @@ flow_list_readers(Oid source)
 									 arg_relation(source)));
 }
 
-/* The flows that have any of these relations as a stored query or clause, or as state. */
+/* The flows that have any of these relations as a stored query, a clause, an expectation or state.
+ */
 List *
 flow_list_using_views(List *relids)
 {
-	return flows_from_rows(
-		sql_query(SELECT_FLOW "WHERE ARRAY[f.query, f.clause, p.range_clause] || f.states && $1 "
-							  "ORDER BY f.dataset, f.id",
-				  arg_relations(relids)));
+	return flows_from_rows(sql_query(
+		SELECT_FLOW
+		"WHERE ARRAY[f.query, f.clause, p.range_clause] || f.states && $1 "
+		"OR f.dataset IN (SELECT dataset FROM pipeline_internal.expectation WHERE clause = ANY ($1)) "
+		"ORDER BY f.dataset, f.id",
+		arg_relations(relids)));
 }
 
 /* A flow that has its table's name is stored without one, so that it follows a rename. */
@@ -155,6 +158,18 @@ flow_save_progress(const Flow *flow)
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
 		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_bigint(progress->pruned),
 		arg_relation(progress->range_clause), arg_texts(progress->range_values));
+}
+
+/* If another flow has the table's new name, the one that was named after the table keeps the old.
+ */
+void
+flow_follow_table_rename(Oid dataset, const char *from, const char *to)
+{
+	sql_query("UPDATE pipeline_internal.flow SET name = $2 WHERE dataset = $1 AND name = '' "
+			  "AND EXISTS (SELECT FROM pipeline_internal.flow WHERE dataset = $1 AND name = $3)",
+			  arg_relation(dataset), arg_text(from), arg_text(to));
+	sql_query("UPDATE pipeline_internal.flow SET name = '' WHERE dataset = $1 AND name = $2",
+			  arg_relation(dataset), arg_text(to));
 }
 
 void

@@ -77,6 +77,7 @@ extern List *flow_list_readers(Oid source);
 extern List *flow_list_using_views(List *relids);
 extern void flow_save(const Flow *flow);
 extern void flow_save_progress(const Flow *flow);
+extern void flow_follow_table_rename(Oid dataset, const char *from, const char *to);
 extern void flow_remove(const Flow *flow);
 extern void flow_set_canary(const Flow *flow);
 extern bool flow_has_canary(const Flow *flow);

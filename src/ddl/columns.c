@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
@@ -19,6 +20,7 @@
 #include "target/locator.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/sql.h"
 #include "util/types.h"
 
 /* Each list is of ColumnDef. */
@@ -43,8 +45,9 @@ find_column(List *columns, const char *name)
 	return NULL;
 }
 
-static Constraint *
-find_constraint(const ColumnDef *column, ConstrType type)
+/* NULL if there is none, or no column. */
+Constraint *
+column_constraint(const ColumnDef *column, ConstrType type)
 {
 	ListCell *lc;
 
@@ -196,37 +199,62 @@ unbind_clauses(const Dataset *dataset)
 	}
 }
 
-/* Without keeping the values, the table must be empty. */
 static void
-change_type(Oid relid, ColumnDef *column, bool keep_values)
+change_type(Oid relid, ColumnDef *column, Node *using)
 {
 	FormData_pg_attribute wanted = resolve_type(column);
 	ColumnDef *definition =
 		makeColumnDef(column->colname, wanted.atttypid, wanted.atttypmod, wanted.attcollation);
 	List *detached = rebind_detach(relid, column->colname);
 
-	if (!keep_values)
-	{
-		A_Const *null = makeNode(A_Const);
-
-		null->isnull = true;
-		null->location = -1;
-		definition->raw_default = (Node *) null;
-		table_alter(relid, AT_ColumnDefault, column->colname, NULL);
-	}
+	definition->raw_default = using;
 	table_alter(relid, AT_AlterColumnType, column->colname, (Node *) definition);
 	rebind_restore(detached);
 }
 
-/* Old rows get NULL, unless the column forbids it. */
+static bool
+is_in_key(Oid relid, const char *column, char type)
+{
+	return sql_query(
+			   "SELECT FROM pg_constraint WHERE contype = $3::\"char\" AND CASE contype "
+			   "WHEN 'f' THEN confrelid = $1 AND $2 = ANY (confkey) ELSE conrelid = $1 AND $2 = ANY (conkey) END",
+			   arg_relation(relid), arg_int(get_attnum(relid, column)),
+			   arg_text(psprintf("%c", type))) != NIL;
+}
+
+/*
+ * The old values are given up, but the rows stay for the refresh to update, since deleting them
+ * could cascade.  A primary key cannot be null: its rows go, unless other tables refer to them.
+ */
+static void
+replace_type(Oid relid, ColumnDef *column)
+{
+	A_Const *null = makeNode(A_Const);
+
+	if (is_in_key(relid, column->colname, CONSTRAINT_FOREIGN))
+	{
+		change_type(relid, column, NULL);
+		return;
+	}
+	if (is_in_key(relid, column->colname, CONSTRAINT_PRIMARY))
+		table_empty(relid);
+	else
+		table_alter(relid, AT_DropNotNull, column->colname, NULL);
+	null->isnull = true;
+	null->location = -1;
+	table_alter(relid, AT_ColumnDefault, column->colname, NULL);
+	change_type(relid, column, (Node *) null);
+}
+
+/* Old rows get NULL, or the default if the column forbids NULL.  NOT NULL is enforced later. */
 static void
 add_column(Oid relid, ColumnDef *column)
 {
-	Constraint *initial =
-		find_constraint(column, CONSTR_NOTNULL) ? NULL : find_constraint(column, CONSTR_DEFAULT);
+	Constraint *required = column_constraint(column, CONSTR_NOTNULL);
+	Constraint *initial = required ? NULL : column_constraint(column, CONSTR_DEFAULT);
 
 	column = copyObject(column);
-	column->constraints = list_delete(column->constraints, initial);
+	column->constraints = list_delete(list_delete(column->constraints, initial), required);
 	table_alter(relid, AT_AddColumn, NULL, (Node *) column);
 	if (initial)
 		table_alter(relid, AT_ColumnDefault, column->colname, initial->raw_expr);
@@ -236,20 +264,20 @@ add_column(Oid relid, ColumnDef *column)
 static void
 change_declaration(Oid relid, const char *name, ColumnDef *before, ColumnDef *after, bool retyped)
 {
-	Constraint *initial = find_constraint(after, CONSTR_DEFAULT);
-	bool required = find_constraint(after, CONSTR_NOTNULL) != NULL;
+	Constraint *initial = column_constraint(after, CONSTR_DEFAULT);
 
-	if (after &&
-		(!equal(find_constraint(before, CONSTR_GENERATED),
-				find_constraint(after, CONSTR_GENERATED)) ||
-		 !equal(find_constraint(before, CONSTR_IDENTITY), find_constraint(after, CONSTR_IDENTITY))))
+	if (after && (!equal(column_constraint(before, CONSTR_GENERATED),
+						 column_constraint(after, CONSTR_GENERATED)) ||
+				  !equal(column_constraint(before, CONSTR_IDENTITY),
+						 column_constraint(after, CONSTR_IDENTITY))))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change how column \"%s\" is generated", name),
 				errhint("Declare the column under a new name."));
-	if (retyped || !equal(find_constraint(before, CONSTR_DEFAULT), initial))
+	if (retyped || !equal(column_constraint(before, CONSTR_DEFAULT), initial))
 		table_alter(relid, AT_ColumnDefault, name, initial ? initial->raw_expr : NULL);
-	if (required != (find_constraint(before, CONSTR_NOTNULL) != NULL))
-		table_alter(relid, required ? AT_SetNotNull : AT_DropNotNull, name, NULL);
+	if (column_constraint(before, CONSTR_NOTNULL) && !column_constraint(after, CONSTR_NOTNULL) &&
+		!is_in_key(relid, name, CONSTRAINT_PRIMARY))
+		table_alter(relid, AT_DropNotNull, name, NULL);
 }
 
 static void
@@ -286,12 +314,12 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 	}
 	unbind_clauses(dataset);
 	locator_drop_indexes(dataset->relid);
-	if (plan.retyped != NIL || dataset->kind == DATASET_STREAMING_TABLE)
-		table_empty(dataset->relid);
+	if (plan.retyped != NIL)
+		execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;
 	foreach (lc, plan.added != NIL || dataset->kind == DATASET_MATERIALIZED_VIEW ? plan.gone : NIL)
 		table_alter(dataset->relid, AT_DropColumn, lfirst_node(ColumnDef, lc)->colname, NULL);
 	foreach (lc, plan.retyped)
-		change_type(dataset->relid, lfirst(lc), false);
+		replace_type(dataset->relid, lfirst(lc));
 }
 
 /* Returns whether any column has come, gone or changed its type. */
@@ -307,27 +335,11 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	if (removes)
 		remove_columns(execution, dataset, plan);
 	foreach (lc, plan.widened)
-		change_type(dataset->relid, lfirst(lc), true);
+		change_type(dataset->relid, lfirst(lc), NULL);
 	foreach (lc, plan.added)
 		add_column(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
 	return removes || plan.widened != NIL || plan.added != NIL;
-}
-
-bool
-columns_gain_not_null(ColumnChange change)
-{
-	ListCell *lc;
-
-	foreach (lc, change.after)
-	{
-		ColumnDef *column = lfirst(lc);
-
-		if (find_constraint(column, CONSTR_NOTNULL) &&
-			!find_constraint(find_column(change.before, column->colname), CONSTR_NOTNULL))
-			return true;
-	}
-	return false;
 }
 
 /* What a flow's query asks of a table without declared columns.  "restated" is NULL for a new flow.

@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 #include "catalog/internal.h"
@@ -57,6 +58,25 @@ name_columns(Node *node, Query *query)
 	return expression_tree_mutator(node, name_columns, query);
 }
 
+static Bitmapset *
+tables_in(Node *expr)
+{
+	Bitmapset *tables = NULL;
+	ListCell *lc;
+
+	foreach (lc, pull_vars_of_level(expr, 0))
+		tables = bms_add_member(tables, lfirst_node(Var, lc)->varno);
+	return tables;
+}
+
+/* In WHERE, other conditions on two tables count as filters. */
+static bool
+is_equijoin(Node *condition)
+{
+	return IsA(condition, OpExpr) && strcmp(get_opname(((OpExpr *) condition)->opno), "=") == 0 &&
+		   bms_num_members(tables_in(condition)) > 1;
+}
+
 static bool
 add_joins(Node *node, List **context)
 {
@@ -66,6 +86,18 @@ add_joins(Node *node, List **context)
 		shape->joins = lappend(
 			shape->joins, list_make2(makeInteger(((JoinExpr *) node)->jointype),
 									 name_columns(((JoinExpr *) node)->quals, lsecond(*context))));
+	if (node && IsA(node, FromExpr))
+	{
+		ListCell *lc;
+
+		foreach (lc, make_ands_implicit((Expr *) ((FromExpr *) node)->quals))
+		{
+			if (is_equijoin(lfirst(lc)))
+				shape->joins =
+					lappend(shape->joins, list_make2(makeInteger(JOIN_INNER),
+													 name_columns(lfirst(lc), lsecond(*context))));
+		}
+	}
 	return expression_tree_walker(node, add_joins, context);
 }
 

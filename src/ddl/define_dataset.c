@@ -43,12 +43,13 @@ define_schedule(Dataset *dataset, int64 seconds)
 	dataset->schedule_seconds = seconds;
 }
 
-/* Runs with errors pointing into the list of columns. */
-static void
-change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChange change,
-			 bool *columns_changed)
+/* Returns whether the columns have changed.  Runs with errors pointing into their list. */
+static bool
+change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChange change)
 {
 	Elements *before = elements_recall(dataset->elements);
+	bool changed;
+	char *violation;
 
 	if (after->columns != NIL)
 		change = (ColumnChange){.before = before->columns ? before->columns : change.before,
@@ -56,19 +57,17 @@ change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChan
 								.declared = true};
 	else if (before->columns != NIL && change.after != NIL)
 		change.before = before->columns;
-	table_drop_constraints(dataset, before->constraints, after->constraints);
+	table_restate_constraints(dataset, before->constraints, after->constraints);
+	changed = change.after != NIL && table_change_columns(execution, dataset, change);
+	violation = table_try_to_enforce(dataset, after);
+	if (violation == NULL)
+		return changed;
 
-	/* A view's old rows are about to go, and need not meet its new constraints. */
-	if (dataset->kind == DATASET_MATERIALIZED_VIEW &&
-		(list_difference(after->constraints, before->constraints) != NIL ||
-		 columns_gain_not_null(change)))
-	{
-		table_empty(dataset->relid);
-		*columns_changed = true;
-	}
-	if (change.after != NIL)
-		*columns_changed |= table_change_columns(execution, dataset, change);
-	table_add_constraints(dataset, before->constraints, after->constraints);
+	/* The new rows may do better, so they are written first. */
+	if (dataset->kind == DATASET_STREAMING_TABLE)
+		execution_require_rebuild(execution, dataset, violation);
+	execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;
+	return true;
 }
 
 static Dataset *
@@ -82,7 +81,8 @@ create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
 		makeRangeVar(get_namespace_name(schema), statement->target->relname, -1), columns);
 	dataset->name = relation_name(dataset->relid);
 	dataset->kind = statement->kind;
-	table_add_constraints(dataset, NIL, elements->constraints);
+	table_restate_constraints(dataset, NIL, elements->constraints);
+	table_enforce(dataset, elements);
 	guard_install(dataset);
 	if (sql_query_all("SELECT FROM pg_publication WHERE puballtables"))
 		ereport(
@@ -223,7 +223,7 @@ define_dataset(Execution *execution, Statement *statement)
 			   elements->text);
 
 	if (dataset)
-		change_table(execution, dataset, elements, change, &changed);
+		changed = change_table(execution, dataset, elements, change);
 	else
 		dataset = create_table(statement, schema, elements, query);
 	place_pop(&place);
@@ -314,4 +314,18 @@ define_finish(Mention *mention)
 	report_action(dataset->relid, "DEFINE");
 	if (dataset->schedule_seconds > 0)
 		wakeup_at_commit();
+}
+
+/* Adds the constraints that had to wait for the new rows. */
+void
+define_after_refresh(const Mention *mention)
+{
+	Dataset *dataset = dataset_get(mention->relid);
+	Identity saved = identity_assume(relation_owner(dataset->relid));
+
+	settings_apply(mention->settings);
+	spellings_begin();
+	table_enforce(dataset, elements_recall(dataset->elements));
+	identity_restore(saved);
+	dataset_save(dataset);
 }

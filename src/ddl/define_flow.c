@@ -209,7 +209,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		CacheInvalidateRelcacheByRelid(dataset->relid);
 	CommandCounterIncrement();
 	run = flow_check(dataset, flow, changed);
-	datasets_upstream_first(list_make1_oid(dataset->relid));
+	dataset_check_no_cycle(dataset->relid);
 	if (is_new)
 		flow_restart(flow, "this is the first load");
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||

@@ -14,6 +14,7 @@
 #include "capture/checkpoint.h"
 #include "ddl/elements.h"
 #include "ddl/spelling.h"
+#include "util/attempt.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -132,6 +133,32 @@ elements_recall(const char *sql)
 	return elements;
 }
 
+/* A name is taken for the column's where an element starts, or in brackets other than REFERENCES'.
+ */
+char *
+elements_rename_column(const char *sql, const char *from, const char *to)
+{
+	Fragment fragment = script_lex(sql);
+	bool referring = false;
+	int depth = 0;
+
+	for (int i = 0; i < fragment.count; i++)
+	{
+		Token *token = &fragment.tokens[i];
+		bool starts_element = depth == 0 && (i == 0 || token_is(fragment.tokens[i - 1], ","));
+
+		depth += token_is(*token, "(") - token_is(*token, ")");
+		referring = token_is(*token, "references") ||
+					(referring && !starts_element && !token_is(*token, ")"));
+		if ((starts_element ||
+			 (depth > 0 && !referring && !token_is(fragment_token(fragment, i + 1), "(") &&
+			  !token_is(fragment.tokens[i - 1], "::"))) &&
+			token_can_be_alias(*token) && strcmp(token->value, from) == 0)
+			token->sql = pstrdup(quote_identifier(to));
+	}
+	return fragment_text(fragment);
+}
+
 List *
 columns_from_desc(TupleDesc desc)
 {
@@ -225,10 +252,16 @@ constraint_position(List *constraints, const Constraint *wanted)
 	return -1;
 }
 
-/* Drops the declared constraints that are not declared any more.  Those that users added stay. */
+/*
+ * Drops the declared constraints that are not declared any more; those that users added stay.
+ * The new ones get an empty name in the dataset's list, until table_enforce() adds them.
+ */
 void
-table_drop_constraints(const Dataset *dataset, List *before, List *after)
+table_restate_constraints(Dataset *dataset, List *before, List *after)
 {
+	List *names = NIL;
+	ListCell *lc;
+
 	for (int i = Min(list_length(before), list_length(dataset->constraints)) - 1; i >= 0; i--)
 	{
 		char *name = list_nth(dataset->constraints, i);
@@ -237,26 +270,73 @@ table_drop_constraints(const Dataset *dataset, List *before, List *after)
 			strings_contain(constraint_names(dataset->relid), name))
 			table_alter(dataset->relid, AT_DropConstraint, name, NULL);
 	}
-}
-
-/* Adds the newly declared constraints, and sets the dataset's list of their names. */
-void
-table_add_constraints(Dataset *dataset, List *before, List *after)
-{
-	List *names = NIL;
-	ListCell *lc;
-
 	foreach (lc, after)
 	{
 		int position = constraint_position(before, lfirst(lc));
 
-		if (position >= 0 && position < list_length(dataset->constraints))
-			names = lappend(names, list_nth(dataset->constraints, position));
-		else
-			names = lappend(names, add_constraint(dataset->relid, lfirst(lc)));
+		names = lappend(names, position >= 0 && position < list_length(dataset->constraints)
+								   ? list_nth(dataset->constraints, position)
+								   : "");
+	}
+	dataset->constraints = names;
+}
+
+/* Such an action would write to the view, and so fail whoever writes the table that it refers to.
+ */
+static void
+check_has_no_action(const Dataset *dataset, const Constraint *constraint)
+{
+	static const char checks_only[] = {FKCONSTR_ACTION_NOACTION, FKCONSTR_ACTION_RESTRICT, '\0'};
+
+	if (dataset->kind == DATASET_MATERIALIZED_VIEW && constraint->contype == CONSTR_FOREIGN &&
+		(!strchr(checks_only, constraint->fk_del_action) ||
+		 !strchr(checks_only, constraint->fk_upd_action)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				errmsg("a foreign key of a materialized view cannot cascade or set values"));
+}
+
+/* Adds the declared constraints and NOT NULLs that the table does not have yet. */
+void
+table_enforce(Dataset *dataset, const Elements *elements)
+{
+	List *names = list_copy(dataset->constraints);
+	TupleDesc desc = relation_desc(dataset->relid);
+	ListCell *name;
+	ListCell *lc;
+
+	foreach (lc, elements->columns)
+	{
+		ColumnDef *column = lfirst(lc);
+
+		if (column_constraint(column, CONSTR_NOTNULL) &&
+			!TupleDescAttr(desc, desc_find(desc, column->colname))->attnotnull)
+			table_alter(dataset->relid, AT_SetNotNull, column->colname, NULL);
+	}
+	forboth (lc, elements->constraints, name, names)
+	{
+		check_has_no_action(dataset, lfirst(lc));
+		if (strcmp(lfirst(name), "") == 0)
+			lfirst(name) = add_constraint(dataset->relid, lfirst(lc));
 	}
 	dataset->constraints = names;
 	ensure_replica_identity(dataset->relid);
+}
+
+static void
+enforce(void *argument)
+{
+	table_enforce(linitial((List *) argument), lsecond((List *) argument));
+}
+
+/* As table_enforce().  If the stored rows do not allow it, changes nothing and returns why. */
+char *
+table_try_to_enforce(Dataset *dataset, Elements *elements)
+{
+	ErrorData *error = attempt(enforce, list_make2(dataset, elements));
+
+	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+		ReThrowError(error);
+	return error ? error->message : NULL;
 }
 
 int64

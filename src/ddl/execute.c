@@ -45,7 +45,7 @@ execution_require_rebuild(Execution *execution, const Dataset *dataset, const ch
 	if (mention->must_rebuild)
 		return;
 	rebuild_check_allowed(dataset);
-	lock_for(LOCK_USER_WRITES, dataset->relid, ExclusiveLock);
+	dataset_exclude_user_writes(dataset);
 	rebuild_note_risks(dataset);
 	mention->must_rebuild = true;
 }
@@ -191,7 +191,7 @@ refresh_mentioned(Execution *execution, Mention *mention)
 	RefreshRequest request = {.relid = mention->relid,
 							  .full = mention->must_rebuild,
 							  .allow_data_loss = execution->allow_data_loss};
-	bool wanted = mention->must_rebuild ||
+	bool wanted = mention->must_rebuild || mention->must_refresh ||
 				  (execution->refresh && (mention->defined || mention->refreshes == NIL));
 	List *overrides = NIL;
 	List *results = NIL;
@@ -212,6 +212,8 @@ refresh_mentioned(Execution *execution, Mention *mention)
 	}
 	if (wanted)
 		results = refresh_dataset(&request);
+	if (mention->must_refresh)
+		define_after_refresh(mention);
 	foreach (lc, overrides)
 	{
 		Statement *statement = lfirst(lc);

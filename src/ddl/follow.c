@@ -15,7 +15,7 @@
 
 #include "capture/install.h"
 #include "capture/record.h"
-#include "catalog/internal.h"
+
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
@@ -40,7 +40,7 @@ before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *ar
 		return;
 	foreach (lc, record_captured_sources(object))
 	{
-		if (relation_has_rows(object))
+		if (relation_has_rows(object, false))
 			record_marker(lfirst_oid(lc), CHANGE_PARTITION_GONE);
 	}
 }
@@ -96,20 +96,21 @@ at_start(Node *command)
 		prepare_drop_of_owned((DropOwnedStmt *) command);
 }
 
-/* Views and REPLACE WHERE flows whose queries use the object must be recomputed. */
 static void
-follow_meaning(ObjectAddress object)
+follow_rename(const RenameStmt *command, Oid relid)
 {
-	ListCell *lc;
+	if (command->renameType != OBJECT_TABLE)
+		follow_rename_column(relid, command->subname, command->newname);
+	else
+		follow_rename_table(relid, command->relation->relname, command->newname);
+}
 
-	foreach (lc, flow_list_using_views(internal_views_using(object.classId, object.objectId)))
-	{
-		Flow *flow = lfirst(lc);
-
-		if (!flow_kind(flow->type)->streams)
-			note_add_always(flow->dataset, NOTE_STALE,
-							psprintf("%s has been changed", getObjectDescription(&object, false)));
-	}
+static void
+follow_new_table(Oid relid)
+{
+	check_no_view_inherits(relid);
+	if (get_rel_relkind(relid) == RELKIND_RELATION && record_captured_sources(relid) != NIL)
+		capture_sync_triggers(relid);
 }
 
 static void
@@ -119,18 +120,15 @@ follow_command(Node *command, ObjectAddress object)
 	{
 
 		case T_RenameStmt:
-			follow_rename_column(object.objectId, ((RenameStmt *) command)->subname,
-								 ((RenameStmt *) command)->newname);
+			follow_rename((RenameStmt *) command, object.objectId);
 			break;
 		case T_CreateStmt:
 		case T_CreateSchemaStmt:
-			if (object.classId == RelationRelationId &&
-				get_rel_relkind(object.objectId) == RELKIND_RELATION &&
-				record_captured_sources(object.objectId) != NIL)
-				capture_sync_triggers(object.objectId);
+			if (object.classId == RelationRelationId)
+				follow_new_table(object.objectId);
 			break;
 		default:
-			follow_meaning(object);
+			stale_users_of(object);
 			break;
 	}
 }
@@ -141,11 +139,14 @@ is_followed(Node *command)
 	switch (nodeTag(command))
 	{
 		case T_AlterTableStmt:
-			return ((AlterTableStmt *) command)->objtype == OBJECT_TABLE;
+			return ((AlterTableStmt *) command)->objtype == OBJECT_TABLE ||
+				   ((AlterTableStmt *) command)->objtype == OBJECT_TYPE;
 		case T_RenameStmt:
-			return ((RenameStmt *) command)->renameType == OBJECT_COLUMN;
+			return ((RenameStmt *) command)->renameType == OBJECT_COLUMN ||
+				   ((RenameStmt *) command)->renameType == OBJECT_ATTRIBUTE ||
+				   ((RenameStmt *) command)->renameType == OBJECT_TABLE;
 		case T_CreateStmt:
-			return ((CreateStmt *) command)->partbound != NULL;
+			return ((CreateStmt *) command)->inhRelations != NIL;
 		case T_ViewStmt:
 			return ((ViewStmt *) command)->replace;
 		case T_CreateFunctionStmt:
@@ -203,6 +204,12 @@ at_drop(void)
 	}
 	if (relids != NIL)
 		drop_follow(relids);
+	foreach (
+		lc,
+		sql_query_all(
+			"SELECT to_regclass(format('%I.%I', address_names[1], address_names[2])) "
+			"FROM pg_event_trigger_dropped_objects() WHERE object_type = 'trigger' AND original AND NOT is_temporary"))
+		capture_record_gaps(row_oid(lfirst(lc), 0));
 	foreach (lc, narrowed)
 	{
 		if (relation_exists(lfirst_oid(lc)))

@@ -5,7 +5,10 @@
 #ifndef PIPELINE_FOLLOW_H
 #define PIPELINE_FOLLOW_H
 
+#include "catalog/objectaddress.h"
 #include "nodes/parsenodes.h"
+
+#include "catalog/flows.h"
 
 extern void follow_init(void);
 
@@ -13,6 +16,12 @@ extern void follow_init(void);
 extern void follow_alter_start(AlterTableStmt *statement);
 extern void follow_alter_end(AlterTableStmt *statement, Oid relid);
 extern void follow_rename_column(Oid relid, const char *from, const char *to);
+extern void follow_rename_table(Oid relid, const char *from, const char *to);
+extern void check_no_view_inherits(Oid relid);
 extern void follow_columns(Oid relid);
+
+/* stale.c */
+extern void stale_flow(Flow *flow, const char *reason);
+extern void stale_users_of(ObjectAddress object);
 
 #endif

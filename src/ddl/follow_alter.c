@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_type.h"
 
@@ -16,6 +17,8 @@
 
 #include "capture/install.h"
 #include "capture/record.h"
+#include "catalog/internal.h"
+#include "ddl/elements.h"
 #include "ddl/follow.h"
 #include "ddl/rebind.h"
 #include "flow/flow.h"
@@ -59,6 +62,18 @@ take_detached(const AlterTableStmt *statement)
 	return NIL;
 }
 
+/* Migration tools write "USING column::type" where no USING is needed. */
+static bool
+only_casts(const ColumnDef *column, const char *name)
+{
+	Node *using = column->raw_default;
+
+	if (using && IsA(using, TypeCast) && equal(((TypeCast *) using)->typeName, column->typeName))
+		using = ((TypeCast *) using)->arg;
+	return using == NULL || (IsA(using, ColumnRef) && equal(((ColumnRef *) using)->fields,
+															list_make1(makeString(pstrdup(name)))));
+}
+
 static bool
 is_widening(Oid relid, const AlterTableCmd *command)
 {
@@ -67,7 +82,7 @@ is_widening(Oid relid, const AlterTableCmd *command)
 	FormData_pg_attribute from;
 	FormData_pg_attribute to;
 
-	if (number <= 0 || column->raw_default)
+	if (number <= 0 || !only_casts(column, command->name))
 		return false;
 	get_atttypetypmodcoll(relid, number, &from.atttypid, &from.atttypmod, &from.attcollation);
 	typenameTypeIdAndMod(NULL, column->typeName, &to.atttypid, &to.atttypmod);
@@ -104,7 +119,9 @@ record_partition_rows(Oid parent, Oid partition, ChangeKind kind)
 
 	foreach (lc, OidIsValid(partition) ? record_captured_sources(parent) : NIL)
 	{
-		if (relation_has_rows(partition))
+		/* ATTACH does not wait for a refresh, which may then scan the partition at its older
+		 * snapshot. */
+		if (relation_has_rows(partition, kind == CHANGE_GAP))
 			record_marker(lfirst_oid(lc), kind);
 	}
 }
@@ -144,17 +161,7 @@ follow_partition(Oid parent, Oid partition, ChangeKind kind)
 	capture_sync_triggers(partition);
 }
 
-/* Also for the relation's partitions and children, which may be sources themselves. */
-void
-follow_columns(Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, find_all_inheritors(relid, NoLock, NULL))
-		capture_sync_columns(lfirst_oid(lc));
-}
-
-/* A query that takes a table's rows whole gives other results when its columns change. */
+/* What takes the relation's rows whole, or as values of its type, changes with its columns. */
 static void
 follow_whole_rows(Oid relid)
 {
@@ -164,10 +171,96 @@ follow_whole_rows(Oid relid)
 	{
 		Flow *flow = lfirst(lc);
 
-		if (!flow_kind(flow->type)->streams && input_find(input_list(flow), relid)->whole_row)
-			note_add_always(flow->dataset, NOTE_STALE,
-							psprintf("the columns of %s have changed", relation_name(relid)));
+		if (input_find(input_list(flow), relid)->whole_row)
+			stale_flow(flow, psprintf("the columns of %s have changed", relation_name(relid)));
 	}
+	stale_users_of((ObjectAddress){TypeRelationId, get_rel_type_id(relid), 0});
+}
+
+/* The relation, its partitions and children, and the tables that are OF its type. */
+static List *
+relations_sharing_columns(Oid relid)
+{
+	List *relations = find_all_inheritors(relid, NoLock, NULL);
+	ListCell *lc;
+
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		return relations;
+	foreach (
+		lc,
+		sql_query(
+			"SELECT t.oid FROM pg_class t JOIN pg_class c ON t.reloftype = c.reltype WHERE c.oid = $1",
+			arg_relation(relid)))
+		relations =
+			list_concat(relations, find_all_inheritors(row_oid(lfirst(lc), 0), NoLock, NULL));
+	return relations;
+}
+
+void
+follow_columns(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, internal_is_relation(relid) ? NIL : relations_sharing_columns(relid))
+	{
+		capture_sync_columns(lfirst_oid(lc));
+		follow_whole_rows(lfirst_oid(lc));
+	}
+}
+
+/* ALTER TABLE can rewrite a dataset's values, and no trigger sees it. */
+static void
+follow_rewrite(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(relid))
+		stale_flow(lfirst(lc), "ALTER TABLE has rewritten its rows");
+}
+
+/* A crash may have emptied it while it was unlogged. */
+static void
+follow_logged(Oid relid)
+{
+	ListCell *source;
+	ListCell *lc;
+
+	foreach (source, record_captured_sources(relid))
+	{
+		foreach (lc, flow_list_readers(lfirst_oid(source)))
+		{
+			if (!flow_has_canary(lfirst(lc)))
+				record_marker(lfirst_oid(source), CHANGE_GAP);
+		}
+	}
+}
+
+/* A write to a parent would pass the guard by, and a child's rows would show as the view's. */
+void
+check_no_view_inherits(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (
+		lc,
+		sql_query("SELECT unnest(ARRAY[inhrelid, inhparent]) FROM pg_inherits WHERE inhrelid = $1",
+				  arg_relation(relid)))
+	{
+		Dataset *dataset = dataset_find(row_oid(lfirst(lc), 0));
+
+		if (dataset && dataset->kind == DATASET_MATERIALIZED_VIEW)
+			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+					errmsg("materialized view %s cannot be a parent, a child or a partition",
+						   dataset->name));
+	}
+}
+
+/* It may have been given to someone else. */
+static bool
+owns_quarantine(const Dataset *dataset)
+{
+	return relation_exists(dataset->quarantine) &&
+		   compat_owns_relation(dataset->quarantine, GetUserId());
 }
 
 static void
@@ -175,8 +268,7 @@ follow_owner(Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
 	const char *owner = quote_identifier(GetUserNameFromId(relation_owner(relid), false));
-	List *tables =
-		dataset && OidIsValid(dataset->quarantine) ? list_make1_oid(dataset->quarantine) : NIL;
+	List *tables = dataset && owns_quarantine(dataset) ? list_make1_oid(dataset->quarantine) : NIL;
 	ListCell *lc;
 
 	foreach (lc, flow_list(relid))
@@ -191,6 +283,7 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 	switch (command->subtype)
 	{
 		case AT_AttachPartition:
+			check_no_view_inherits(partition_of(command));
 			follow_partition(relid, partition_of(command), CHANGE_GAP);
 			break;
 		case AT_DetachPartition:
@@ -198,8 +291,18 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 			follow_partition(relid, partition_of(command), CHANGE_PARTITION_GONE);
 			break;
 		case AT_AddColumn:
+			follow_columns(relid);
+			break;
 		case AT_AlterColumnType:
 			follow_columns(relid);
+			if (!only_casts((ColumnDef *) command->def, command->name))
+				follow_rewrite(relid);
+			break;
+		case AT_SetLogged:
+			follow_logged(relid);
+			break;
+		case AT_AddInherit:
+			check_no_view_inherits(relid);
 			break;
 		case AT_EnableTrig:
 		case AT_EnableTrigAll:
@@ -244,7 +347,7 @@ follow_rename_column(Oid relid, const char *from, const char *to)
 	Dataset *dataset = dataset_find(relid);
 	ListCell *lc;
 
-	foreach (lc, find_all_inheritors(relid, NoLock, NULL))
+	foreach (lc, internal_is_relation(relid) ? NIL : relations_sharing_columns(relid))
 	{
 		capture_rename_column(lfirst_oid(lc), from, to);
 		follow_whole_rows(lfirst_oid(lc));
@@ -253,5 +356,29 @@ follow_rename_column(Oid relid, const char *from, const char *to)
 		return;
 	foreach (lc, flow_list(relid))
 		rename_column_of(((Flow *) lfirst(lc))->query, from, to);
-	rename_column_of(dataset->quarantine, from, to);
+	if (owns_quarantine(dataset))
+		rename_column_of(dataset->quarantine, from, to);
+	if (dataset->elements)
+	{
+		dataset->elements = elements_rename_column(dataset->elements, from, to);
+		dataset_save(dataset);
+	}
+}
+
+/* The flow and the quarantine that are named after a table follow it, where the new name is free.
+ */
+void
+follow_rename_table(Oid relid, const char *from, const char *to)
+{
+	Dataset *dataset = dataset_find(relid);
+	char *name = makeObjectName(to, NULL, "quarantine");
+
+	if (dataset == NULL)
+		return;
+	flow_follow_table_rename(relid, from, to);
+	if (owns_quarantine(dataset) &&
+		strcmp(get_rel_name(dataset->quarantine), makeObjectName(from, NULL, "quarantine")) == 0 &&
+		!OidIsValid(get_relname_relid(name, get_rel_namespace(dataset->quarantine))))
+		sql_run_as_extension("ALTER TABLE %s RENAME TO %s", relation_name(dataset->quarantine),
+							 quote_identifier(name));
 }

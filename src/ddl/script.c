@@ -312,13 +312,19 @@ place_sql(void)
 	return "";
 }
 
+/* A fragment that ends before the text does is followed by a bracket or a separator. */
 void
 syntax_error(Fragment fragment, int index, const char *expected)
 {
+	const char *rest = fragment.text + fragment.end;
+	const char *found =
+		index < fragment.count
+			? fragment.tokens[index].sql
+			: pnstrdup(rest, strspn(rest, ",;)") > 0 ? 1 : strcspn(rest, " \t\r\n"));
+
 	ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-			index < fragment.count
-				? errmsg("syntax error at or near \"%s\"", fragment.tokens[index].sql)
-				: errmsg("syntax error at end of input"),
+			found[0] ? errmsg("syntax error at or near \"%s\"", found)
+					 : errmsg("syntax error at end of input"),
 			errhint("Expected %s.", expected), error_at(fragment, index));
 }
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "rewrite/rewriteHandler.h"
 
 #include "catalog/internal.h"
@@ -27,13 +28,13 @@ flow_kind(FlowType type)
 	return kinds[type];
 }
 
-/* The planner does not name a partition that it prunes, but a change to one matters here. */
+/* Whether a table can be captured depends on its partitions and children too. */
 static void
 depend_on_partitions(PlanCache *cache, Oid relid)
 {
 	ListCell *lc;
 
-	foreach (lc, relation_leaves(relid, AccessShareLock))
+	foreach (lc, find_all_inheritors(relid, AccessShareLock, NULL))
 		plan_cache_depend_on_relation(cache, lfirst_oid(lc));
 }
 

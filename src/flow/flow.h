@@ -54,10 +54,9 @@ typedef struct FlowRun
 	Checkpoint now;
 	Query *override; /* selects a predicate for REPLACE WHERE, for this refresh alone */
 	bool allow_data_loss;
-	char *stale;   /* why the query may mean something else now, or NULL */
-	char *missed;  /* why changes may be missing from the logs, or NULL */
-	bool whole;	   /* capture is working now */
-	bool unlogged; /* some captured table is */
+	char *stale;  /* why the query may mean something else now, or NULL */
+	char *missed; /* why changes may be missing from the logs, or NULL */
+	bool whole;	  /* capture is working now */
 
 	/* The outcome. */
 	Technique technique;

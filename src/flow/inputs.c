@@ -146,7 +146,6 @@ flow_check_capture(FlowRun *run)
 		}
 		if (unlogged && !flow_has_canary(run->flow))
 			note_missed(run, input->source, "it is unlogged and the server has crashed");
-		run->unlogged |= unlogged;
 	}
 }
 
@@ -213,8 +212,7 @@ flow_advance(FlowRun *run)
 	progress->checkpoint = run->now;
 	progress->load_reason = NULL;
 	progress->tracked = run->whole && run->untracked == NULL;
-	if (run->unlogged)
-		flow_set_canary(run->flow);
+	flow_set_canary(run->flow);
 	flow_save_progress(run->flow);
 }
 
@@ -250,6 +248,7 @@ flow_restart(Flow *flow, const char *reason)
 	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
 	flow->progress.tracked = true;
 	flow->progress.pruned = 0;
+	flow_set_canary(flow);
 	flow_save_progress(flow);
 }
 

@@ -160,7 +160,7 @@ streaming_produce(FlowRun *run, RowSink *sink)
 		Input *input = input_find(run->inputs, changes->relid);
 
 		slicer.filling = changes->rows;
-		log_read(flow_batch(run, input), input->columns, true, &slicer.sink);
+		log_read(flow_batch(run, input), input, &slicer.sink);
 	}
 	run_on_changes(run, slicer.changes, sink);
 	changes_end(slicer.changes);

@@ -151,8 +151,8 @@ apply_changes(FlowRun *run, List *pending)
 	{
 		Pending *table = lfirst(lc);
 
-		changes = changes_add(changes, changes_read_net(flow_batch(run, table->input),
-														table->input->columns, table->counts));
+		changes = changes_add(
+			changes, changes_read_net(flow_batch(run, table->input), table->input, table->counts));
 	}
 	in_step = delta_advance_stages(plan, run->query->cache, &changes) &&
 			  (!linear_is_changed(plan->root, changes) || write_changes(run, plan, changes));

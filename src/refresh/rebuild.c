@@ -4,13 +4,31 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
+#include "utils/snapmgr.h"
 
+#include "capture/checkpoint.h"
 #include "capture/install.h"
 #include "refresh/refresh.h"
 #include "util/identity.h"
 #include "util/relation.h"
+
+/* For a refresh that deletes.  Above READ COMMITTED it must also be able to see what users wrote.
+ */
+void
+dataset_exclude_user_writes(const Dataset *dataset)
+{
+	lock_for(LOCK_USER_WRITES, dataset->relid, ExclusiveLock);
+	if (IsolationUsesXactSnapshot() &&
+		(note_find(dataset->relid, NOTE_USER_WRITE) || note_find(dataset->relid, NOTE_USER_DELETE)))
+	{
+		checkpoint_push_snapshot();
+		checkpoint_check_source_is_current(dataset->relid, true);
+		PopActiveSnapshot();
+	}
+}
 
 /* Notes the rows that only the flows' present definitions and checkpoints can tell are at risk. */
 void
@@ -102,9 +120,15 @@ reset_checkpoint(Oid relid, const char *name, bool skip_existing)
 		if (input->captured && !capture_is_whole(input->source, &unlogged))
 			capture_sync(input->source);
 	}
+	if (!skip_existing && flow->type == FLOW_REPLACE_USING)
+		ereport(
+			WARNING,
+			errmsg(
+				"rows that %s holds will be added again when they are read again, since an equal sequence adds to its group",
+				dataset->name),
+			errhint("Delete them first, or use a full refresh."));
 	streaming_note_deletes(flow, true);
 	flow_restart(flow, skip_existing ? NULL : "its checkpoint was reset");
-	flow_set_canary(flow);
 	dataset_save(dataset);
 	report_action(relid, "RESET_CHECKPOINT");
 }

@@ -103,6 +103,8 @@ mend_capture(Step *step)
 			capture_sync(input->source);
 			step->newly_captured = true;
 		}
+		else if (input->captured)
+			capture_sync_columns(input->source);
 	}
 }
 
@@ -117,6 +119,8 @@ open_flow(Refresh *refresh, Step *step)
 	run->stale = refresh->stale;
 	run->whole = true;
 	step->newly_captured = flow_sync_inputs(run, false);
+	if (step->newly_captured)
+		dataset_check_no_cycle(refresh->dataset->relid);
 	if (step->newly_captured && !run->kind->streams && run->stale == NULL)
 		run->stale = "what it reads has changed";
 	if (step->newly_captured && run->override)
@@ -144,6 +148,8 @@ start_flow(Refresh *refresh, Step *step)
 	run->target = refresh->target;
 	run->checker = checker_begin(refresh->dataset, refresh->target, refresh->expectations);
 	flow_check_capture(run);
+	if (progress->load_reason == NULL)
+		checkpoint_check_order(&progress->checkpoint, &refresh->now);
 	foreach (lc, run->inputs)
 		checkpoint_check_source_is_current(((Input *) lfirst(lc))->source,
 										   just_started && ((Input *) lfirst(lc))->captured);
@@ -246,7 +252,7 @@ prepare(Refresh *refresh, List *flows)
 
 	if (dataset->kind == DATASET_STREAMING_TABLE &&
 		(refresh->request->full || flow_kind(type)->exclusive))
-		lock_for(LOCK_USER_WRITES, dataset->relid, ExclusiveLock);
+		dataset_exclude_user_writes(dataset);
 	if (refresh->request->full)
 	{
 		rebuild_check_allowed(dataset);

@@ -19,6 +19,8 @@ typedef struct RefreshRequest
 	/* Filled in as it goes, for the record of a failure. */
 	char *update_id;
 	char current_flow[NAMEDATALEN];
+
+	List *results; /* of update_attempt() */
 } RefreshRequest;
 
 typedef struct FlowResult
@@ -36,6 +38,7 @@ typedef struct FlowResult
 extern List *refresh_dataset(RefreshRequest *request);
 
 /* rebuild.c */
+extern void dataset_exclude_user_writes(const Dataset *dataset);
 extern void rebuild_note_risks(const Dataset *dataset);
 extern void rebuild_check_allowed(const Dataset *dataset);
 extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss);
@@ -50,8 +53,9 @@ extern void report_action(Oid relid, const char *action);
 extern void report_definition(const FlowRun *run);
 
 /* update.c */
-extern ErrorData *update_attempt(RefreshRequest *request, List **results);
+extern ErrorData *update_attempt(RefreshRequest *request);
 extern List *datasets_upstream_first(List *relids);
+extern void dataset_check_no_cycle(Oid relid);
 /* backlog.c */
 extern int64 dataset_pending_changes(Oid relid, bool *unknown);
 extern int64 source_backlog(Oid source, Oid *slowest_reader);

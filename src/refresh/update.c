@@ -4,52 +4,40 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/resowner.h"
 
 #include "catalog/events.h"
 #include "refresh/refresh.h"
+#include "util/attempt.h"
 #include "util/relation.h"
 
 typedef struct Ordering
 {
 	List *wanted;
-	List *path; /* the datasets being visited, each a source of the one before */
+	Oid checked; /* the dataset that must not be in a cycle, if any */
+	List *path;	 /* the datasets being visited, each a source of the one before */
 	List *visited;
 	List *ordered;
 } Ordering;
 
-/*
- * Returns NULL and the results, or else the error, which has been recorded.  The caller commits
- * that record before it raises the error.
+static void
+refresh_for_update(void *argument)
+{
+	RefreshRequest *request = argument;
+
+	request->results = refresh_dataset(request);
+}
+
+/* Returns NULL, or the error, which has been recorded.  The caller commits that before raising it.
  */
 ErrorData *
-update_attempt(RefreshRequest *request, List **results)
+update_attempt(RefreshRequest *request)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error;
 
 	request->is_update = true;
 	request->update_id = event_new_update_id();
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		*results = refresh_dataset(request);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	error = attempt(refresh_for_update, request);
 	if (error)
 		report_failure(request, error);
 	return error;
@@ -62,10 +50,7 @@ refuse_cycle(Ordering *ordering, Oid relid)
 	ListCell *lc;
 
 	foreach (lc, ordering->path)
-	{
-		if (cycle->len > 0 || lfirst_oid(lc) == relid)
-			appendStringInfo(cycle, "%s reads ", relation_name(lfirst_oid(lc)));
-	}
+		appendStringInfo(cycle, "%s reads ", relation_name(lfirst_oid(lc)));
 	ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
 			errmsg("datasets cannot read each other in a cycle"),
 			errdetail("%s%s.", cycle->data, relation_name(relid)));
@@ -77,7 +62,7 @@ visit(Ordering *ordering, Oid relid)
 	ListCell *lc;
 
 	check_stack_depth();
-	if (list_member_oid(ordering->path, relid))
+	if (relid == ordering->checked && ordering->path != NIL)
 		refuse_cycle(ordering, relid);
 	if (list_member_oid(ordering->visited, relid))
 		return;
@@ -90,7 +75,7 @@ visit(Ordering *ordering, Oid relid)
 		ordering->ordered = lappend_oid(ordering->ordered, relid);
 }
 
-/* Each comes after those that it reads, directly or not.  A cycle is an error. */
+/* Each comes after those that it reads, directly or not. */
 List *
 datasets_upstream_first(List *relids)
 {
@@ -100,4 +85,10 @@ datasets_upstream_first(List *relids)
 	foreach (lc, relids)
 		visit(&ordering, lfirst_oid(lc));
 	return ordering.ordered;
+}
+
+void
+dataset_check_no_cycle(Oid relid)
+{
+	visit(&(Ordering){.checked = relid}, relid);
 }

@@ -29,20 +29,20 @@ changes_begin(Oid relid, List *names, bool weighted)
 	return changes;
 }
 
-/* What the table holds now, less what it held, in the named columns. */
+/* What the table holds now, less what it held, in the input's columns. */
 Changes *
-changes_read_net(Batch batch, List *names, ChangeCounts counts)
+changes_read_net(Batch batch, const Input *input, ChangeCounts counts)
 {
-	Changes *changes = changes_begin(batch.source, names, true);
+	Changes *changes = changes_begin(batch.source, input->columns, true);
 	Netter *netter;
 
 	if (counts.updates == 0 && (counts.inserts == 0 || counts.deletes == 0))
 	{
-		log_read(batch, names, false, &changes->rows->sink);
+		log_read(batch, input, &changes->rows->sink);
 		return changes;
 	}
 	netter = net_begin_whole_rows(desc_select(changes->desc, changes->columns));
-	log_read(batch, names, false, net_sink(netter));
+	log_read(batch, input, net_sink(netter));
 	net_finish(netter, &changes->rows->sink, false);
 	return changes;
 }

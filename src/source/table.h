@@ -19,7 +19,7 @@ typedef struct Changes
 
 extern Changes *changes_begin(Oid relid, List *names, bool weighted);
 
-extern Changes *changes_read_net(Batch batch, List *names, ChangeCounts counts);
+extern Changes *changes_read_net(Batch batch, const Input *input, ChangeCounts counts);
 extern List *changes_add(List *list, Changes *changes);
 extern Changes *changes_find(List *changes, Oid relid);
 extern List *changes_stores(List *changes);

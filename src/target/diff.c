@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "target/diff.h"
 #include "target/locator.h"
@@ -122,8 +120,6 @@ static void
 put_change(RowSink *sink, Row row, int64 weight)
 {
 	Patch *patch = (Patch *) sink;
-	MemoryContext scratch;
-	MemoryContext old;
 	TupleTableSlot *found;
 
 	if (weight > 0)
@@ -131,16 +127,9 @@ put_change(RowSink *sink, Row row, int64 weight)
 		sink_put(&patch->writer->sink, row, weight);
 		return;
 	}
-	scratch = row_context_create();
-	old = MemoryContextSwitchTo(scratch);
 	locator_seek(patch->locator, row);
 	for (; weight < 0 && (found = locator_next(patch->locator)) != NULL; weight++)
-	{
 		writer_delete(patch->writer, &found->tts_tid);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(old);
-	MemoryContextDelete(scratch);
 	patch->not_found -= weight;
 }
 

@@ -157,7 +157,13 @@ direct_delete(DirectWriter *writer, ItemPointer tid)
 				errhint("The refresh might succeed if retried."));
 	if (writer->captured &&
 		table_tuple_fetch_row_version(relation, tid, SnapshotAny, writer->deleted))
+	{
+		MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+
 		record_change(relation, CHANGE_DELETE, writer->deleted);
+		MemoryContextSwitchTo(old);
+		ResetPerTupleExprContext(writer->estate);
+	}
 }
 
 void

@@ -23,9 +23,8 @@ guard_install(const Dataset *dataset)
 
 	relation_add_trigger(dataset->relid, "pipeline_guard", function, TRIGGER_TYPE_BEFORE,
 						 ROW_EVENTS | TRIGGER_TYPE_TRUNCATE, false, kind);
-	if (dataset->kind == DATASET_STREAMING_TABLE)
-		relation_add_trigger(dataset->relid, "pipeline_guard_rows", function, TRIGGER_TYPE_AFTER,
-							 ROW_EVENTS, true, kind);
+	relation_add_trigger(dataset->relid, "pipeline_guard_rows", function, TRIGGER_TYPE_AFTER,
+						 ROW_EVENTS, true, kind);
 }
 
 /* The trigger's FmgrInfo lasts for the statement, so each kind of write is noted once in it. */
@@ -59,12 +58,13 @@ pipeline_guard(PG_FUNCTION_ARGS)
 				errmsg("cannot change materialized view %s", relation_name(relid)),
 				errhint("Change its sources, and call pipeline.refresh()."));
 
+	/* For a row too: a write through a parent, or by replication, fires no statement trigger here.
+	 */
+	lock_for(LOCK_USER_WRITES, relid, ShareLock);
 	if (TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
 		note_row(fcinfo->flinfo, relid,
 				 TRIGGER_FIRED_BY_DELETE(trigger->tg_event) ? NOTE_USER_DELETE : NOTE_USER_WRITE);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		note_add(relid, NOTE_USER_DELETE, "");
-	else
-		lock_for(LOCK_USER_WRITES, relid, ShareLock);
 	return PointerGetDatum(NULL);
 }

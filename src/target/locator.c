@@ -17,6 +17,7 @@
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "target/locator.h"
 #include "util/compat.h"
@@ -31,6 +32,7 @@ struct Locator
 	Matcher *compared;
 	Row sought;
 	MemoryContext context; /* for what the scan allocates as it goes */
+	MemoryContext row_context;
 };
 
 static bool
@@ -183,6 +185,7 @@ locator_begin(Target *target, List *columns, MatchMode mode)
 	locator->scan =
 		compat_index_beginscan(target->relation, locator->index, GetActiveSnapshot(), 1);
 	locator->context = CurrentMemoryContext;
+	locator->row_context = row_context_create();
 	return locator;
 }
 
@@ -204,18 +207,19 @@ locator_seek(Locator *locator, Row row)
 TupleTableSlot *
 locator_next(Locator *locator)
 {
-	for (;;)
-	{
-		MemoryContext old = MemoryContextSwitchTo(locator->context);
-		bool found = index_getnext_slot(locator->scan, ForwardScanDirection, locator->slot);
+	MemoryContext old = MemoryContextSwitchTo(locator->context);
+	bool matches = false;
 
-		MemoryContextSwitchTo(old);
+	while (!matches && index_getnext_slot(locator->scan, ForwardScanDirection, locator->slot))
+	{
 		CHECK_FOR_INTERRUPTS();
-		if (!found)
-			return NULL;
-		if (matcher_same(locator->compared, locator->sought, row_of_slot(locator->slot)))
-			return locator->slot;
+		MemoryContextSwitchTo(locator->row_context);
+		matches = matcher_same(locator->compared, locator->sought, row_of_slot(locator->slot));
+		MemoryContextSwitchTo(locator->context);
+		MemoryContextReset(locator->row_context);
 	}
+	MemoryContextSwitchTo(old);
+	return matches ? locator->slot : NULL;
 }
 
 void

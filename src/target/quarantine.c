@@ -89,7 +89,7 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 					quarantined_type(column));
 			return;
 		}
-		if (relation_has_rows(quarantine))
+		if (relation_has_rows(quarantine, false))
 			sql_run("ALTER TABLE %s RENAME %s TO %s", relation_name(quarantine), name,
 					quote_identifier(makeObjectName(NameStr(column->attname), NULL,
 													psprintf("old_%d", old->attnum))));

@@ -8,9 +8,10 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_constraint.h"
-#include "miscadmin.h"
+
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "target/writer.h"
@@ -35,9 +36,10 @@ column_name(Target *target, int column)
 	return quote_identifier(NameStr(TupleDescAttr(target->desc, column)->attname));
 }
 
-/* A restricted operation cannot leave a trigger for later. */
+/* A restricted operation cannot leave a trigger for later.  Afterwards each has its initial mode.
+ */
 static void
-make_constraints_immediate(Relation relation)
+set_constraints(Relation relation, bool immediate)
 {
 	TriggerDesc *triggers = CopyTriggerDesc(relation->trigdesc);
 
@@ -57,7 +59,8 @@ make_constraints_immediate(Relation relation)
 		name = quote_qualified_identifier(get_namespace_name(constraint->connamespace),
 										  NameStr(constraint->conname));
 		ReleaseSysCache(tuple);
-		sql_run("SET CONSTRAINTS %s IMMEDIATE", name);
+		sql_run("SET CONSTRAINTS %s %s", name,
+				immediate || !triggers->triggers[i].tginitdeferred ? "IMMEDIATE" : "DEFERRED");
 	}
 }
 
@@ -158,16 +161,15 @@ void
 statements_write(Target *target, RowStore *gone, RowStore *fresh)
 {
 	Oid outer = table_being_written;
-	Oid user;
-	int security_context;
 
 	if (gone->count == 0 && fresh->count == 0)
 		return;
-	make_constraints_immediate(target->relation);
-
-	/* As in a direct write, the dataset's own row security hides nothing from its refresh. */
-	GetUserIdAndSecContext(&user, &security_context);
-	SetUserIdAndSecContext(user, security_context | SECURITY_NOFORCE_RLS);
+	if (check_enable_rls(target->relid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot refresh %s, because row security would hide its rows from its owner",
+					   relation_name(target->relid)),
+				errhint("Use ALTER TABLE ... NO FORCE ROW LEVEL SECURITY."));
+	set_constraints(target->relation, true);
 	table_being_written = target->relid;
 	PG_TRY();
 	{
@@ -178,5 +180,5 @@ statements_write(Target *target, RowStore *gone, RowStore *fresh)
 		table_being_written = outer;
 	}
 	PG_END_TRY();
-	SetUserIdAndSecContext(user, security_context);
+	set_constraints(target->relation, false);
 }

@@ -98,7 +98,9 @@ check_names(Target *target, TupleDesc names)
 					errmsg("the query gives column \"%s\", which %s does not have", name,
 						   relation_name(target->relid)),
 					errhint("Declare the column, or leave it out of the query."));
-		if (bms_is_member(column, target->late))
+		if (bms_is_member(column, target->late) ||
+			TupleDescAttr(RelationGetDescr(target->relation), column)->attidentity ==
+				ATTRIBUTE_IDENTITY_ALWAYS)
 			ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
 					errmsg("the query gives column \"%s\", which %s generates", name,
 						   relation_name(target->relid)),

@@ -143,10 +143,11 @@ relation_leaves(Oid relid, LOCKMODE mode)
 }
 
 static bool
-leaf_has_rows(Oid relid)
+leaf_has_rows(Oid relid, bool for_anyone)
 {
 	Relation relation;
-	Snapshot snapshot;
+	SnapshotData not_vacuumable;
+	Snapshot latest;
 	TupleTableSlot *slot;
 	TableScanDesc scan;
 	bool found;
@@ -154,26 +155,28 @@ leaf_has_rows(Oid relid)
 	if (get_rel_relkind(relid) != RELKIND_RELATION)
 		return true;
 	relation = relation_open(relid, AccessShareLock);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	InitNonVacuumableSnapshot(not_vacuumable, GlobalVisTestFor(relation));
 	slot = table_slot_create(relation, NULL);
-	scan = table_beginscan(relation, snapshot, 0, NULL);
+	scan = table_beginscan(relation, for_anyone ? &not_vacuumable : latest, 0, NULL);
 	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
-	UnregisterSnapshot(snapshot);
+	UnregisterSnapshot(latest);
 	relation_close(relation, NoLock);
 	return found;
 }
 
-/* As last committed.  A foreign table is taken to have some. */
+/* As last committed, or for anyone whose snapshot is older.  A foreign table is taken to have some.
+ */
 bool
-relation_has_rows(Oid relid)
+relation_has_rows(Oid relid, bool for_anyone)
 {
 	ListCell *lc;
 
 	foreach (lc, relation_leaves(relid, AccessShareLock))
 	{
-		if (leaf_has_rows(lfirst_oid(lc)))
+		if (leaf_has_rows(lfirst_oid(lc), for_anyone))
 			return true;
 	}
 	return false;

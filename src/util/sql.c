@@ -293,6 +293,7 @@ sql_run(const char *format, ...)
 	sql_run_on_stores(text->data, NIL);
 }
 
+/* On the latest committed data, as sql_query() is. */
 void
 sql_run_as_extension(const char *format, ...)
 {
@@ -302,7 +303,11 @@ sql_run_as_extension(const char *format, ...)
 	FORMAT_ARGUMENTS(text, format);
 	saved = identity_assume_extension();
 	setting_apply("default_tablespace", "");
-	sql_run_on_stores(text->data, NIL);
+	SPI_connect();
+	check_result(SPI_execute_snapshot(SPI_prepare(text->data, 0, NULL), NULL, NULL,
+									  GetLatestSnapshot(), InvalidSnapshot, false, true, 0),
+				 text->data);
+	SPI_finish();
 	identity_restore(saved);
 }
 

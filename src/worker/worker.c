@@ -104,7 +104,6 @@ serve(Oid relid)
 	RefreshRequest request = {.relid = relid, .quiet = true};
 	Dataset *dataset;
 	ErrorData *error;
-	List *results;
 
 	if (!lock_for_nowait(LOCK_DATASET, relid, ExclusiveLock))
 		return false;
@@ -112,7 +111,7 @@ serve(Oid relid)
 	if (dataset == NULL || next_due(dataset, 0) == DT_NOEND)
 		return true;
 	pgstat_report_activity(STATE_RUNNING, psprintf("refresh of %s", dataset->name));
-	error = update_attempt(&request, &results);
+	error = update_attempt(&request);
 	if (error)
 	{
 		error->elevel = LOG;

@@ -1,0 +1,10 @@
+/*
+ * attempt.h
+ *	  Doing something that may fail, without failing the transaction.
+ */
+#ifndef PIPELINE_ATTEMPT_H
+#define PIPELINE_ATTEMPT_H
+
+extern ErrorData *attempt(void (*action)(void *argument), void *argument);
+
+#endif
