@@ -1,0 +1,105 @@
+# A small schema with a dataset of each kind, for the tests that move a database or interrupt it.
+package Shop;
+
+use strict;
+use warnings;
+
+use PipelineTest;
+use Test::More;
+
+# Upstream first.
+my @datasets = (
+	[ sales_copy => 'SELECT id, item, amount FROM sales' ],
+	[ checked    => 'SELECT id, amount FROM sales WHERE amount > 0' ],
+	[ latest     => 'SELECT item, id FROM sales s WHERE id = (SELECT max(id) FROM sales WHERE item = s.item)' ],
+	[ recent     => 'SELECT id, amount FROM sales WHERE id > 50' ],
+	[ by_name    => 'SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name' ],
+	[ total      => 'SELECT count(*), avg(amount) FROM sales' ]);
+
+# The dropped columns make a dump number the others anew.
+sub create_sources
+{
+	my ($node, $database) = @_;
+	sql($node, q{
+		CREATE TABLE items (gone int, id int PRIMARY KEY, name text);
+		CREATE TABLE sales (gone int, id serial PRIMARY KEY, item int, amount numeric) PARTITION BY HASH (id);
+		CREATE TABLE sales_0 PARTITION OF sales FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+		CREATE TABLE sales_1 PARTITION OF sales FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+		ALTER TABLE items DROP gone;
+		ALTER TABLE sales DROP gone;
+	}, $database);
+	return;
+}
+
+sub create_datasets
+{
+	my ($node, $database) = @_;
+	execute($node, q{
+		CREATE STREAMING TABLE sales_copy AS SELECT id, item, amount FROM STREAM(sales);
+		CREATE STREAMING TABLE checked (CONSTRAINT positive EXPECT (amount > 0) ON VIOLATION QUARANTINE)
+			AS SELECT id, amount FROM STREAM(sales);
+		CREATE STREAMING TABLE latest FLOW REPLACE USING (item) SEQUENCE BY id BY NAME SELECT item, id FROM STREAM(sales);
+		CREATE STREAMING TABLE recent FLOW REPLACE WHERE id > 50 BY NAME SELECT id, amount FROM sales;
+		CREATE MATERIALIZED VIEW by_name REFRESH POLICY INCREMENTAL STRICT AS
+			SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name;
+		CREATE MATERIALIZED VIEW total REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*), avg(amount) FROM sales_copy
+	}, $database);
+	return;
+}
+
+sub create
+{
+	create_sources(@_);
+	change(@_);
+	create_datasets(@_);
+	return;
+}
+
+our $change = q{
+	INSERT INTO items SELECT i, 'item ' || i % 3 FROM generate_series(0, 6) i ON CONFLICT DO NOTHING;
+	INSERT INTO sales (item, amount) SELECT i % 7, i % 11 - 1.5 FROM generate_series(1, 100) i;
+	UPDATE items SET name = name || '+' WHERE id = 1;
+};
+our $refresh = join '', map { "SELECT FROM pipeline.refresh('$_->[0]');" } @datasets;
+
+sub change
+{
+	my ($node, $database) = @_;
+	return sql($node, $change, $database);
+}
+
+# Every dataset equals its query as it stands.
+sub compare
+{
+	my ($node, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	my @checks = map { "SELECT '$_->[0]', * FROM (" . difference(@$_) . ') d;' } @datasets,
+	  [ '(SELECT id FROM checked_quarantine)' => 'SELECT id FROM sales WHERE amount <= 0' ];
+
+	return is(sql($node, join('', @checks), $database), '', $name);
+}
+
+# And does after a refresh, which STRICT keeps from hiding lost changes behind a recompute.
+sub check
+{
+	my ($node, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	sql($node, $refresh, $database);
+	return compare($node, $name, $database);
+}
+
+sub drop_datasets
+{
+	my ($node, $name, $database) = @_;
+	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	sql($node, "DROP TABLE $_->[0]", $database) for reverse @datasets;
+	return is(sql($node, q{
+		SELECT oid::regclass FROM pg_class c
+		WHERE (relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'v', 'c') OR relname LIKE '%quarantine')
+			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e');
+		SELECT tgname FROM pg_trigger WHERE tgname LIKE 'pipeline%';
+		SELECT dataset FROM pipeline.flows;
+	}, $database), '', $name);
+}
+
+1;

@@ -1,0 +1,54 @@
+# CALL pipeline.run() records a failure before it raises it, by hand and under pg_cron.
+use strict;
+use warnings;
+
+use PipelineTest;
+use Test::More;
+
+my $node = new_node('main');
+my $failures = "(SELECT count(*) FROM pipeline.event_log('copy') WHERE details #>> '{update_progress,state}' = 'FAILED')";
+
+sql($node, 'CREATE TABLE source (id int); CREATE TABLE divisor AS SELECT 1 AS n');
+execute($node, 'CREATE STREAMING TABLE copy AS SELECT id / n AS id FROM STREAM(source), divisor');
+sql($node, 'INSERT INTO source VALUES (1)');
+my (undef, undef, $notices) = $node->psql('postgres', "CALL pipeline.run('copy')");
+like($notices, qr/NOTICE: .*public\.copy/, 'run tells of the dataset');
+is_bag($node, 'copy', 'TABLE source', 'and refreshes it');
+
+sql($node, 'INSERT INTO source VALUES (2); UPDATE divisor SET n = 0');
+is(sqlstate($node, "CALL pipeline.run('copy')"), '22012', 'a failure is raised with its own SQLSTATE');
+is(sql($node, "SELECT $failures, last_error FROM pipeline.datasets"), '1|division by zero', 'after it was recorded');
+is(sqlstate($node, q{DO $$ BEGIN CALL pipeline.run('copy'); END $$}), '22012', 'from a DO block too');
+is(sqlstate($node, "BEGIN; CALL pipeline.run('copy')"), '22012', 'and in a transaction block');
+is(sql($node, "SELECT $failures"), 2, 'where alone it is not recorded');
+sql($node, "UPDATE divisor SET n = 1; CALL pipeline.run('copy')");
+is_bag($node, 'copy', 'TABLE source', 'the failures have lost nothing');
+is(sql($node, 'SELECT last_error IS NULL FROM pipeline.datasets'), 't', 'success clears the error');
+
+SKIP:
+{
+	skip 'pg_cron is not installed', 1 unless is_installed($node, 'pg_cron');
+
+	# A job for @reboot runs at the server's start, which spares waiting for the next minute.
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'pg_cron'\ncron.host = '" . $node->host . "'");
+	$node->restart;
+	sql($node, q{CREATE EXTENSION pg_cron; SELECT cron.schedule('@reboot', $$CALL pipeline.run('copy')$$)});
+	for my $workers (qw(off on))
+	{
+		my $before = sql($node, "SELECT $failures");
+
+		$node->append_conf('postgresql.conf', "cron.use_background_workers = $workers");
+		sql($node, 'INSERT INTO source VALUES (3); UPDATE divisor SET n = 0; TRUNCATE cron.job_run_details');
+		$node->restart;
+		wait_until($node, "bool_or(status = 'failed' AND return_message ~ 'division by zero') FROM cron.job_run_details",
+			"workers $workers: pg_cron sees the failure");
+		cmp_ok(sql($node, "SELECT $failures"), '>', $before, "workers $workers: it is in the event log");
+
+		sql($node, 'UPDATE divisor SET n = 1');
+		$node->restart;
+		wait_until($node, "bool_or(status = 'succeeded') FROM cron.job_run_details", "workers $workers: the job succeeds");
+		is_bag($node, 'copy', 'TABLE source', "workers $workers: and has refreshed");
+	}
+}
+
+done_testing();

@@ -1,0 +1,48 @@
+# A logical-replication subscriber captures what it is sent, and datasets can be published.
+use strict;
+use warnings;
+
+use PipelineTest;
+use Shop;
+use Test::More;
+
+my $publisher = new_node('publisher', allows_streaming => 'logical', bare => 1, conf => ['logical_decoding_work_mem = 64kB']);
+my $subscriber = new_node('subscriber', allows_streaming => 'logical');
+
+sub replicate
+{
+	sql($publisher, shift);
+	$publisher->wait_for_catchup('shop');
+	return;
+}
+
+Shop::create_sources($_) for $publisher, $subscriber;
+Shop::change($publisher);
+Shop::create_datasets($subscriber);
+sql($publisher, "CREATE PUBLICATION shop FOR TABLE items, sales");
+sql($subscriber, "CREATE SUBSCRIPTION shop CONNECTION '" . $publisher->connstr . " dbname=postgres' PUBLICATION shop WITH (streaming = on)");
+$subscriber->wait_for_subscription_sync($publisher, 'shop');
+Shop::check($subscriber, 'the initial copy is captured');
+is(sql($subscriber, 'SELECT count FROM total'), 100, 'whole');
+
+replicate("$Shop::change DELETE FROM items WHERE id = 2");
+Shop::check($subscriber, 'so are inserts, updates and deletes');
+
+my $many = 'INSERT INTO sales (item, amount) SELECT i % 7, i FROM generate_series(1, 1000) i;';
+replicate("BEGIN; $many SAVEPOINT s; $many ROLLBACK TO s; COMMIT");
+Shop::check($subscriber, 'and a streamed transaction with a savepoint');
+is(sql($subscriber, 'SELECT count FROM total'), 1200, 'less what it rolled back');
+
+execute($subscriber, 'CREATE MATERIALIZED VIEW names REFRESH POLICY INCREMENTAL AS SELECT name FROM items');
+replicate("TRUNCATE items; INSERT INTO items VALUES (1, 'only')");
+refresh($subscriber, 'names');
+is(sql($subscriber, 'TABLE names'), 'only', 'and TRUNCATE');
+
+# A publication of all tables takes in the extension's own, which then need replica identities.
+sql($subscriber, 'CREATE DATABASE published');
+sql($subscriber, 'CREATE EXTENSION pipeline_ext; CREATE PUBLICATION everything FOR ALL TABLES', 'published');
+Shop::create($subscriber, 'published');
+Shop::change($subscriber, 'published');
+Shop::check($subscriber, 'refreshes work under FOR ALL TABLES', 'published');
+
+done_testing();
