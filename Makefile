@@ -3,9 +3,77 @@ MODULE_big = pipeline_ext
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA = $(wildcard src/pipeline_ext--*.sql)
 PG_CPPFLAGS = -Isrc
+EXTRA_CLEAN = .build/target .build/include .build/cache .build/output
+
+REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=$(EXTENSION)
+
+# The specs prepare transactions, which a server refuses by default, so they get their own.
+ISOLATION := $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --load-extension=$(EXTENSION) --inputdir=test \
+	--temp-instance=tmp_check_iso --temp-config=test/scripts/server.conf
+
+PROVE_TESTS = $(sort $(wildcard test/t/*.pl))
+TAP_TESTS := $(if $(PROVE_TESTS),1)
 
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+
+# These goals install PostgreSQL if need be, so they cannot count on PGXS.
+SCRIPT_GOALS = test soak lint demo demo-psql demo-stop
+
+ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifeq ($(PGXS),)
+$(error "$(PG_CONFIG) --pgxs" finds no PGXS. Install PostgreSQL's server development files or \
+	set PG_CONFIG. On Debian, "make test" and "make demo" install them for you)
+endif
+
+# PGXS names the compilers that built the server, and this machine may not have them.
+missing = $(if $(shell command -v $(or $(firstword $(1)),-) 2>/dev/null),,yes)
+ifeq ($(call missing,$(shell sed -n 's/^CLANG *= *//p' $(dir $(PGXS))../Makefile.global)),yes)
+override with_llvm = no
+endif
+
 include $(PGXS)
 
-$(OBJS): $(wildcard src/*/*.h)
+ifeq ($(call missing,$(CC)),yes)
+CC = cc
+# conda-forge's build has a warning that needs GCC 14, and wants a header that glibc has dropped.
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
+override CPPFLAGS += -idirafter .build/include
+$(OBJS): | .build/include/xlocale.h
+.build/include/xlocale.h:
+	@mkdir -p $(@D) && echo '#include <locale.h>' > $@
+endif
+
+override PROVE_FLAGS += -I test/lib
+
+$(OBJS) $(OBJS:.o=.bc): $(wildcard src/*/*.h) .build/target
+
+# Rewritten when PG_CONFIG names another server, whose objects would not load in this one.
+.build/target: FORCE
+	@mkdir -p $(@D)
+	@echo '$(bindir) $(VERSION)' | cmp -s - $@ || echo '$(bindir) $(VERSION)' > $@
+
+endif
+
+test:
+	@test/scripts/run-tests $(SUITES)
+
+soak:
+	@test/scripts/run-tests soak
+
+lint:
+	@test/scripts/lint
+
+demo:
+	@test/scripts/demo start
+
+demo-psql:
+	@test/scripts/demo psql
+
+demo-stop:
+	@test/scripts/demo stop
+
+.PHONY: $(SCRIPT_GOALS) FORCE

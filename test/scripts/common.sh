@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# What every script here starts with.
+
+set -euo pipefail
+shopt -s nullglob inherit_errexit
+umask 022
+
+scripts=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+root=$(cd "$scripts/../.." && pwd)
+cd "$root" || exit
+
+# The caller's libpq settings could lead a client to a real cluster.
+for variable in $(compgen -e PG); do
+	[[ $variable == PG_* ]] || unset "$variable"
+done
+unset MAKEFLAGS MAKELEVEL MFLAGS
+export LC_ALL=C.UTF-8
+
+say() {
+	printf '== %s\n' "$*" >&2
+}
+
+die() {
+	printf 'error: %s\n' "$*" >&2
+	exit 1
+}
