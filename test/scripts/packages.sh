@@ -77,7 +77,7 @@ install_postgresql() {
 	fi
 	if command -v apt-get >/dev/null; then
 		major=$(debian_major)
-		install_packages make gcc libc6-dev libicu-dev libkrb5-dev \
+		install_packages make gcc libc6-dev \
 			"postgresql-$major" "postgresql-server-dev-$major" "${@//@/$major}"
 		# shellcheck disable=SC2034
 		debian_pg_config=/usr/lib/postgresql/$major/bin/pg_config
