@@ -30,14 +30,14 @@ $(error "$(PG_CONFIG) --pgxs" finds no PGXS. Install PostgreSQL's server develop
 endif
 
 # PGXS names the compilers that built the server, and this machine may not have them.
-missing = $(if $(shell command -v $(or $(firstword $(1)),-) 2>/dev/null),,yes)
-ifeq ($(call missing,$(shell sed -n 's/^CLANG *= *//p' $(dir $(PGXS))../Makefile.global)),yes)
+is_absent = $(if $(shell command -v $(or $(firstword $(1)),-) 2>/dev/null),,yes)
+ifeq ($(call is_absent,$(shell sed -n 's/^CLANG *= *//p' $(dir $(PGXS))../Makefile.global)),yes)
 override with_llvm = no
 endif
 
 include $(PGXS)
 
-ifeq ($(call missing,$(CC)),yes)
+ifeq ($(call is_absent,$(CC)),yes)
 CC = cc
 # conda-forge's build has a warning that needs GCC 14, and wants a header that glibc has dropped.
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
