@@ -16,7 +16,7 @@ is_installed() {
 
 apt_install() {
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y -qq --no-install-recommends --no-upgrade "$@" >&2
+		apt-get install -y -qq -o Dpkg::Use-Pty=0 --no-install-recommends --no-upgrade "$@" >/dev/null
 }
 
 # A server package creates and starts a cluster, unless postgresql-common is told not to.
