@@ -69,5 +69,26 @@ SELECT id, mail, _violations FROM mails_quarantine;
 DROP TABLE mails;
 SELECT to_regclass('mails_quarantine');
 
+-- The quarantine follows a rename of its table, and of a column.
+CREATE TABLE numbers (n int);
+INSERT INTO numbers VALUES (1), (-1);
+SELECT rows_inserted FROM pipeline.execute($$
+  CREATE STREAMING TABLE screened (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE) AS SELECT * FROM STREAM(numbers)
+$$);
+ALTER TABLE screened RENAME TO vetted;
+ALTER TABLE vetted RENAME n TO amount;
+INSERT INTO numbers VALUES (2), (-2);
+SELECT rows_inserted FROM pipeline.refresh('vetted');
+SELECT amount, _violations, to_regclass('screened_quarantine') AS old FROM vetted_quarantine ORDER BY amount;
+
+-- A view recomputes when an expectation's function is replaced.
+CREATE FUNCTION is_wanted(n int) RETURNS bool IMMUTABLE LANGUAGE sql RETURN n > 0;
+SELECT rows_inserted FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW wanted (CONSTRAINT wanted EXPECT (is_wanted(n)) ON VIOLATION DROP ROW) AS TABLE numbers
+$$);
+CREATE OR REPLACE FUNCTION is_wanted(n int) RETURNS bool IMMUTABLE LANGUAGE sql RETURN n < 2;
+SELECT technique, rows_inserted, rows_deleted FROM pipeline.refresh('wanted');
+SELECT * FROM wanted ORDER BY n;
+
 SET client_min_messages = warning;
 DROP SCHEMA expectations CASCADE;

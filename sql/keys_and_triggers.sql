@@ -76,5 +76,29 @@ CREATE TRIGGER tidy BEFORE INSERT ON tidied FOR EACH ROW EXECUTE FUNCTION tidy()
 SELECT technique FROM pipeline.refresh('tidied');
 SELECT * FROM tidied ORDER BY id;
 
+-- A deferred foreign key is deferred again after a refresh.
+CREATE TABLE guests (id int PRIMARY KEY);
+SELECT :outcome FROM pipeline.execute(
+  'CREATE STREAMING TABLE stays (id int REFERENCES guests DEFERRABLE INITIALLY DEFERRED) AS SELECT * FROM STREAM(visits) WHERE id > 5');
+BEGIN;
+INSERT INTO guests VALUES (6);
+INSERT INTO visits VALUES (6);
+SELECT :outcome FROM pipeline.refresh('stays');
+INSERT INTO stays VALUES (7);
+INSERT INTO guests VALUES (7);
+COMMIT;
+SELECT * FROM stays ORDER BY id;
+
+-- Nothing may write to a materialized view from the side: no cascading foreign key, and no inheritance.
+\set VERBOSITY sqlstate
+SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW cascading (id int REFERENCES guests ON DELETE CASCADE) AS TABLE guests');
+SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW cascading (id int REFERENCES guests ON UPDATE SET NULL) AS TABLE guests');
+CREATE TABLE plain (LIKE keyless);
+CREATE TABLE parted (LIKE keyless) PARTITION BY LIST (id);
+CREATE TABLE heir () INHERITS (keyless);
+ALTER TABLE plain INHERIT keyless;
+ALTER TABLE keyless INHERIT plain;
+ALTER TABLE parted ATTACH PARTITION keyless DEFAULT;
+
 SET client_min_messages = warning;
 DROP SCHEMA keys_and_triggers CASCADE;

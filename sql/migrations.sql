@@ -77,6 +77,122 @@ DROP TABLE mirror;
 SELECT count(*) > 0 AS captured FROM pg_trigger WHERE tgrelid = 'origin'::regclass;
 SELECT source FROM pipeline.change_logs WHERE source LIKE 'migrations%';
 
+-- A USING that only casts is a widening like any other.
+CREATE TABLE counts (a int);
+SELECT :outcome FROM pipeline.execute('CREATE STREAMING TABLE counted AS SELECT a FROM STREAM(counts)');
+INSERT INTO counts VALUES (1);
+ALTER TABLE counts ALTER a TYPE bigint USING a::bigint;
+INSERT INTO counts VALUES (5000000000);
+SELECT :outcome FROM pipeline.refresh('counted');
+SELECT a, pg_typeof(a) FROM counted ORDER BY a;
+
+-- A table may take the name of one of its flows.
+SELECT :outcome FROM pipeline.append_flow('counted', 'SELECT -a AS a FROM STREAM(counts)', 'tally');
+INSERT INTO counts VALUES (2);
+ALTER TABLE counted RENAME TO tally;
+SELECT :outcome FROM pipeline.refresh('tally') ORDER BY flow COLLATE "C";
+SELECT a FROM tally ORDER BY a;
+
+-- A view whose values ALTER TABLE has rewritten recomputes.
+CREATE TABLE words (c text);
+INSERT INTO words VALUES ('right');
+SELECT :outcome FROM pipeline.execute('CREATE MATERIALIZED VIEW spelled REFRESH POLICY INCREMENTAL AS TABLE words');
+ALTER TABLE spelled ALTER c TYPE text USING 'oops';
+SELECT :outcome FROM pipeline.refresh('spelled');
+TABLE spelled;
+
+-- SET UNLOGGED loses no change.
+SELECT :outcome FROM pipeline.execute('CREATE STREAMING TABLE heard AS SELECT * FROM STREAM(words)');
+INSERT INTO words VALUES ('before');
+ALTER TABLE words SET UNLOGGED;
+INSERT INTO words VALUES ('after');
+SELECT flow, rows_inserted, rows_deleted FROM unnest('{spelled, heard}'::regclass[]) d, pipeline.refresh(d);
+ALTER TABLE words SET LOGGED;
+SELECT flow, rows_inserted, rows_deleted FROM unnest('{spelled, heard}'::regclass[]) d, pipeline.refresh(d);
+
+-- A stream is refused while its source has an inheritance child, and goes on afterwards.
+CREATE TABLE more_words () INHERITS (words);
+INSERT INTO words VALUES ('meanwhile');
+SELECT FROM pipeline.refresh('heard');
+DROP TABLE more_words;
+SELECT :outcome FROM pipeline.refresh('heard');
+SELECT :outcome FROM pipeline.refresh('spelled');
+
+-- A dropped capture trigger is noticed, even if it is made again.
+DO $$
+DECLARE
+  dropped record;
+BEGIN
+  FOR dropped IN SELECT tgname, pg_get_triggerdef(oid) AS definition FROM pg_trigger WHERE tgrelid = 'words'::regclass LOOP
+    EXECUTE format('DROP TRIGGER %I ON words', dropped.tgname);
+    INSERT INTO words SELECT 'missed' EXCEPT TABLE words;
+    EXECUTE dropped.definition;
+    EXECUTE format('ALTER TABLE words ENABLE ALWAYS TRIGGER %I', dropped.tgname);
+  END LOOP;
+END $$;
+SELECT :outcome FROM pipeline.refresh('spelled');
+SELECT FROM pipeline.refresh('heard');
+
+-- A view that takes its source's rows whole follows a rewrite of them.
+CREATE TABLE whole (i int);
+INSERT INTO whole VALUES (1);
+SELECT rows_inserted FROM pipeline.execute('CREATE MATERIALIZED VIEW whole_json AS SELECT to_jsonb(t) AS j FROM whole t');
+INSERT INTO whole VALUES (2);
+ALTER TABLE whole ALTER i TYPE int USING i * 100;
+SELECT :outcome FROM pipeline.refresh('whole_json');
+SELECT * FROM whole_json ORDER BY j;
+
+-- It follows the attributes of a typed table's type, too.
+CREATE TYPE shape AS (a int);
+CREATE TABLE typed OF shape;
+INSERT INTO typed VALUES (1);
+SELECT rows_inserted FROM pipeline.execute('CREATE MATERIALIZED VIEW typed_json AS SELECT to_jsonb(t) AS j FROM typed t');
+INSERT INTO typed VALUES (2);
+ALTER TYPE shape ALTER ATTRIBUTE a TYPE text CASCADE;
+SELECT :outcome FROM pipeline.refresh('typed_json');
+SELECT * FROM typed_json ORDER BY j;
+ALTER TYPE shape ADD ATTRIBUTE b int CASCADE;
+INSERT INTO typed VALUES ('3', 30);
+SELECT :outcome FROM pipeline.refresh('typed_json');
+ALTER TYPE shape RENAME ATTRIBUTE a TO z CASCADE;
+SELECT :outcome FROM pipeline.refresh('typed_json');
+SELECT * FROM typed_json ORDER BY j ->> 'z';
+
+-- A composite key still finds its group after its type has changed.
+CREATE TYPE place AS (x int);
+CREATE TABLE sightings (k place, seq int);
+INSERT INTO sightings VALUES (ROW(1), 1), (ROW(2), 1);
+SELECT :outcome FROM pipeline.execute(
+  'CREATE STREAMING TABLE latest FLOW REPLACE USING (k) SEQUENCE BY seq BY NAME SELECT * FROM STREAM(sightings)');
+INSERT INTO sightings VALUES (ROW(1), 2);
+SELECT :outcome FROM pipeline.refresh('latest');
+INSERT INTO sightings VALUES (ROW(2), 2);
+ALTER TYPE place ADD ATTRIBUTE y int;
+INSERT INTO sightings VALUES (ROW(1, NULL), 3), (ROW(1, 1), 1);
+SELECT :outcome FROM pipeline.refresh('latest');
+ALTER TYPE place RENAME ATTRIBUTE x TO east;
+INSERT INTO sightings VALUES (ROW(1, 1), 2), (ROW(2, NULL), 1);
+SELECT :outcome FROM pipeline.refresh('latest');
+SELECT (k).*, seq FROM latest ORDER BY k;
+
+-- Capture follows a replaced view at once.
+CREATE TABLE blue AS SELECT 1 AS n;
+CREATE TABLE green AS SELECT 2 AS n;
+CREATE VIEW live AS TABLE blue;
+SELECT :outcome FROM pipeline.execute('CREATE MATERIALIZED VIEW served REFRESH POLICY INCREMENTAL AS TABLE live');
+CREATE OR REPLACE VIEW live AS TABLE green;
+SELECT DISTINCT tgrelid::regclass AS captured FROM pg_trigger WHERE tgrelid IN ('blue'::regclass, 'green'::regclass);
+SELECT :outcome FROM pipeline.refresh('served');
+INSERT INTO green VALUES (3);
+SELECT :outcome FROM pipeline.refresh('served');
+
+-- A cycle that it makes fails the refresh, until the view is mended.
+CREATE OR REPLACE VIEW live AS SELECT n + 1 AS n FROM served;
+SELECT FROM pipeline.refresh('served');
+SELECT * FROM served ORDER BY n;
+CREATE OR REPLACE VIEW live AS TABLE blue;
+SELECT :outcome FROM pipeline.refresh('served');
+
 SET client_min_messages = warning;
 DROP SCHEMA migrations CASCADE;
 DROP SCHEMA migrations_moved CASCADE;

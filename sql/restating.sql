@@ -80,5 +80,62 @@ CREATE VIEW report AS SELECT n FROM m;
 SELECT FROM pipeline.execute('CREATE OR REPLACE MATERIALIZED VIEW m AS SELECT id::text FROM src');
 TABLE report;
 
+-- A view with a new NOT NULL or constraint keeps its rows, so nothing cascades to a table that refers to them.
+CREATE TABLE people (id int, age int);
+INSERT INTO people VALUES (1, 30), (2, NULL);
+\set restate 'CREATE OR REPLACE MATERIALIZED VIEW ages '
+SELECT :outcome FROM pipeline.execute(:'restate' || '(id int PRIMARY KEY, age int) AS TABLE people');
+CREATE TABLE pets (owner int REFERENCES ages ON DELETE CASCADE);
+INSERT INTO pets VALUES (1), (2);
+SELECT :outcome FROM pipeline.execute(:'restate' ||
+  '(id int PRIMARY KEY, age int NOT NULL) AS SELECT id, coalesce(age, 0) AS age FROM people');
+SELECT :outcome FROM pipeline.execute(:'restate' ||
+  '(id int PRIMARY KEY, age int NOT NULL CHECK (age > 0)) AS SELECT id, coalesce(age, 1) AS age FROM people');
+SELECT * FROM pets JOIN ages ON id = owner ORDER BY id;
+INSERT INTO people VALUES (3, 0);
+SELECT FROM pipeline.refresh('ages');
+SELECT attnotnull FROM pg_attribute WHERE attrelid = 'ages'::regclass AND attname = 'age';
+
+-- A streaming table's new constraint that only old rows break takes a full refresh.
+\set restate 'CREATE OR REFRESH STREAMING TABLE adults '
+SELECT :outcome FROM pipeline.execute(:'restate' || '(id int, age int) AS SELECT * FROM STREAM(people)');
+\set stricter '(id int, age int NOT NULL CHECK (age >= 18)) AS SELECT * FROM STREAM(people) WHERE age >= 18'
+SELECT FROM pipeline.execute(:'restate' || :'stricter');
+SELECT :outcome FROM pipeline.execute(:'restate' || :'stricter', allow_full_refresh => true);
+INSERT INTO adults VALUES (4, NULL);
+INSERT INTO adults VALUES (4, 17);
+
+-- A declared column is stated by its new name after a rename.
+ALTER TABLE adults RENAME age TO years;
+INSERT INTO people VALUES (5, 50);
+SELECT :outcome FROM pipeline.execute(:'restate' ||
+  '(id int, years int NOT NULL CHECK (years >= 18)) AS SELECT id, age AS years FROM STREAM(people) WHERE age >= 18');
+SELECT * FROM adults ORDER BY id;
+SELECT count(*) AS checks FROM pg_constraint WHERE conrelid = 'adults'::regclass AND contype = 'c';
+
+-- A comma join is a join, and its other conditions are filters.
+\set restate 'CREATE OR REFRESH STREAMING TABLE joined AS SELECT s.id FROM STREAM(src) s, other o WHERE '
+SELECT :outcome FROM pipeline.execute(:'restate' || 's.n = o.id');
+SELECT FROM pipeline.execute(:'restate' || 's.id = o.id');
+SELECT rows_inserted, rows_deleted FROM pipeline.execute(:'restate' || 's.n = o.id AND s.id > 0');
+
+-- Pending rows have the constant default of a column that was added after them.
+CREATE TABLE growing (id int, code int);
+\set restate 'CREATE OR REFRESH STREAMING TABLE grown AS SELECT '
+SELECT :outcome FROM pipeline.execute(:'restate' || 'id FROM STREAM(growing)');
+INSERT INTO growing VALUES (1, 10);
+ALTER TABLE growing ADD region text DEFAULT 'eu';
+INSERT INTO growing VALUES (2, 20, 'us'), (3, 30, NULL);
+SELECT :outcome FROM pipeline.execute(:'restate' || 'id, region FROM STREAM(growing)');
+
+-- They lack the values of one that was given another type, so they must be read without it.
+INSERT INTO growing VALUES (4, 40);
+ALTER TABLE growing ALTER code TYPE text USING 'c' || code;
+SELECT FROM pipeline.execute(:'restate' || 'id, region, code FROM STREAM(growing)');
+SELECT :outcome FROM pipeline.refresh('grown');
+INSERT INTO growing VALUES (5, 'c50');
+SELECT :outcome FROM pipeline.execute(:'restate' || 'id, region, code FROM STREAM(growing)');
+SELECT * FROM grown ORDER BY id;
+
 SET client_min_messages = warning;
 DROP SCHEMA restating CASCADE;

@@ -1,0 +1,61 @@
+# Transactions whose snapshot is older than what another session has committed.
+
+setup
+{
+  CREATE TABLE src (id int);
+  INSERT INTO src VALUES (1);
+  CREATE TABLE parted (id int) PARTITION BY RANGE (id);
+  CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (10);
+  CREATE TABLE high (id int);
+  INSERT INTO parted VALUES (1);
+  INSERT INTO high VALUES (11);
+}
+setup
+{
+  DO $$ BEGIN
+    PERFORM pipeline.execute('
+      CREATE STREAMING TABLE copied AS SELECT id FROM STREAM(src);
+      CREATE STREAMING TABLE ranged FLOW REPLACE WHERE id > 0 BY NAME SELECT id FROM src');
+    PERFORM pipeline.execute(
+      'CREATE MATERIALIZED VIEW mirror REFRESH POLICY INCREMENTAL AS TABLE parted', refresh => false);
+  END $$;
+}
+teardown { DROP TABLE copied, ranged, mirror, src, parted; DROP TABLE IF EXISTS high; }
+
+session old
+setup { SET default_transaction_isolation = 'repeatable read'; SET pipeline_ext.wait_points = on; }
+step begin_old      { BEGIN; SELECT count(*) FROM src; }
+step widen          { ALTER TABLE src ALTER id TYPE bigint; }
+step skip_existing  { DO $$ BEGIN PERFORM pipeline.reset_checkpoint('copied', 'copied', skip_existing => true); END $$; }
+step refresh_copied { SELECT rows_inserted FROM pipeline.refresh('copied'); }
+step refresh_ranged { SELECT rows_deleted FROM pipeline.refresh('ranged'); }
+step load_mirror    { DO $$ BEGIN PERFORM pipeline.refresh('mirror'); END $$; }
+step load_committed { BEGIN ISOLATION LEVEL READ COMMITTED; DO $$ BEGIN PERFORM pipeline.refresh('mirror'); END $$; COMMIT; }
+step end_old        { COMMIT; }
+
+session new
+step write_source { INSERT INTO src VALUES (2); }
+step write_later  { INSERT INTO src VALUES (3); }
+step write_ranged { INSERT INTO ranged VALUES (99); }
+step hold         { DO $$ BEGIN PERFORM pg_advisory_lock(hashtext('after_snapshot')); END $$; }
+step empty_high   { DELETE FROM high; }
+step attach_high  { ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20); }
+step release      { DO $$ BEGIN PERFORM pg_advisory_unlock_all(); END $$; }
+step catch_up     { DO $$ BEGIN PERFORM pipeline.refresh(d) FROM unnest(ARRAY['copied', 'ranged', 'mirror']::regclass[]) d; END $$; }
+step show_copied  { SELECT id, pg_typeof(id) FROM copied ORDER BY id; }
+step show_ranged  { SELECT id FROM ranged ORDER BY id; }
+step show_mirror  { SELECT id FROM mirror ORDER BY id; }
+
+# Widening keeps the value of a pending row that it cannot see.
+permutation begin_old write_source widen end_old catch_up show_copied
+
+# A refresh cannot replace a user's row that it cannot see.
+permutation begin_old write_ranged refresh_ranged end_old catch_up show_ranged
+
+# A refresh cannot move a checkpoint back behind its reset.
+permutation begin_old write_source skip_existing refresh_copied end_old skip_existing write_later catch_up show_copied
+
+# A first load can still see the deleted rows of a partition that was attached empty.
+# It fails, or at READ COMMITTED the next refresh takes them out.
+permutation hold load_mirror empty_high attach_high release catch_up show_mirror
+permutation hold load_committed empty_high attach_high release catch_up show_mirror
