@@ -62,7 +62,9 @@ CREATE TABLE pipeline_internal.progress (
     tracked bool NOT NULL,             -- whether capture was whole at the checkpoint
     pruned bigint NOT NULL,            -- no log row with a lower stamp is left
     range_clause regclass,             -- the REPLACE WHERE predicate last applied
-    range_values text[] NOT NULL       -- and what its bounds came to
+    range_values text[] NOT NULL,      -- and what its bounds came to
+    recompute_cost float8 NOT NULL,    -- microseconds for each row of the sources
+    change_cost float8 NOT NULL        -- and for each changed row
 );
 
 -- The flows that have seen no crash since their checkpoint, and so can trust an unlogged source.
@@ -256,6 +258,12 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_run';
 --
 -- Observing.  Definitions, errors and events can quote rows, so they are for the owner's members.
 --
+
+CREATE FUNCTION pipeline.explain(query_or_dataset text) RETURNS SETOF text
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_explain';
+
+CREATE FUNCTION pipeline.verify(dataset regclass) RETURNS TABLE (missing bigint, extra bigint)
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_verify';
 
 CREATE VIEW pipeline.datasets WITH (security_barrier) AS
 SELECT pipeline_support.qualified_name(d.relation) AS dataset,

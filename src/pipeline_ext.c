@@ -14,6 +14,7 @@
 #include "capture/record.h"
 #include "catalog/events.h"
 #include "ddl/follow.h"
+#include "delta/delta.h"
 #include "util/waitpoint.h"
 #include "util/wakeup.h"
 #include "worker/worker.h"
@@ -39,6 +40,7 @@ _PG_init(void)
 	buffer_init();
 	record_init();
 	follow_init();
+	undo_scan_init();
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
 	{
 		wakeup_init();

@@ -1,14 +1,21 @@
 /*
  * observing.c
- *	  The functions behind the views and pipeline.event_log().
+ *	  pipeline.explain(), pipeline.verify(), and the functions behind the views.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "api/call.h"
+#include "ddl/analyze.h"
+#include "ddl/definition.h"
+#include "delta/inspect.h"
 #include "refresh/refresh.h"
+#include "source/stream.h"
+#include "util/identity.h"
 #include "util/relation.h"
 
 PG_FUNCTION_INFO_V1(pipeline_owned_dataset);
@@ -57,4 +64,68 @@ pipeline_change_log_backlog(PG_FUNCTION_ARGS)
 	isnull[1] = !may_observe(slowest);
 	get_call_result_type(fcinfo, NULL, &desc);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull));
+}
+
+static List *
+explain_dataset(Oid relid)
+{
+	List *lines = NIL;
+	Dataset *dataset;
+	ListCell *lc;
+
+	relation_check_owner(relid);
+	dataset = dataset_get(relid);
+	foreach (lc, flow_list(relid))
+	{
+		Identity saved = identity_assume(relation_owner(relid));
+
+		settings_apply(((Flow *) lfirst(lc))->settings);
+		lines = list_concat(lines, explain_flow(flow_open(dataset, lfirst(lc))));
+		identity_restore(saved);
+	}
+	return lines ? lines : list_make1(psprintf("%s has no flow.", dataset->name));
+}
+
+static List *
+explain_text(Fragment text)
+{
+	Query *query;
+
+	if (token_can_be_alias(fragment_token(text, 0)) &&
+		(text.count == 1 || token_is(text.tokens[1], ".")))
+		return explain_dataset(RangeVarGetRelid(parse_name_text(text), AccessShareLock, false));
+	query = analyze_query(text);
+	if (!query_reads_stream(query))
+		return explain_query(query);
+	check_stream_query(query);
+	return list_make1(
+		"Incremental: a streaming table with this query reads the rows that were inserted since its last refresh.");
+}
+
+PG_FUNCTION_INFO_V1(pipeline_explain);
+Datum
+pipeline_explain(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *lc;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach (lc, explain_text(call_fragment(fcinfo, 0)))
+		tuplestore_putvalues(set->setResult, set->setDesc,
+							 (Datum[]){CStringGetTextDatum(lfirst(lc))}, (bool[]){false});
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_verify);
+Datum
+pipeline_verify(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	Verdict verdict = verify_dataset(PG_GETARG_OID(0));
+
+	InitMaterializedSRF(fcinfo, 0);
+	tuplestore_putvalues(set->setResult, set->setDesc,
+						 (Datum[]){Int64GetDatum(verdict.missing), Int64GetDatum(verdict.extra)},
+						 (bool[]){false, false});
+	return (Datum) 0;
 }

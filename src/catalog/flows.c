@@ -12,10 +12,10 @@
 #include "util/sql.h"
 
 #define CHECKPOINT_COLUMNS "p.horizon, p.in_progress, p.own_stamp, p.own_position"
-#define SELECT_FLOW                                                                                \
-	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
-	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
-	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states "                             \
+#define SELECT_FLOW                                                                                     \
+	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                               \
+	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "           \
+	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, p.change_cost " \
 	"FROM pipeline_internal.flow f JOIN pipeline_internal.progress p ON p.flow = f.id "
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
@@ -57,6 +57,8 @@ flow_from_row(const Row *row)
 	flow->key_count = row_int(row, 18);
 	flow->settings = row_texts(row, 19);
 	flow->states = row_oids(row, 20);
+	flow->progress.recompute_cost = DatumGetFloat8(row->values[21]);
+	flow->progress.change_cost = DatumGetFloat8(row->values[22]);
 	return flow;
 }
 
@@ -149,15 +151,16 @@ flow_save_progress(const Flow *flow)
 	const Checkpoint *checkpoint = &progress->checkpoint;
 
 	sql_query(
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
 		"ON CONFLICT (flow) DO UPDATE SET horizon = $2, in_progress = $3, own_stamp = $4, "
 		"own_position = $5, load_reason = $6, tracked = $7, pruned = $8, range_clause = $9, "
-		"range_values = $10",
+		"range_values = $10, recompute_cost = $11, change_cost = $12",
 		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
 		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_bigint(progress->pruned),
-		arg_relation(progress->range_clause), arg_texts(progress->range_values));
+		arg_relation(progress->range_clause), arg_texts(progress->range_values),
+		arg_float(progress->recompute_cost), arg_float(progress->change_cost));
 }
 
 /* If another flow has the table's new name, the one that was named after the table keeps the old.

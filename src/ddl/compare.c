@@ -9,7 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
+
 #include "utils/ruleutils.h"
 
 #include "catalog/internal.h"
@@ -58,23 +58,11 @@ name_columns(Node *node, Query *query)
 	return expression_tree_mutator(node, name_columns, query);
 }
 
-static Bitmapset *
-tables_in(Node *expr)
-{
-	Bitmapset *tables = NULL;
-	ListCell *lc;
-
-	foreach (lc, pull_vars_of_level(expr, 0))
-		tables = bms_add_member(tables, lfirst_node(Var, lc)->varno);
-	return tables;
-}
-
 /* In WHERE, other conditions on two tables count as filters. */
 static bool
 is_equijoin(Node *condition)
 {
-	return IsA(condition, OpExpr) && strcmp(get_opname(((OpExpr *) condition)->opno), "=") == 0 &&
-		   bms_num_members(tables_in(condition)) > 1;
+	return is_equality(condition) && bms_num_members(expr_items(condition)) > 1;
 }
 
 static bool

@@ -168,8 +168,7 @@ flow_check(Dataset *dataset, Flow *flow, bool announce)
 	flow_choose_inputs(run);
 	run->kind->check(run, announce);
 	target_close(run->target);
-	if (flow_sync_inputs(run, true) && !run->kind->streams)
-		flow_redefined(flow);
+	flow_sync_inputs(run, true);
 	identity_restore(saved);
 	return run;
 }

@@ -15,6 +15,7 @@
 #include "ddl/elements.h"
 #include "ddl/spelling.h"
 #include "util/attempt.h"
+#include "util/expr.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -239,19 +240,6 @@ ensure_replica_identity(Oid relid)
 		sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
 }
 
-static int
-constraint_position(List *constraints, const Constraint *wanted)
-{
-	ListCell *lc;
-
-	foreach (lc, constraints)
-	{
-		if (equal(lfirst(lc), wanted))
-			return foreach_current_index(lc);
-	}
-	return -1;
-}
-
 /*
  * Drops the declared constraints that are not declared any more; those that users added stay.
  * The new ones get an empty name in the dataset's list, until table_enforce() adds them.
@@ -272,7 +260,7 @@ table_restate_constraints(Dataset *dataset, List *before, List *after)
 	}
 	foreach (lc, after)
 	{
-		int position = constraint_position(before, lfirst(lc));
+		int position = list_position(before, lfirst(lc));
 
 		names = lappend(names, position >= 0 && position < list_length(dataset->constraints)
 								   ? list_nth(dataset->constraints, position)

@@ -14,27 +14,61 @@ typedef struct DeltaPlan
 	List *stages; /* of Stage, each before those that read it */
 	Query *root;
 	char *obstacle; /* why the query cannot be maintained, or NULL */
-	bool bound;		/* the stages have their tables */
+	List
+		*key_columns; /* of Probe: columns of sources that stages need and the query may not read */
+	List *probes;	  /* of Probe: what refreshes look rows up by */
+	bool bound;		  /* the stages have their tables */
 } DeltaPlan;
 
-/* A block that is not linear. */
-typedef struct Stage
+/* Some columns of a source or of a stage's table.  An index on any one of them will do. */
+typedef struct Probe
 {
-	char *name;	  /* stands for its table until the plan is bound */
-	Query *input; /* linear; its first columns are the keys */
-	int key_count;
-	List *partials; /* of Partial: the table's columns after the keys */
-	TupleDesc desc;
-	Oid table;
-} Stage;
+	Oid source;
+	struct Stage *stage;
+	List *columns;
+} Probe;
 
+/* One application of changes to a plan. */
+typedef struct DeltaRun
+{
+	DeltaPlan *plan;
+	PlanCache *cache;
+	List *changes; /* of Changes: the sources', and then each stage's */
+	bool careful;  /* evaluate expressions only on rows that some state of the sources has had */
+	List *netted;  /* the stores that this takes */
+	List *scopes;  /* see delta_scopes() */
+	Expr *scope;   /* of the stage at hand */
+	int64 late;	   /* changed groups outside their scope */
+} DeltaRun;
+
+/* normalize.c */
 extern DeltaPlan *delta_plan(Query *query);
+
+/* clock.c */
+extern char *delta_hidden_inputs(Query *query, bool *reads_clock);
+
+/* tables.c */
 extern bool delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables);
 extern List *delta_create_tables(DeltaPlan *plan, Oid dataset);
-extern void delta_rebuild_stages(DeltaPlan *plan);
-extern bool delta_advance_stages(DeltaPlan *plan, PlanCache *cache, List **changes);
 
+/* stages.c */
+extern void delta_rebuild_stages(DeltaPlan *plan, List *scopes);
+extern bool delta_advance_stages(DeltaRun *run);
+extern bool delta_can_pair_versions(DeltaPlan *plan, Oid source);
+extern List *delta_describe(DeltaPlan *plan);
+extern PlannedStmt *delta_find_plan(DeltaRun *run, const char *name);
+extern PlannedStmt *delta_add_plan(DeltaRun *run, const char *name, Query *query);
+extern void delta_execute(DeltaRun *run, PlannedStmt *plan, RowSink *sink, bool weighted);
+extern void delta_end(DeltaRun *run);
+
+/* scope.c */
+extern List *delta_scopes(DeltaPlan *plan, Query *over_root, Expr *condition);
+
+/* linear.c */
 extern bool linear_is_changed(Query *query, List *changes);
-extern Query *linear_delta(Query *query, List *changes);
+extern Query *linear_delta(Query *query, DeltaRun *run);
+
+/* undo_scan.c */
+extern void undo_scan_init(void);
 
 #endif

@@ -1,21 +1,22 @@
 /*
  * group.c
- *	  Bringing a stage's groups up to date with its input's changes.
+ *	  The stage that keeps a row for each group, and merges its input's changes into it.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "util/filter.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/typcache.h"
 
-#include "delta/group.h"
 #include "delta/partial.h"
 #include "target/locator.h"
 #include "target/writer.h"
 #include "util/query.h"
+#include "util/types.h"
 
 typedef struct GroupRun
 {
@@ -25,9 +26,10 @@ typedef struct GroupRun
 	Locator *locator; /* NULL without keys */
 	Row *only_group;  /* without keys, the stored row and then its ctid */
 	Writer *writer;
-	Changes *changes; /* of the stage's table */
-	RowStore
-		*to_regroup[2]; /* keys of groups to compute from their rows: without a NULL, and with */
+	Changes *changes;	/* of the stage's table */
+	KeySet *to_regroup; /* the groups to compute from their rows */
+	RowFilter *scope;
+	int64 late;
 	Row merged;
 	bool out_of_step;
 } GroupRun;
@@ -53,10 +55,10 @@ partial_over(const Partial *partial, Expr *weight, Oid comparison)
 
 /* A row for each group that the changes touch, as merge_group() takes it. */
 static Query *
-change_query(Stage *stage, List *changes)
+change_query(Stage *stage, DeltaRun *run)
 {
 	Query *query = query_new();
-	List *columns = query_from_subquery(query, linear_delta(stage->input, changes));
+	List *columns = query_from_subquery(query, linear_delta(linitial(stage->inputs), run));
 	ListCell *lc;
 
 	for (int i = 0; i < stage->key_count; i++)
@@ -65,47 +67,6 @@ change_query(Stage *stage, List *changes)
 	{
 		query_output(query, partial_over(lfirst(lc), llast(columns), F_INT4GT), NULL);
 		query_output(query, partial_over(lfirst(lc), llast(columns), F_INT4LT), NULL);
-	}
-	return query;
-}
-
-/*
- * The groups with the stored keys.  Only plain equality can use an index or a hash join, so keys
- * with a NULL in them get a query of their own, which joins on their hash.
- */
-static Query *
-regroup_query(Stage *stage, RowStore *keys, bool with_nulls)
-{
-	Query *query = group_query(stage);
-	List *own = list_truncate(query_outputs(query), stage->key_count);
-	List *null_tests = NIL;
-	List *wanted;
-	ListCell *left;
-	ListCell *right;
-
-	if (stage->key_count == 0)
-		return query;
-	wanted = query_from_store(query, keys->name, keys->desc, (double) keys->count);
-	forboth (left, own, right, wanted)
-	{
-		Expr *equal =
-			expr_operator(lookup_type_cache(exprType(lfirst(left)), TYPECACHE_EQ_OPR)->eq_opr,
-						  lfirst(left), lfirst(right));
-		Expr *is_null = expr_null_test(lfirst(left), IS_NULL);
-
-		null_tests = lappend(null_tests, is_null);
-		query_filter(query, with_nulls
-								? make_orclause(list_make2(
-									  equal, make_andclause(list_make2(
-												 is_null, expr_null_test(lfirst(right), IS_NULL)))))
-								: equal);
-	}
-	if (with_nulls)
-	{
-		query_filter(query, make_orclause(null_tests));
-		query_filter(query, expr_operator(lookup_type_cache(INT8OID, TYPECACHE_EQ_OPR)->eq_opr,
-										  match_hash_call(own, MATCH_KEY),
-										  match_hash_call(wanted, MATCH_KEY)));
 	}
 	return query;
 }
@@ -161,6 +122,11 @@ put_change(RowSink *sink, Row change, int64 weight)
 	/* Without keys there is a row even when no input row has changed. */
 	if (DatumGetInt64(change.values[keys]) == 0 && DatumGetInt64(change.values[keys + 1]) == 0)
 		return;
+	if (run->scope && !filter_accepts(run->scope, change))
+	{
+		run->late += DatumGetInt64(change.values[keys]) > 0;
+		return;
+	}
 	merged = merge_group(run->merger, take_stored_group(run, change), change, run->merged);
 	rows = DatumGetInt64(run->merged.values[keys]);
 	run->out_of_step |= rows < 0;
@@ -169,30 +135,11 @@ put_change(RowSink *sink, Row change, int64 weight)
 	if (merged)
 		insert_group(run, run->merged);
 	else
-		sink_put(&run->to_regroup[memchr(change.isnull, true, keys) != NULL]->sink, change, 1);
-}
-
-static void
-regroup(GroupRun *run, PlanCache *cache, bool with_nulls)
-{
-	RowStore *keys = run->to_regroup[with_nulls];
-	char *name = psprintf("%s regroup %d", run->stage->name, with_nulls);
-	GroupSink regrouped = {{put_regrouped}, run};
-
-	if (keys->count > 0)
-	{
-		PlannedStmt *plan = plan_cache_find(cache, name, list_make1(keys));
-
-		if (plan == NULL)
-			plan = plan_cache_add(cache, name, list_make1(keys),
-								  regroup_query(run->stage, keys, with_nulls));
-		plan_run(plan, list_make1(keys), &regrouped.sink, false);
-	}
-	store_end(keys);
+		sink_put(&run->to_regroup->sink, change, 1);
 }
 
 static GroupRun *
-begin_run(Stage *stage, Target *table)
+begin_run(Stage *stage, Target *table, Expr *scope)
 {
 	GroupRun *run = palloc0(sizeof(GroupRun));
 
@@ -200,36 +147,82 @@ begin_run(Stage *stage, Target *table)
 	run->stage = stage;
 	run->merger = merger_create(stage);
 	if (stage->key_count > 0)
-		run->locator = locator_begin(table, group_key_columns(stage), MATCH_KEY);
+		run->locator = locator_begin(table, stage_key_columns(stage), MATCH_KEY);
 	else
 		run->only_group = plan_fetch_row(target_scan(table, NULL));
 	run->writer = writer_begin(table, true);
 	run->changes = changes_begin(stage->table, desc_names(table->desc), true);
-	for (size_t i = 0; i < lengthof(run->to_regroup); i++)
-		run->to_regroup[i] = store_begin("keys", desc_resize(stage->desc, stage->key_count), false);
+	run->to_regroup = key_set_begin(stage);
+	run->scope = scope ? filter_begin(desc_resize(stage->desc, stage->key_count), scope) : NULL;
 	run->merged = row_allocate(stage->desc->natts);
 	return run;
 }
 
-/* Returns the changes of the stage's table, or NULL if it did not hold what they delete. */
-Changes *
-group_advance(Stage *stage, PlanCache *cache, List *changes)
+static Changes *
+group_advance(Stage *stage, DeltaRun *delta)
 {
 	Target *table = target_open_whole(stage->table);
-	GroupRun *run = begin_run(stage, table);
-	List *stores = changes_stores(changes);
-	PlannedStmt *plan = plan_cache_find(cache, stage->name, stores);
+	GroupRun *run = begin_run(stage, table, delta->scope);
+	PlannedStmt *plan = delta_find_plan(delta, stage->name);
+	GroupSink regrouped = {{put_regrouped}, run};
 
 	if (plan == NULL)
-		plan = plan_cache_add(cache, stage->name, stores, change_query(stage, changes));
-	plan_run(plan, stores, &run->sink, false);
-	regroup(run, cache, false);
-	regroup(run, cache, true);
+		plan = delta_add_plan(delta, stage->name, change_query(stage, delta));
+	delta_execute(delta, plan, &run->sink, false);
+	key_set_compute(run->to_regroup, stage, delta->cache, &regrouped.sink);
 	if (run->locator)
 		locator_end(run->locator);
 	writer_finish(run->writer);
 	target_close(table);
+	delta->late += run->late;
 	if (run->out_of_step)
 		changes_end(list_make1(run->changes));
 	return run->out_of_step ? NULL : run->changes;
+}
+
+const StageKind group_stage_kind = {group_advance};
+
+/* Takes a linear query, and keys and aggregates on its columns.  Gives the same keys and
+ * aggregates. */
+Query *
+group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
+{
+	Stage *stage = palloc0(sizeof(Stage));
+	Query *keyed = query_new();
+	List *columns = query_from_subquery(keyed, copyObject(input));
+	List *outputs = NIL;
+	Query *result = query_new();
+	ListCell *lc;
+
+	foreach (lc, keys)
+	{
+		if (!type_can_be_key(exprType(lfirst(lc))))
+			plan->obstacle = psprintf("groups cannot be kept by a value of type %s",
+									  format_type_be(exprType(lfirst(lc))));
+	}
+	if (plan->obstacle)
+		return result;
+
+	query_output_all(keyed, keys);
+	query_output_all(keyed, aggregates ? columns : NIL);
+	*stage = (Stage){.kind = &group_stage_kind,
+					 .key_count = list_length(keys),
+					 .inputs = list_make1(keyed),
+					 .one_row = keys == NIL,
+					 .body = query_new()};
+	columns = query_from_subquery(stage->body, copyObject(keyed));
+	for (int i = 0; i < stage->key_count; i++)
+		query_group_by(stage->body, list_nth(columns, i));
+	outputs = list_truncate(columns, stage->key_count);
+	partials_begin(stage, outputs);
+	foreach (lc, aggregates)
+		outputs = lappend(outputs,
+						  partials_add_aggregate(
+							  stage, (Aggref *) expr_shift_columns(lfirst(lc), stage->key_count)));
+	foreach (lc, stage->partials)
+		query_output(stage->body, (Expr *) ((Partial *) lfirst(lc))->aggregate, NULL);
+	stage->description = partials_describe(stage);
+	query_from_subquery(result, stage_add(plan, stage, 0));
+	query_output_all(result, outputs);
+	return result;
 }

@@ -93,6 +93,12 @@ static const char *const settings_only[] = {
 static const char *const clock_functions[] = {"now", "transaction_timestamp", "statement_timestamp",
 											  "age"};
 
+typedef struct Search
+{
+	char *reason; /* the first hidden input that is not the clock */
+	char *clock;  /* something that reads the clock */
+} Search;
+
 typedef struct Inlining
 {
 	CommonTableExpr *cte;
@@ -124,21 +130,46 @@ reads_tables(Node *node)
 	return reads_tables_walker(node, NULL);
 }
 
+static bool
+refers_outside(Node *node, int *depth)
+{
+	bool found;
+
+	if (node && IsA(node, Var))
+		return (int) ((Var *) node)->varlevelsup >= *depth;
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, refers_outside, depth);
+	(*depth)++;
+	found = query_tree_walker((Query *) node, refers_outside, depth, 0);
+	(*depth)--;
+	return found;
+}
+
+/* Does a subquery, or a FROM item, use the columns of something outside it? */
+bool
+is_correlated(Node *node)
+{
+	int depth = 0;
+
+	if (IsA(node, RangeTblEntry))
+		return range_table_entry_walker((RangeTblEntry *) node, refers_outside, &depth, 0);
+	return refers_outside(node, &depth);
+}
+
 /* The range table indexes of what a FROM clause, or a part of one, joins. */
 List *
-jointree_items(Node *jointree)
+jointree_items(Node *jointree, bool with_joins)
 {
-	List *items = NIL;
+	JoinExpr *join = (JoinExpr *) jointree;
+	List *items = IsA(jointree, JoinExpr) && with_joins ? list_make1_int(join->rtindex) : NIL;
 	ListCell *lc;
 
 	check_stack_depth();
 	if (IsA(jointree, RangeTblRef))
 		return list_make1_int(((RangeTblRef *) jointree)->rtindex);
-	if (IsA(jointree, JoinExpr))
-		return list_concat(jointree_items(((JoinExpr *) jointree)->larg),
-						   jointree_items(((JoinExpr *) jointree)->rarg));
-	foreach (lc, castNode(FromExpr, jointree)->fromlist)
-		items = list_concat(items, jointree_items(lfirst(lc)));
+	foreach (lc, IsA(jointree, JoinExpr) ? list_make2(join->larg, join->rarg)
+										 : castNode(FromExpr, jointree)->fromlist)
+		items = list_concat(items, jointree_items(lfirst(lc), with_joins));
 	return items;
 }
 
@@ -227,6 +258,19 @@ inspect_readings(Query *query)
 	return readings;
 }
 
+/* Makes a reading take more of its table's columns. */
+void
+inspect_add_columns(List *readings, Oid source, List *columns)
+{
+	Bitmapset *selected = NULL;
+	ListCell *lc;
+
+	foreach (lc, columns)
+		selected =
+			bms_add_member(selected, lfirst_int(lc) + 1 - FirstLowInvalidHeapAttributeNumber);
+	add_columns(input_find(readings, source), selected);
+}
+
 static bool
 name_is_among(const char *name, const char *const *patterns, size_t count)
 {
@@ -244,27 +288,27 @@ name_is_among(const char *name, const char *const *patterns, size_t count)
 static bool
 function_has_hidden_input(Oid function, void *context)
 {
-	char **reason = context;
-	char volatility;
+	Search *search = context;
+	char volatility = OidIsValid(function) ? func_volatile(function) : PROVOLATILE_IMMUTABLE;
 	char *name;
 
-	if (!OidIsValid(function) || (volatility = func_volatile(function)) == PROVOLATILE_IMMUTABLE)
+	if (volatility == PROVOLATILE_IMMUTABLE)
 		return false;
 	name = get_func_name(function);
 	if (volatility == PROVOLATILE_VOLATILE)
-		*reason = psprintf("function %s() is volatile", name);
+		search->reason = psprintf("function %s() is volatile", name);
 	else if (function >= FirstUnpinnedObjectId)
-		*reason = psprintf("function %s() is not IMMUTABLE, so it may read tables", name);
+		search->reason = psprintf("function %s() is not IMMUTABLE, so it may read tables", name);
 	else if (name_is_among(name, clock_functions, lengthof(clock_functions)))
-		*reason = psprintf("function %s() reads the clock", name);
+		search->clock = psprintf("%s()", name);
 	else if (!name_is_among(name, settings_only, lengthof(settings_only)))
-		*reason = psprintf("function %s() depends on more than its arguments", name);
-	return *reason != NULL;
+		search->reason = psprintf("function %s() depends on more than its arguments", name);
+	return search->reason != NULL;
 }
 
 /* Every aggregate is marked IMMUTABLE, whatever it is made of. */
 static bool
-aggregate_has_hidden_input(Oid function, char **reason)
+aggregate_has_hidden_input(Oid function, Search *search)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
 	Oid step;
@@ -275,39 +319,50 @@ aggregate_has_hidden_input(Oid function, char **reason)
 	step = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
 	final = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggfinalfn;
 	ReleaseSysCache(tuple);
-	return function_has_hidden_input(step, reason) || function_has_hidden_input(final, reason);
+	return function_has_hidden_input(step, search) || function_has_hidden_input(final, search);
 }
 
 static bool
-find_hidden_input(Node *node, char **reason)
+find_hidden_input(Node *node, Search *search)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, find_hidden_input, reason, 0);
+		return query_tree_walker((Query *) node, find_hidden_input, search, 0);
 	if (IsA(node, SQLValueFunction))
 	{
-		*reason = ((SQLValueFunction *) node)->op <= SVFOP_LOCALTIMESTAMP_N
-					  ? "the query reads the clock"
-					  : "the query reads a property of the session";
-		return true;
+		if (((SQLValueFunction *) node)->op <= SVFOP_LOCALTIMESTAMP_N)
+			search->clock = "current_date or its like";
+		else
+			search->reason = "the query reads a property of the session, such as current_user";
+		return search->reason != NULL;
 	}
-	if ((IsA(node, Aggref) && aggregate_has_hidden_input(((Aggref *) node)->aggfnoid, reason)) ||
+	if ((IsA(node, Aggref) && aggregate_has_hidden_input(((Aggref *) node)->aggfnoid, search)) ||
 		(IsA(node, WindowFunc) &&
-		 aggregate_has_hidden_input(((WindowFunc *) node)->winfnoid, reason)))
+		 aggregate_has_hidden_input(((WindowFunc *) node)->winfnoid, search)))
 		return true;
-	return check_functions_in_node(node, function_has_hidden_input, reason) ||
-		   expression_tree_walker(node, find_hidden_input, reason);
+	return check_functions_in_node(node, function_has_hidden_input, search) ||
+		   expression_tree_walker(node, find_hidden_input, search);
 }
 
 /* What makes the result depend on more than the tables that are named and the settings; or NULL. */
 char *
 inspect_hidden_inputs(Node *node)
 {
-	char *reason = NULL;
+	Search search = {0};
 
-	find_hidden_input(node, &reason);
-	return reason;
+	if (!find_hidden_input(node, &search) && search.clock)
+		return psprintf("%s reads the clock, other than as one side of a comparison in WHERE",
+						search.clock);
+	return search.reason;
+}
+
+bool
+inspect_reads_only_clock(Node *node)
+{
+	Search search = {0};
+
+	return !find_hidden_input(node, &search) && search.clock;
 }
 
 /* OFFSET 0 keeps conditions from outside away from the rows that it filters, as MATERIALIZED did.

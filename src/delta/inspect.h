@@ -19,7 +19,10 @@ extern List *inspect_readings(Query *query);
 extern char *inspect_hidden_inputs(Node *node);
 
 extern bool reads_tables(Node *node);
-extern List *jointree_items(Node *jointree);
+extern bool inspect_reads_only_clock(Node *node);
+extern void inspect_add_columns(List *readings, Oid source, List *columns);
+extern bool is_correlated(Node *node);
+extern List *jointree_items(Node *jointree, bool with_joins);
 extern Query *inline_ctes(Query *query);
 extern void check_stream_query(Query *query);
 

@@ -8,15 +8,20 @@
 
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "parser/parsetree.h"
 #include "utils/fmgroids.h"
 
-#include "delta/delta.h"
 #include "delta/inspect.h"
+#include "delta/stage.h"
+#include "util/compat.h"
 #include "util/query.h"
 
 #define NO_ITEM 0
 
-static Query *linear_old(Query *query, List *changes);
+/* The planner searches all orders of the items in one list, so a longer join is cut into these. */
+#define ITEMS_PLANNED_TOGETHER 6
+
+static Query *linear_old(Query *query, DeltaRun *run);
 
 static bool
 item_is_changed(RangeTblEntry *rte, List *changes)
@@ -41,28 +46,130 @@ linear_is_changed(Query *query, List *changes)
 }
 
 static Query *
-item_delta(RangeTblEntry *rte, List *changes)
+item_delta(RangeTblEntry *rte, DeltaRun *run)
 {
 	if (rte->rtekind == RTE_SUBQUERY)
-		return linear_delta(rte->subquery, changes);
-	return changes_query(changes_find(changes, rte->relid), false);
+		return linear_delta(rte->subquery, run);
+	return changes_query(changes_find(run->changes, rte->relid), false);
 }
 
-/* A table as it was: its rows now, and its changes negated. */
 static Query *
-item_old(RangeTblEntry *rte, List *changes)
+with_weight(Query *query, bool negate_own)
+{
+	Query *weighted = query_new();
+	List *columns = query_from_subquery(weighted, query);
+	Expr *weight = negate_own ? expr_call(F_INT4UM, list_make1(llast(columns))) : expr_int(1);
+
+	query_output_all(weighted, negate_own ? list_delete_last(columns) : columns);
+	query_output(weighted, weight, WEIGHT_COLUMN);
+	return weighted;
+}
+
+/* An item as it was: its rows now, and its changes negated. */
+static Query *
+item_old(RangeTblEntry *rte, DeltaRun *run)
 {
 	Changes *changed;
 	Query *undone;
 
+	if (rte->rtekind == RTE_SUBQUERY && run->careful)
+		return query_union_all(list_make2(with_weight(copyObject(rte->subquery), false),
+										  with_weight(linear_delta(rte->subquery, run), true)));
 	if (rte->rtekind == RTE_SUBQUERY)
-		return linear_old(rte->subquery, changes);
-	changed = changes_find(changes, rte->relid);
+		return linear_old(rte->subquery, run);
+	changed = changes_find(run->changes, rte->relid);
 	undone = changes_query(changed, true);
-
-	/* The planner can probe a union's arms row by row only if this one is a subquery. */
-	query_fence(undone);
+	linitial_node(RangeTblEntry, undone->rtable)->eref->aliasname = UNDO_ALIAS;
 	return query_union_all(list_make2(changes_table_query(changed, rte->inh), undone));
+}
+
+static bool
+collect_inner_joins(Node *tree, FromExpr *flat)
+{
+	JoinExpr *join = (JoinExpr *) tree;
+	bool inner = true;
+	ListCell *lc;
+
+	check_stack_depth();
+	if (IsA(tree, RangeTblRef))
+	{
+		flat->fromlist = lappend(flat->fromlist, tree);
+		return true;
+	}
+	foreach (lc, IsA(tree, FromExpr) ? ((FromExpr *) tree)->fromlist
+									 : list_make2(join->larg, join->rarg))
+		inner &= collect_inner_joins(lfirst(lc), flat);
+	flat->quals = (Node *) list_concat(
+		(List *) flat->quals,
+		expr_conjuncts(IsA(tree, FromExpr) ? ((FromExpr *) tree)->quals : join->quals));
+	return inner && (IsA(tree, FromExpr) || join->jointype == JOIN_INNER);
+}
+
+/* Puts all items in one list and all conditions in WHERE, unless there is an outer join. */
+bool
+flatten_inner_joins(Query *query)
+{
+	FromExpr *flat = makeFromExpr(NIL, NULL);
+
+	if (!collect_inner_joins((Node *) query->jointree, flat))
+		return false;
+	flat->quals = flat->quals ? (Node *) make_ands_explicit((List *) flat->quals) : NULL;
+	query->jointree = flat;
+	return true;
+}
+
+/* An item that a condition ties to those joined so far, or else any that is left. */
+static int
+next_item(List *conditions, Bitmapset *joined, Bitmapset *left)
+{
+	ListCell *lc;
+	int item;
+
+	foreach (lc, conditions)
+	{
+		Bitmapset *items = expr_items(lfirst(lc));
+
+		if (bms_overlap(items, joined) &&
+			bms_get_singleton_member(bms_intersect(items, left), &item))
+			return item;
+	}
+	return bms_next_member(left, -1);
+}
+
+/* Makes a long join start from the changes, wherever the query names their table. */
+static void
+order_from(Query *query, int first)
+{
+	List *items = jointree_items((Node *) query->jointree, false);
+	Bitmapset *joined = NULL;
+	Bitmapset *left = NULL;
+	List *conditions;
+	List *list = NIL;
+	ListCell *lc;
+
+	if (list_length(items) <= ITEMS_PLANNED_TOGETHER + 2)
+		return;
+	foreach (lc, items)
+	{
+		if (is_correlated((Node *) rt_fetch(lfirst_int(lc), query->rtable)))
+			return;
+		left = bms_add_member(left, lfirst_int(lc));
+	}
+	if (!flatten_inner_joins(query))
+		return;
+	conditions = expr_conjuncts(compat_flatten_join_vars(query, query->jointree->quals));
+	for (int item = first; item >= 0; item = next_item(conditions, joined, left))
+	{
+		RangeTblRef *reference = makeNode(RangeTblRef);
+
+		reference->rtindex = item;
+		if (list_length(list) == ITEMS_PLANNED_TOGETHER)
+			list = list_make1(makeFromExpr(list, NULL));
+		list = lappend(list, reference);
+		joined = bms_add_member(joined, item);
+		left = bms_del_member(left, item);
+	}
+	query->jointree->fromlist = list;
 }
 
 /*
@@ -70,13 +177,15 @@ item_old(RangeTblEntry *rte, List *changes)
  * they were.  With NO_ITEM, all are as they were.
  */
 static Query *
-term(Query *query, int changed_item, List *changes)
+term(Query *query, int changed_item, DeltaRun *run)
 {
 	Expr *weight = NULL;
 	ListCell *lc;
 
 	CHECK_FOR_INTERRUPTS();
 	query = copyObject(query);
+	if (changed_item != NO_ITEM)
+		order_from(query, changed_item);
 	foreach (lc, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(lc);
@@ -84,9 +193,9 @@ term(Query *query, int changed_item, List *changes)
 		Query *replacement;
 		Expr *factor;
 
-		if (item < changed_item || !item_is_changed(rte, changes))
+		if (item < changed_item || !item_is_changed(rte, run->changes))
 			continue;
-		replacement = item == changed_item ? item_delta(rte, changes) : item_old(rte, changes);
+		replacement = item == changed_item ? item_delta(rte, run) : item_old(rte, run);
 		rte_become_subquery(query, rte, replacement);
 		factor = (Expr *) makeVarFromTargetEntry(item, llast(replacement->targetList));
 		weight = weight ? expr_call(F_INT4MUL, list_make2(weight, factor)) : factor;
@@ -96,32 +205,39 @@ term(Query *query, int changed_item, List *changes)
 }
 
 static Query *
-linear_old(Query *query, List *changes)
+linear_old(Query *query, DeltaRun *run)
 {
 	List *arms = NIL;
 	ListCell *lc;
 
 	if (query->setOperations == NULL)
-		return term(query, NO_ITEM, changes);
+		return term(query, NO_ITEM, run);
 	foreach (lc, query->rtable)
-		arms = lappend(arms, linear_old(lfirst_node(RangeTblEntry, lc)->subquery, changes));
+		arms = lappend(arms, linear_old(lfirst_node(RangeTblEntry, lc)->subquery, run));
 	return query_union_all(arms);
 }
 
-/* The result now less the result before the changes; NULL if the query reads none of them. */
+/* A term for each changed item. */
 Query *
-linear_delta(Query *query, List *changes)
+linear_terms(Query *query, DeltaRun *run)
 {
 	List *terms = NIL;
 	ListCell *lc;
 
 	foreach (lc, query->rtable)
 	{
-		if (!item_is_changed(lfirst(lc), changes))
-			continue;
-		terms = lappend(terms, query->setOperations
-								   ? item_delta(lfirst(lc), changes)
-								   : term(query, foreach_current_index(lc) + 1, changes));
+		if (item_is_changed(lfirst(lc), run->changes))
+			terms = lappend(terms, query->setOperations
+									   ? item_delta(lfirst(lc), run)
+									   : term(query, foreach_current_index(lc) + 1, run));
 	}
 	return query_union_all(terms);
+}
+
+/* The result now less the result before the changes.  The query must read some of them. */
+Query *
+linear_delta(Query *query, DeltaRun *run)
+{
+	return run->careful && query->setOperations == NULL ? careful_delta(query, run)
+														: linear_terms(query, run);
 }

@@ -13,12 +13,10 @@
 #include "parser/parsetree.h"
 #include "utils/typcache.h"
 
-#include "delta/group.h"
 #include "delta/inspect.h"
-#include "delta/partial.h"
+#include "delta/reach.h"
 #include "util/compat.h"
 #include "util/query.h"
-#include "util/relation.h"
 
 typedef struct RowExpansion
 {
@@ -26,14 +24,12 @@ typedef struct RowExpansion
 	int depth;
 } RowExpansion;
 
-static Query *normalize(DeltaPlan *plan, Query *query);
-
 static bool
 jointree_reads_tables(Query *query, Node *jointree)
 {
 	ListCell *lc;
 
-	foreach (lc, jointree_items(jointree))
+	foreach (lc, jointree_items(jointree, false))
 	{
 		if (reads_tables((Node *) rt_fetch(lfirst_int(lc), query->rtable)))
 			return true;
@@ -45,9 +41,7 @@ jointree_reads_tables(Query *query, Node *jointree)
 static bool
 has_nullable_table(Node *node, Query *query)
 {
-	if (node == NULL || IsA(node, Query))
-		return false;
-	if (IsA(node, JoinExpr) && ((JoinExpr *) node)->jointype != JOIN_INNER)
+	if (node && IsA(node, JoinExpr) && ((JoinExpr *) node)->jointype != JOIN_INNER)
 	{
 		JoinExpr *join = (JoinExpr *) node;
 
@@ -67,68 +61,34 @@ sublinks_read_tables(Node *node, void *context)
 	return expression_tree_walker(node, sublinks_read_tables, context);
 }
 
+/* Once its subqueries are. */
 static bool
-uses_own_equality(Query *query)
+joins_are_linear(Query *query)
 {
 	ListCell *lc;
 
-	foreach (lc, list_concat_copy(query->groupClause, query->distinctClause))
+	foreach (lc, query->rtable)
 	{
-		SortGroupClause *clause = lfirst(lc);
+		RangeTblEntry *rte = lfirst(lc);
 
-		if (clause->eqop !=
-			lookup_type_cache(exprType(get_sortgroupclause_expr(clause, query->targetList)),
-							  TYPECACHE_EQ_OPR)
-				->eq_opr)
+		if (rte->rtekind == RTE_SUBQUERY && reads_tables((Node *) rte) &&
+			is_correlated((Node *) rte->subquery))
 			return false;
 	}
-	return true;
-}
-
-static char *
-level_obstacle(Query *query)
-{
-	if (query->cteList != NIL)
-		return "the query is recursive";
-	if (query->hasWindowFuncs)
-		return "the query has a window function";
-	if (query_is_limited(query))
-		return "the query has LIMIT or OFFSET";
-	if (query->hasDistinctOn)
-		return "the query has DISTINCT ON";
-	if (query->groupingSets != NIL)
-		return "the query has grouping sets";
-	if (query_tree_walker(query, sublinks_read_tables, NULL, QTW_IGNORE_RT_SUBQUERIES))
-		return "the query has a subquery in an expression";
-	if (has_nullable_table((Node *) query->jointree, query))
-		return "the query has an outer join";
-	if (!uses_own_equality(query))
-		return "the query groups by an operator that is not its type's own";
-	return NULL;
+	return !query_tree_walker(query, sublinks_read_tables, NULL, QTW_IGNORE_RT_SUBQUERIES) &&
+		   !has_nullable_table((Node *) query->jointree, query);
 }
 
 static Node *
 row_of_columns(Var *whole_row, RangeTblEntry *rte)
 {
-	TupleDesc desc =
-		rte->rtekind == RTE_RELATION ? relation_desc(rte->relid) : query_result_desc(rte->subquery);
 	RowExpr *row = makeNode(RowExpr);
 
 	row->row_typeid = whole_row->vartype;
 	row->row_format = COERCE_IMPLICIT_CAST;
 	row->colnames = whole_row->vartype == RECORDOID ? copyObject(rte->eref->colnames) : NIL;
 	row->location = -1;
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-
-		if (column->attisdropped)
-			row->args = lappend(row->args, makeNullConst(INT4OID, -1, InvalidOid));
-		else
-			row->args = lappend(row->args, makeVar(whole_row->varno, column->attnum,
-												   column->atttypid, column->atttypmod,
-												   column->attcollation, whole_row->varlevelsup));
-	}
+	row->args = rte_columns(rte, whole_row->varno, (int) whole_row->varlevelsup);
 	return (Node *) row;
 }
 
@@ -154,167 +114,136 @@ expand_whole_rows(Node *node, RowExpansion *expansion)
 	return expression_tree_mutator(node, expand_whole_rows, expansion);
 }
 
+/* Takes a query that has nothing but FROM, WHERE and a select list, besides DISTINCT and the like.
+ */
 static Query *
-make_distinct(DeltaPlan *plan, Query *query)
+normalize_joins(DeltaPlan *plan, Query *query)
 {
-	Query *grouped = query_new();
+	List *halves;
 	ListCell *lc;
 
-	if (plan->obstacle)
-		return query;
-	foreach (lc, query_from_subquery(grouped, query))
-		query_group_by(grouped, lfirst(lc));
-	if (grouped->groupClause == NIL)
+	if (joins_are_linear(query))
 	{
-		plan->obstacle = "the query has a UNION of no columns";
+		query = (Query *) expand_whole_rows((Node *) query, &(RowExpansion){query, -1});
+		foreach (lc, query->rtable)
+		{
+			if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY)
+				lfirst_node(RangeTblEntry, lc)->subquery =
+					normalize(plan, lfirst_node(RangeTblEntry, lc)->subquery);
+		}
 		return query;
 	}
-	return group_split(plan, grouped);
+	halves = split_full_join(unordered_input(query));
+	if (halves == NIL)
+		return same_shape_over(query, split_joins(plan, unordered_input(query)));
+	foreach (lc, halves)
+		lfirst(lc) = normalize(plan, lfirst(lc));
+	return plan->obstacle ? query : same_shape_over(query, query_union_all(halves));
 }
 
-/* Gives an arm exactly the column types of its set operation. */
-static Query *
-coerce_arm(Query *arm, SetOperationStmt *operation)
-{
-	Query *coerced = query_new();
-	ListCell *lc;
-
-	foreach (lc, query_from_subquery(coerced, arm))
-	{
-		int i = foreach_current_index(lc);
-		Oid type = list_nth_oid(operation->colTypes, i);
-		int32 typmod = list_nth_int(operation->colTypmods, i);
-
-		query_output(coerced,
-					 (Expr *) applyRelabelType((Node *) expr_cast(lfirst(lc), type, -1), type,
-											   typmod, list_nth_oid(operation->colCollations, i),
-											   COERCE_IMPLICIT_CAST, -1, false),
-					 NULL);
-	}
-	return coerced;
-}
-
-static Query *
-normalize_set_operation(DeltaPlan *plan, Query *query, Node *node)
-{
-	SetOperationStmt *operation = (SetOperationStmt *) node;
-	Query *left;
-	Query *right;
-	Query *both;
-
-	check_stack_depth();
-	if (IsA(node, RangeTblRef))
-		return normalize(plan, rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery);
-	left = normalize_set_operation(plan, query, operation->larg);
-	right = normalize_set_operation(plan, query, operation->rarg);
-	if (plan->obstacle == NULL && operation->op != SETOP_UNION)
-		plan->obstacle = "the query has INTERSECT or EXCEPT";
-	if (plan->obstacle)
-		return query;
-	both = query_union_all(list_make2(coerce_arm(left, operation), coerce_arm(right, operation)));
-	return operation->all ? both : make_distinct(plan, both);
-}
-
+/* Leaves out an order that decides nothing, and the hidden columns that no clause needs any more.
+ */
 static void
-normalize_from_clause(DeltaPlan *plan, Query *query)
+trim(DeltaPlan *plan, Query *query)
 {
+	List *clauses;
+	List *kept = NIL;
 	ListCell *lc;
 
-	foreach (lc, query->rtable)
+	if (!query->hasDistinctOn && !query_is_limited(query))
+		query->sortClause = NIL;
+	query->windowClause = NIL;
+	clauses = list_concat_copy(query->sortClause, query->distinctClause);
+	foreach (lc, query->targetList)
 	{
-		RangeTblEntry *rte = lfirst(lc);
+		TargetEntry *entry = lfirst(lc);
 
-		if (rte->rtekind != RTE_SUBQUERY || !reads_tables((Node *) rte))
-			continue;
-		if (plan->obstacle == NULL && contain_vars_of_level((Node *) rte->subquery, 1))
-			plan->obstacle = "the query has a LATERAL subquery";
-		rte->subquery = normalize(plan, rte->subquery);
+		if (!entry->resjunk || get_sortgroupref_clause_noerr(entry->ressortgroupref, clauses))
+		{
+			kept = lappend(kept, entry);
+			entry->resno = (AttrNumber) list_length(kept);
+		}
+		else if (expression_returns_set((Node *) entry->expr))
+			plan->obstacle = "the query is ordered by a set-returning function";
 	}
+	query->targetList = kept;
 }
 
-static bool
-has_ordered_subquery(Query *query)
+/* An equivalent linear query.  The query must not be correlated, and may be changed. */
+Query *
+normalize(DeltaPlan *plan, Query *query)
 {
-	ListCell *lc;
-
-	for_each_from (lc, query_levels(query), 1)
-	{
-		if (lfirst_node(Query, lc)->sortClause != NIL)
-			return true;
-	}
-	return false;
-}
-
-/* People order a subquery for the sake of an aggregate like array_agg(), and a stage would not. */
-static Query *
-split_groups(DeltaPlan *plan, Query *query, bool input_is_ordered)
-{
-	int stages = list_length(plan->stages);
-	ListCell *lc;
-
-	query = group_split(plan, query);
-	if (!input_is_ordered || list_length(plan->stages) == stages)
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (plan->obstacle || !reads_tables((Node *) query))
 		return query;
-	foreach (lc, ((Stage *) llast(plan->stages))->partials)
-	{
-		Partial *partial = lfirst(lc);
-
-		if (partial->rule == MERGE_NEVER && partial->aggregate->aggorder == NIL &&
-			partial->aggregate->aggdistinct == NIL)
-			plan->obstacle =
-				"an aggregate relies on a subquery's order; put the ORDER BY inside the aggregate";
-	}
+	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+		query = split_groups(plan, query);
+	if (plan->obstacle == NULL && query->hasWindowFuncs)
+		query = split_windows(plan, query);
+	if (plan->obstacle)
+		return query;
+	trim(plan, query);
+	if (query->setOperations)
+		query = same_shape_over(query, split_set_operation(plan, query, query->setOperations));
+	else
+		query = normalize_joins(plan, query);
+	if (plan->obstacle == NULL && query->distinctClause)
+		query = split_distinct(plan, query);
+	if (plan->obstacle == NULL && query_is_limited(query))
+		query = split_limit(plan, query);
+	trim(plan, query);
 	return query;
 }
 
-/* An equivalent linear query.  Once the plan has an obstacle, the result means nothing. */
-static Query *
-normalize(DeltaPlan *plan, Query *query)
+/* Stages compare keys as their types do. */
+static bool
+uses_own_equality(Query *query)
 {
-	RowExpansion expansion = {query, -1};
-	bool distinct = query->distinctClause != NIL;
-	bool input_is_ordered;
+	List *clauses = list_concat_copy(query->groupClause, query->distinctClause);
+	ListCell *lc;
 
-	check_stack_depth();
-	if (plan->obstacle || !reads_tables((Node *) query))
-		return query;
-	compat_flatten_groups(query);
-	if ((plan->obstacle = level_obstacle(query)) != NULL)
-		return query;
-	if (query->setOperations)
-		return normalize_set_operation(plan, query, query->setOperations);
-
-	input_is_ordered = has_ordered_subquery(query);
-	query = (Query *) expand_whole_rows((Node *) query, &expansion);
-	query->sortClause = query->distinctClause = query->windowClause = NIL;
-	normalize_from_clause(plan, query);
-	if (plan->obstacle)
-		return query;
-	if (query->hasAggs || query->groupClause || query->havingQual)
-		query = split_groups(plan, query, input_is_ordered);
-	else
+	foreach (lc, query->windowClause)
+		clauses = list_concat(clauses, lfirst_node(WindowClause, lc)->partitionClause);
+	foreach (lc, clauses)
 	{
-		int width = ExecCleanTargetListLength(query->targetList);
+		SortGroupClause *clause = lfirst(lc);
 
-		if (expression_returns_set((Node *) list_copy_tail(query->targetList, width)))
-			plan->obstacle = "the query is ordered by a set-returning function";
-		query->targetList = list_truncate(query->targetList, width);
+		if (clause->eqop !=
+			lookup_type_cache(exprType(get_sortgroupclause_expr(clause, query->targetList)),
+							  TYPECACHE_EQ_OPR)
+				->eq_opr)
+			return false;
 	}
-	return distinct ? make_distinct(plan, query) : query;
+	return true;
 }
 
-/* The query must be rewritten, and depend on nothing but its tables. */
+/* The query must be rewritten, and have no hidden inputs as delta_hidden_inputs() sees them. */
 DeltaPlan *
 delta_plan(Query *query)
 {
 	DeltaPlan *plan = palloc0(sizeof(DeltaPlan));
+	ListCell *lc;
 
 	query = inline_ctes(query);
-	if (query)
-		plan->root = normalize(plan, query);
-	else
+	if (query == NULL)
 		plan->obstacle = "the query uses its WITH queries too many times";
+	foreach (lc, query ? query_levels(query) : NIL)
+	{
+		compat_flatten_groups(lfirst_node(Query, lc));
+		if (lfirst_node(Query, lc)->cteList != NIL)
+			plan->obstacle = "the query is recursive";
+		else if (!uses_own_equality(lfirst(lc)))
+			plan->obstacle = "the query groups by an operator that is not its type's own";
+	}
+	if (plan->obstacle == NULL)
+	{
+		replace_clock(plan, query);
+		plan->root = normalize(plan, query);
+	}
 	if (plan->obstacle)
-		plan->stages = NIL;
+		plan->stages = plan->key_columns = NIL;
+	else
+		find_probes(plan);
 	return plan;
 }

@@ -88,14 +88,14 @@ add_spellings(Stage *stage, List *keys)
 
 /* Adds those that every group has.  The first counts its rows. */
 void
-partials_begin(Stage *stage)
+partials_begin(Stage *stage, List *keys)
 {
 	List *loose_keys = NIL;
 
 	add_count(stage, NULL, NULL);
 	for (int i = 0; i < stage->key_count; i++)
 	{
-		Var *key = makeVarFromTargetEntry(1, list_nth(stage->input->targetList, i));
+		Var *key = list_nth(keys, i);
 
 		if (!type_equal_means_identical(key->vartype, key->vartypmod, key->varcollid))
 			loose_keys = lappend(loose_keys, key);
@@ -179,4 +179,51 @@ partials_add_aggregate(Stage *stage, Aggref *aggregate)
 		partial.combine = get_opcode(sort_operator(aggregate));
 	}
 	return partial_column(stage, add_partial(stage, partial));
+}
+
+static const Partial *
+first_with_rule(const Stage *stage, MergeRule rule)
+{
+	ListCell *lc;
+
+	foreach (lc, stage->partials)
+	{
+		if (((Partial *) lfirst(lc))->rule == rule)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* Do ordinary changes make it compute a group from its rows? */
+bool
+partials_need_rows(const Stage *stage)
+{
+	return first_with_rule(stage, MERGE_NEVER) || first_with_rule(stage, MERGE_ADD_ONLY) ||
+		   first_with_rule(stage, MERGE_EXTREME);
+}
+
+char *
+partials_describe(const Stage *stage)
+{
+	const Partial *never = first_with_rule(stage, MERGE_NEVER);
+
+	if (never)
+		return psprintf("groups: one that changes is computed from its rows, for %s(%s)",
+						get_func_name(never->aggregate->aggfnoid),
+						never->aggregate->aggdistinct ? "DISTINCT" : "");
+	return psprintf("groups: changes are added to stored totals%s%s",
+					first_with_rule(stage, MERGE_EXTREME)
+						? "; one that loses its minimum or maximum is computed from its rows"
+						: "",
+					first_with_rule(stage, MERGE_ADD_ONLY)
+						? "; one that loses a float or an interval is summed again"
+						: "");
+}
+
+/* Does it gather its inputs in the order that they come in, as array_agg() does? */
+bool
+aggregate_collects(const Aggref *aggregate)
+{
+	return aggregate->aggorder == NIL && aggregate->aggdistinct == NIL &&
+		   strstr(get_func_name(aggregate->aggfnoid), "agg") != NULL;
 }

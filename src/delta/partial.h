@@ -5,7 +5,7 @@
 #ifndef PIPELINE_PARTIAL_H
 #define PIPELINE_PARTIAL_H
 
-#include "delta/delta.h"
+#include "delta/stage.h"
 
 typedef enum MergeRule
 {
@@ -32,7 +32,10 @@ typedef struct Partial
 
 typedef struct Merger Merger;
 
-extern void partials_begin(Stage *stage);
+extern void partials_begin(Stage *stage, List *keys);
+extern bool partials_need_rows(const Stage *stage);
+extern char *partials_describe(const Stage *stage);
+extern bool aggregate_collects(const Aggref *aggregate);
 extern Expr *partials_add_aggregate(Stage *stage, Aggref *aggregate);
 
 extern Merger *merger_create(Stage *stage);

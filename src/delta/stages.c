@@ -1,118 +1,140 @@
 /*
  * stages.c
- *	  The tables in which a plan's stages keep their results.
+ *	  What all stages share: their place in a plan, and being brought up to date.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "catalog/internal.h"
-#include "delta/group.h"
+#include "delta/stage.h"
 #include "target/diff.h"
-#include "target/locator.h"
 #include "util/query.h"
-#include "util/relation.h"
-#include "util/sql.h"
 #include "util/types.h"
 
-/* They belong to the dataset's owner, since analyzing them may run that role's functions. */
-static Oid
-create_table(Stage *stage, Oid dataset)
+static char *
+table_obstacle(const Stage *stage)
 {
-	StringInfo columns = makeStringInfo();
-	Oid table;
-
+	if (stage->desc->natts > MaxHeapAttributeNumber / (stage->partials ? 2 : 1))
+		return "the query has too many columns to keep";
 	for (int i = 0; i < stage->desc->natts; i++)
-		appendStringInfo(columns, "%sc%d %s", i > 0 ? ", " : "", i + 1,
-						 column_type_sql(TupleDescAttr(stage->desc, i)));
-	table = internal_create_table(internal_name(dataset, "state"),
-								  psprintf("(%s) USING heap", columns->data));
-	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY FULL, OWNER TO %s", relation_name(table),
-						 quote_identifier(GetUserNameFromId(relation_owner(dataset), false)));
-	internal_attach(table, dataset);
-	return table;
+	{
+		Oid type = TupleDescAttr(stage->desc, i)->atttypid;
+
+		if (!type_can_be_stored(type) || (i < stage->key_count && !type_can_be_key(type)))
+			return psprintf("a value of type %s cannot be kept%s", format_type_be(type),
+							i < stage->key_count ? " as a key" : "");
+	}
+	return NULL;
 }
 
-/* Returns their OIDs, for delta_bind(). */
-List *
-delta_create_tables(DeltaPlan *plan, Oid dataset)
+/* Returns a query for its columns but the skipped first ones.  A CTE that is used twice is kept
+ * once. */
+Query *
+stage_add(DeltaPlan *plan, Stage *stage, int skipped)
 {
-	List *tables = NIL;
+	Query *query = query_new();
 	ListCell *lc;
 
+	stage->desc = query_result_desc(stage->body);
+	if (plan->obstacle == NULL)
+		plan->obstacle = table_obstacle(stage);
 	foreach (lc, plan->stages)
-		tables = lappend_oid(tables, create_table(lfirst(lc), dataset));
-	return tables;
+	{
+		if (equal(((Stage *) lfirst(lc))->body, stage->body) &&
+			((Stage *) lfirst(lc))->kind == stage->kind &&
+			((Stage *) lfirst(lc))->key_count == stage->key_count)
+			stage = lfirst(lc);
+	}
+	if (stage->name == NULL)
+	{
+		plan->stages = lappend(plan->stages, stage);
+		stage->name = psprintf("stage_%d", list_length(plan->stages));
+	}
+	query_output_all(query,
+					 list_copy_tail(query_from_store(query, stage->name, stage->desc, 0), skipped));
+	return query;
 }
 
-static bool
-table_fits(Stage *stage, Oid table)
+/* The stage that a FROM item stands for before the plan is bound, or NULL. */
+Stage *
+stage_of_item(DeltaPlan *plan, const RangeTblEntry *rte)
 {
-	TupleDesc desc = relation_exists(table) ? relation_desc(table) : NULL;
-	bool fits = desc && desc->natts == stage->desc->natts;
-
-	for (int i = 0; fits && i < desc->natts; i++)
-		fits = column_types_match(TupleDescAttr(desc, i), TupleDescAttr(stage->desc, i));
-	return fits;
-}
-
-static void
-bind_query(Query *query, Stage *stage)
-{
-	ListCell *level;
 	ListCell *lc;
 
-	foreach (level, query_levels(query))
+	foreach (lc, rte->rtekind == RTE_NAMEDTUPLESTORE ? plan->stages : NIL)
 	{
-		foreach (lc, lfirst_node(Query, level)->rtable)
-		{
-			RangeTblEntry *rte = lfirst(lc);
-			Query *scan;
-
-			if (rte->rtekind != RTE_NAMEDTUPLESTORE || strcmp(rte->enrname, stage->name) != 0)
-				continue;
-			scan = query_new();
-			query_output_all(scan, query_from_table(scan, stage->table, false));
-			rte_become_subquery(lfirst(level), rte, scan);
-		}
+		if (strcmp(((Stage *) lfirst(lc))->name, rte->enrname) == 0)
+			return lfirst(lc);
 	}
+	return NULL;
 }
 
-/* Makes the plan, which lives in the cache, read these tables.  False if they do not fit it. */
-bool
-delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
+List *
+stage_key_columns(const Stage *stage)
 {
-	MemoryContext old;
-	ListCell *stage;
-	ListCell *table;
-	ListCell *lc;
+	List *columns = NIL;
 
-	if (list_length(tables) != list_length(plan->stages))
-		return false;
-	if (plan->bound)
-		return true;
-	forboth (stage, plan->stages, table, tables)
-	{
-		if (!table_fits(lfirst(stage), lfirst_oid(table)))
-			return false;
-	}
-	old = MemoryContextSwitchTo(cache->context);
-	forboth (stage, plan->stages, table, tables)
-	{
-		((Stage *) lfirst(stage))->table = lfirst_oid(table);
-		plan_cache_depend_on_relation(cache, lfirst_oid(table));
-		foreach (lc, plan->stages)
-			bind_query(((Stage *) lfirst(lc))->input, lfirst(stage));
-		bind_query(plan->root, lfirst(stage));
-	}
-	MemoryContextSwitchTo(old);
-	plan->bound = true;
-	return true;
+	for (int i = 0; i < stage->key_count; i++)
+		columns = lappend_int(columns, i);
+	return columns;
+}
+
+/* NULL if the plan has to be made.  Those of a careful run read its own stores, and are not kept.
+ */
+PlannedStmt *
+delta_find_plan(DeltaRun *run, const char *name)
+{
+	return run->careful ? NULL : plan_cache_find(run->cache, name, changes_stores(run->changes));
+}
+
+PlannedStmt *
+delta_add_plan(DeltaRun *run, const char *name, Query *query)
+{
+	return run->careful ? plan_query(query)
+						: plan_cache_add(run->cache, name, changes_stores(run->changes), query);
 }
 
 void
-delta_rebuild_stages(DeltaPlan *plan)
+delta_execute(DeltaRun *run, PlannedStmt *plan, RowSink *sink, bool weighted)
+{
+	plan_run(plan, list_concat(changes_stores(run->changes), run->netted), sink, weighted);
+}
+
+void
+delta_end(DeltaRun *run)
+{
+	ListCell *lc;
+
+	changes_end(run->changes);
+	foreach (lc, run->netted)
+		store_end(lfirst(lc));
+}
+
+PlannedStmt *
+stage_body_plan(Stage *stage, DeltaRun *run)
+{
+	char *name = psprintf("%s body", stage->name);
+	PlannedStmt *plan = plan_cache_find(run->cache, name, NIL);
+
+	return plan ? plan : plan_cache_add(run->cache, name, NIL, stage->body);
+}
+
+/* Makes the table hold the plan's rows.  The difference is added to the changes, if there are any.
+ */
+void
+stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes)
+{
+	Diff *diff = diff_begin(table, NULL);
+
+	diff->observer = changes ? &changes->rows->sink : NULL;
+	plan_run(plan, NIL, &diff->sink, false);
+	diff_finish(diff);
+}
+
+/* The scopes may be NIL. */
+void
+delta_rebuild_stages(DeltaPlan *plan, List *scopes)
 {
 	ListCell *lc;
 
@@ -120,38 +142,107 @@ delta_rebuild_stages(DeltaPlan *plan)
 	{
 		Stage *stage = lfirst(lc);
 		Target *table = target_open_whole(stage->table);
-		Diff *diff = diff_begin(table, NULL);
+		Query *rows = query_select_all(stage->body);
 
-		plan_run(plan_query(group_query(stage)), NIL, &diff->sink, false);
-		diff_finish(diff);
-		if (stage->key_count > 0)
-			locator_ensure_index(table, group_key_columns(stage), MATCH_KEY);
+		if (scopes && list_nth(scopes, foreach_current_index(lc)))
+			query_filter(rows, list_nth(scopes, foreach_current_index(lc)));
+		stage_replace_rows(table, plan_query(rows), NULL);
+		stage_prepare_table(plan, stage, table);
 		target_close(table);
 		snapshot_see_own_writes();
 	}
 }
 
+static bool
+stage_is_changed(const Stage *stage, List *changes)
+{
+	ListCell *lc;
+
+	foreach (lc, stage->inputs)
+	{
+		if (linear_is_changed(lfirst(lc), changes))
+			return true;
+	}
+	return stage->inputs == NIL;
+}
+
 /*
- * Applies the sources' changes to the stages, and adds each stage's own to the list.  False if a
+ * Applies the sources' changes to the stages, and adds each stage's own to the run's.  False if a
  * stage turns out to be out of step with its input; it must then be rebuilt.
  */
 bool
-delta_advance_stages(DeltaPlan *plan, PlanCache *cache, List **changes)
+delta_advance_stages(DeltaRun *run)
+{
+	ListCell *lc;
+
+	foreach (lc, run->plan->stages)
+	{
+		Stage *stage = lfirst(lc);
+		Changes *own;
+
+		if (!stage_is_changed(stage, run->changes))
+			continue;
+		run->scope = run->scopes ? list_nth(run->scopes, foreach_current_index(lc)) : NULL;
+		own = stage->kind->advance(stage, run);
+		snapshot_see_own_writes();
+		if (own == NULL)
+			return false;
+		run->changes = changes_add(run->changes, own);
+	}
+	return true;
+}
+
+static int
+count_readers(Query *query, Oid table)
+{
+	int count = 0;
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+			count += rte_is_table(lfirst(lc)) && lfirst_node(RangeTblEntry, lc)->relid == table;
+	}
+	return count;
+}
+
+/* In how many places a bound plan reads the table. */
+int
+plan_count_readers(DeltaPlan *plan, Oid table)
+{
+	int count = count_readers(plan->root, table);
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+		count += count_readers(((Stage *) lfirst(lc))->body, table);
+	return count;
+}
+
+/* When only that source has changed, can an old row meet a new one? */
+bool
+delta_can_pair_versions(DeltaPlan *plan, Oid source)
 {
 	ListCell *lc;
 
 	foreach (lc, plan->stages)
 	{
 		Stage *stage = lfirst(lc);
-		Changes *own;
 
-		if (!linear_is_changed(stage->input, *changes))
-			continue;
-		own = group_advance(stage, cache, *changes);
-		snapshot_see_own_writes();
-		if (own == NULL)
-			return false;
-		*changes = changes_add(*changes, own);
+		if (stage->kind != &group_stage_kind || plan_count_readers(plan, stage->table) > 1)
+			return true;
 	}
-	return true;
+	return plan_count_readers(plan, source) > 1;
+}
+
+/* A line for each stage. */
+List *
+delta_describe(DeltaPlan *plan)
+{
+	List *lines = NIL;
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+		lines = lappend(lines, ((Stage *) lfirst(lc))->description);
+	return lines;
 }

@@ -10,6 +10,7 @@
 #include "catalog/internal.h"
 #include "delta/inspect.h"
 #include "flow/flow.h"
+#include "source/stream.h"
 #include "util/query.h"
 #include "util/relation.h"
 
@@ -38,28 +39,40 @@ depend_on_partitions(PlanCache *cache, Oid relid)
 		plan_cache_depend_on_relation(cache, lfirst_oid(lc));
 }
 
+FlowQuery *
+flow_query_analyze(Query *analyzed)
+{
+	FlowQuery *query = palloc0(sizeof(FlowQuery));
+	ListCell *lc;
+
+	query->query = linitial(QueryRewrite(analyzed));
+	query->desc = query_result_desc(query->query);
+	query->readings = inspect_readings(query->query);
+	query->obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
+	foreach (lc, query->readings)
+		query->obstacle = query->obstacle ? query->obstacle : ((Reading *) lfirst(lc))->obstacle;
+	if (query->obstacle || query_reads_stream(query->query))
+		return query;
+	query->delta = delta_plan(query->query);
+	foreach (lc, query->delta->key_columns)
+		inspect_add_columns(query->readings, ((Probe *) lfirst(lc))->source,
+							((Probe *) lfirst(lc))->columns);
+	return query;
+}
+
 static FlowQuery *
 analyze(const Flow *flow, PlanCache *cache)
 {
 	MemoryContext old = MemoryContextSwitchTo(cache->context);
-	FlowQuery *query = palloc0(sizeof(FlowQuery));
+	FlowQuery *query;
 	ListCell *lc;
 
 	plan_cache_depend_on_relation(cache, flow->dataset);
+	query = flow_query_analyze(internal_view_query(flow->query));
 	query->cache = cache;
-	query->query = linitial(QueryRewrite(internal_view_query(flow->query)));
 	plan_cache_depend(cache, query->query);
-	query->desc = query_result_desc(query->query);
-	query->readings = inspect_readings(query->query);
-	query->obstacle = inspect_hidden_inputs((Node *) query->query);
 	foreach (lc, query->readings)
-	{
-		Reading *reading = lfirst(lc);
-
-		depend_on_partitions(cache, reading->input.source);
-		if (query->obstacle == NULL)
-			query->obstacle = reading->obstacle;
-	}
+		depend_on_partitions(cache, ((Reading *) lfirst(lc))->input.source);
 	MemoryContextSwitchTo(old);
 	return query;
 }
@@ -117,22 +130,6 @@ flow_supplied_columns(List *flows)
 			names = list_concat(names, desc_names(relation_desc(((Flow *) lfirst(lc))->query)));
 	}
 	return names;
-}
-
-/* Only for a query without an obstacle. */
-DeltaPlan *
-flow_delta_plan(FlowRun *run)
-{
-	FlowQuery *query = run->query;
-
-	if (query->delta == NULL)
-	{
-		MemoryContext old = MemoryContextSwitchTo(query->cache->context);
-
-		query->delta = delta_plan(query->query);
-		MemoryContextSwitchTo(old);
-	}
-	return query->delta;
 }
 
 /* Takes a query with the flow's columns, and gives one with the target's. */

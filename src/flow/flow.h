@@ -22,12 +22,13 @@ typedef enum Technique
 /* A flow's stored query, worked out.  It lives in its PlanCache. */
 typedef struct FlowQuery
 {
-	PlanCache *cache;
-	Query *query; /* rewritten */
+	PlanCache *cache; /* NULL for a query that is not stored */
+	Query *query;	  /* rewritten */
 	TupleDesc desc;
 	List *readings;
 	char *obstacle;	  /* why the tables' changes do not tell whether the result has changed */
-	DeltaPlan *delta; /* NULL until it is asked for */
+	bool reads_clock; /* in comparisons, which it can follow */
+	DeltaPlan *delta; /* NULL with an obstacle, or if it reads streams */
 } FlowQuery;
 
 /* What a table's log holds for a flow. */
@@ -63,6 +64,7 @@ typedef struct FlowRun
 	const char *reason;
 	int64 inserted;
 	int64 deleted;
+	int64 late; /* rows that changes would have added outside the range */
 } FlowRun;
 
 struct FlowKind
@@ -80,6 +82,10 @@ struct FlowKind
 
 	/* Called when the flow has read everything and its rows are written.  May be NULL. */
 	void (*loaded)(FlowRun *run);
+
+	/* For those that read whole tables: why it is always recomputed, and what it keeps equal. */
+	const char *(*obstacle)(FlowRun *run);
+	Expr *(*range)(FlowRun *run);
 };
 
 extern const FlowKind append_flow;
@@ -93,7 +99,7 @@ extern const FlowKind *flow_kind(FlowType type);
 extern bool flow_is_defined(const Flow *flow);
 extern FlowRun *flow_open(Dataset *dataset, Flow *flow);
 extern List *flow_supplied_columns(List *flows);
-extern DeltaPlan *flow_delta_plan(FlowRun *run);
+extern FlowQuery *flow_query_analyze(Query *query);
 extern Query *flow_conform(FlowRun *run, Query *query, bool weighted);
 extern void flow_run_query(FlowRun *run, Query *query, RowSink *sink);
 extern void flow_take_counts(FlowRun *run, const Writer *writer);
@@ -109,6 +115,10 @@ extern void flow_advance(FlowRun *run);
 extern bool flow_prune(FlowRun *run);
 extern void flow_restart(Flow *flow, const char *reason);
 extern void flow_redefined(Flow *flow);
+
+/* explain.c */
+extern List *explain_query(Query *analyzed);
+extern List *explain_flow(FlowRun *run);
 
 /* streaming.c */
 extern bool streaming_choose_technique(FlowRun *run);

@@ -112,6 +112,10 @@ flow_sync_inputs(FlowRun *run, bool defining)
 		return false;
 	capture_set_inputs(run->flow, wanted);
 	run->inputs = wanted;
+	if (!run->kind->streams && run->flow->progress.load_reason == NULL &&
+		(defining || note_find(run->dataset->relid, NOTE_STALE) == NULL) && run->stale == NULL)
+		flow_restart(run->flow, defining ? "its definition has changed"
+										 : "the columns or keys that it reads have changed");
 	return true;
 }
 
@@ -177,7 +181,7 @@ const char *
 flow_pending_changes(FlowRun *run, List **pending)
 {
 	const char *reasons[] = {
-		run->flow->progress.load_reason, run->untracked, run->stale, run->missed,
+		run->untracked, run->stale, run->missed,
 		run->flow->progress.tracked
 			? NULL
 			: "the sources' changes were not being captured at the last refresh"};

@@ -13,6 +13,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "delta/inspect.h"
 #include "flow/range.h"
@@ -131,10 +132,85 @@ range_recall(Expr *predicate, List *values)
 
 /* Do the same values always mean the same range? */
 bool
-range_is_settled(Range range)
+range_is_settled(Expr *predicate)
 {
-	return !checkExprHasSubLink((Node *) range.condition) &&
-		   inspect_hidden_inputs((Node *) range.condition) == NULL;
+	Folding folding = {null_like};
+	Node *condition = fold((Node *) predicate, &folding);
+
+	return !checkExprHasSubLink(condition) && inspect_hidden_inputs(condition) == NULL;
+}
+
+static List *
+as_clauses(Expr *range)
+{
+	return make_ands_implicit(
+		canonicalize_qual((Expr *) eval_const_expressions(NULL, (Node *) range), false));
+}
+
+/* "side" is the constant's among the operands. */
+static bool
+bound_is_stricter(const OpExpr *test, int side, const Const *bound, const Const *previous)
+{
+	const char *name = get_opname(test->opno);
+	TypeCacheEntry *type = lookup_type_cache(bound->consttype, TYPECACHE_CMP_PROC_FINFO);
+	int order;
+
+	if (bound->constisnull || previous->constisnull || !OidIsValid(type->cmp_proc) ||
+		name[0] == '=' || strcmp(name, "<>") == 0)
+		return bound->constisnull;
+	order = DatumGetInt32(FunctionCall2Coll(&type->cmp_proc_finfo, test->inputcollid,
+											bound->constvalue, previous->constvalue));
+	return (name[0] == '>') == (side == 1) ? order >= 0 : order <= 0;
+}
+
+/* Are the two the same, but for comparisons with constants that have become stricter? */
+static bool
+is_stricter(Node *node, Node *other)
+{
+	OpExpr *test = (OpExpr *) node;
+	ListCell *own;
+	ListCell *theirs;
+
+	if (equal(node, other))
+		return true;
+	if ((is_andclause(node) && is_andclause(other)) || (is_orclause(node) && is_orclause(other)))
+	{
+		bool stricter =
+			list_length(((BoolExpr *) node)->args) == list_length(((BoolExpr *) other)->args);
+
+		forboth (own, ((BoolExpr *) node)->args, theirs, ((BoolExpr *) other)->args)
+			stricter = stricter && is_stricter(lfirst(own), lfirst(theirs));
+		return stricter;
+	}
+	if (!is_comparison(node) || !is_builtin_comparison(test) || !IsA(other, OpExpr) ||
+		((OpExpr *) other)->opno != test->opno)
+		return false;
+	for (int side = 0; side < 2; side++)
+	{
+		Const *bound = list_nth(test->args, side);
+		Const *previous = list_nth(((OpExpr *) other)->args, side);
+
+		if (IsA(bound, Const) && IsA(previous, Const) &&
+			equal(list_nth(test->args, 1 - side), list_nth(((OpExpr *) other)->args, 1 - side)))
+			return bound_is_stricter(test, side, bound, previous);
+	}
+	return false;
+}
+
+/* False if that cannot be proved.  The planner's proofs leave out comparisons that depend on
+ * settings. */
+bool
+range_is_within(Expr *range, Expr *other)
+{
+	return is_stricter((Node *) range, (Node *) other) ||
+		   predicate_implied_by(as_clauses(other), as_clauses(range), false);
+}
+
+/* False if that cannot be proved. */
+bool
+range_excludes(Expr *range, Expr *other)
+{
+	return predicate_refuted_by(as_clauses(other), as_clauses(range), true);
 }
 
 /* Could one row be in the range at one look and out of it at the next? */

@@ -15,7 +15,9 @@ typedef struct Range
 
 extern Range range_evaluate(Expr *predicate);
 extern Range range_recall(Expr *predicate, List *values);
-extern bool range_is_settled(Range range);
+extern bool range_is_settled(Expr *predicate);
+extern bool range_is_within(Expr *range, Expr *other);
+extern bool range_excludes(Expr *range, Expr *other);
 extern bool range_has_volatile_test(Expr *predicate);
 
 #endif

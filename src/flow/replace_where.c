@@ -5,22 +5,16 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/typcache.h"
 
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
-#include "flow/flow.h"
+#include "flow/maintain.h"
 #include "flow/range.h"
 #include "target/locator.h"
 #include "util/query.h"
 #include "util/relation.h"
-
-/* A varchar of this many characters fits in an index in any encoding. */
-#define MAX_INDEXED_CHARACTERS 600
 
 static Expr *
 predicate_of(Oid clause)
@@ -37,28 +31,19 @@ check_predicate(FlowRun *run, Expr *predicate)
 				errmsg("REPLACE WHERE must not apply a volatile function to a column"));
 }
 
+static const char *
+replace_where_obstacle(FlowRun *run)
+{
+	if (maintain_obstacle(run) || range_is_settled(predicate_of(run->flow->clause)))
+		return maintain_obstacle(run);
+	return "its predicate applies a subquery, or a function that is not IMMUTABLE, to a column";
+}
+
 static void
 replace_where_check(FlowRun *run, bool announce)
 {
 	check_predicate(run, predicate_of(run->flow->clause));
-	if (run->dataset->policy == POLICY_INCREMENTAL || run->dataset->policy == POLICY_STRICT)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a REPLACE WHERE flow cannot be refreshed incrementally"),
-			errhint(
-				"Use REFRESH POLICY AUTO. Each refresh then recomputes the range and writes the difference."));
-}
-
-/* The planner pushes the condition down to the sources wherever that gives the same rows. */
-static void
-produce_range(FlowRun *run, Range range, RowSink *sink)
-{
-	Query *query = query_new();
-
-	query_output_all(query,
-					 query_from_subquery(query, flow_conform(run, run->query->query, false)));
-	query_filter(query, range.condition);
-	flow_run_query(run, query, sink);
+	maintain_check(run, replace_where_obstacle(run), announce);
 }
 
 static void
@@ -91,72 +76,73 @@ check_history_is_kept(FlowRun *run, Expr *history, int64 before)
 
 /* "standing", if not NULL, is the range that the table has been keeping up to date. */
 static void
-recompute(FlowRun *run, Range range, Expr *standing, const char *reason)
+recompute(FlowRun *run, Expr *range, Expr *standing, const char *reason)
 {
 	Expr *history = standing && !run->allow_data_loss
-						? make_andclause(list_make2(range.condition, expr_is_not_true(standing)))
+						? make_andclause(list_make2(range, expr_is_not_true(standing)))
 						: NULL;
 	int64 before = history ? target_count(run->target, history) : 0;
-	Diff *diff = diff_begin(run->target, range.condition);
 
-	run->technique = TECHNIQUE_RECOMPUTE;
-	run->reason = reason;
-	produce_range(run, range, &diff->sink);
-	diff_finish(diff);
-	flow_take_counts(run, diff->writer);
+	maintain_recompute(run, range, reason);
 	if (before > 0)
 		check_history_is_kept(run, history, before);
 }
 
+/* The checkpoint stays, so rows that this has changed in the standing range are ahead of it. */
 static void
-refresh_override(FlowRun *run, Range standing)
+refresh_override(FlowRun *run, Expr *standing, Expr *applied)
 {
 	Expr *predicate = linitial(clause_expressions(run->override));
+	Expr *range;
 
 	check_predicate(run, predicate);
-	recompute(run, range_evaluate(predicate), standing.condition,
-			  "the predicate is overridden for this refresh");
+	range = range_evaluate(predicate).condition;
+	recompute(run, range, standing, "the predicate is overridden for this refresh");
+	if (run->inserted + run->deleted > 0 && applied && !range_excludes(range, applied) &&
+		run->flow->progress.load_reason == NULL)
+		run->flow->progress.load_reason = "an override has written in its range";
 }
 
+/* These are recomputed under any policy. */
 static const char *
-why_recompute(FlowRun *run, Range range, bool moved)
+why_range_is_new(FlowRun *run, bool gained_ground)
 {
-	List *pending;
-	const char *reason = flow_pending_changes(run, &pending);
 	bool written = note_take(run->dataset->relid, NOTE_USER_WRITE) != NULL;
 
 	written |= note_take(run->dataset->relid, NOTE_USER_DELETE) != NULL;
-	if (reason)
-		return reason;
-	if (moved || !range_is_settled(range))
-		return moved ? "the range has moved" : "the predicate depends on more than the row";
-	if (written)
-		return "a user has written to the table";
-	return pending ? "a REPLACE WHERE flow recomputes its range when a source changes" : NULL;
+	if (run->flow->progress.load_reason)
+		return run->flow->progress.load_reason;
+	if (gained_ground)
+		return "the range has gained ground";
+	return written ? "a user has written to the table" : NULL;
 }
 
 static void
 replace_where_refresh(FlowRun *run)
 {
 	Progress *progress = &run->flow->progress;
-	Range range = range_evaluate(predicate_of(run->flow->clause));
-	bool moved = progress->range_clause != run->flow->clause ||
-				 !strings_equal(progress->range_values, range.values);
-	Expr *standing = NULL;
+	Expr *predicate = predicate_of(run->flow->clause);
+	Range range = range_evaluate(predicate);
+	Expr *applied =
+		OidIsValid(progress->range_clause)
+			? range_recall(predicate_of(progress->range_clause), progress->range_values).condition
+			: NULL;
+	bool gained_ground = applied == NULL || !range_is_within(range.condition, applied);
+	const char *obstacle = replace_where_obstacle(run);
 	const char *reason;
 
 	if (run->override)
 	{
-		refresh_override(run, range);
+		refresh_override(run, range.condition, applied);
 		return;
 	}
-	reason = why_recompute(run, range, moved);
+	reason = why_range_is_new(run, gained_ground);
+	if (reason == NULL && !range_is_settled(predicate) && run->dataset->policy != POLICY_STRICT)
+		reason = obstacle;
 	if (reason == NULL)
-		return;
-	if (moved && OidIsValid(progress->range_clause))
-		standing =
-			range_recall(predicate_of(progress->range_clause), progress->range_values).condition;
-	recompute(run, range, standing, reason);
+		reason = maintain_incrementally(run, range.condition, obstacle);
+	if (reason)
+		recompute(run, range.condition, gained_ground ? applied : NULL, reason);
 	remember_range(run, range);
 }
 
@@ -165,35 +151,29 @@ replace_where_produce(FlowRun *run, RowSink *sink)
 {
 	Range range = range_evaluate(predicate_of(run->flow->clause));
 
-	produce_range(run, range, sink);
+	maintain_produce(run, range.condition, sink);
 	remember_range(run, range);
-}
-
-/* A long value would not fit in the index, and would fail the refresh. */
-static bool
-is_safe_to_index(Form_pg_attribute column)
-{
-	int32 typmod = column->atttypmod;
-	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
-
-	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf))
-		return false;
-	if (type == VARCHAROID || type == BPCHAROID)
-		return typmod >= 0 && typmod <= MAX_INDEXED_CHARACTERS;
-	return column->attlen > 0 || (type == NUMERICOID && typmod >= 0);
 }
 
 /* So that finding the stored range costs what the range does, not what the table does. */
 static void
 replace_where_loaded(FlowRun *run)
 {
+	if (run->override)
+		return;
+	maintain_loaded(run);
 	if (run->flow->progress.load_reason == NULL)
 		return;
 	foreach_member (column, expr_columns((Node *) predicate_of(run->flow->clause)))
-	{
-		if (is_safe_to_index(TupleDescAttr(run->target->desc, column)))
-			target_ensure_column_index(run->target, column);
-	}
+		target_ensure_probe_index(run->target, list_make1_int(column));
+}
+
+/* The one that the refresh has just applied. */
+static Expr *
+replace_where_range(FlowRun *run)
+{
+	return range_recall(predicate_of(run->flow->clause), run->flow->progress.range_values)
+		.condition;
 }
 
 /* Before a full refresh: notes the rows outside the range, which it would not bring back. */
@@ -223,4 +203,6 @@ const FlowKind replace_where_flow = {
 	.refresh = replace_where_refresh,
 	.produce = replace_where_produce,
 	.loaded = replace_where_loaded,
+	.obstacle = replace_where_obstacle,
+	.range = replace_where_range,
 };

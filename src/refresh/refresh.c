@@ -121,10 +121,6 @@ open_flow(Refresh *refresh, Step *step)
 	step->newly_captured = flow_sync_inputs(run, false);
 	if (step->newly_captured)
 		dataset_check_no_cycle(refresh->dataset->relid);
-	if (step->newly_captured && !run->kind->streams && run->stale == NULL)
-		run->stale = "what it reads has changed";
-	if (step->newly_captured && run->override)
-		note_add_always(refresh->dataset->relid, NOTE_STALE, run->stale);
 	if (refresh->request->full)
 		mend_capture(step);
 	foreach (lc, run->inputs)
@@ -195,6 +191,20 @@ finish_flow(Refresh *refresh, Step *step)
 	FlowRun *run = step->run;
 	bool recomputed = run->technique == TECHNIQUE_RECOMPUTE;
 
+	if (refresh->request->verdict)
+	{
+		verify_flow(run, refresh->request->verdict);
+		return;
+	}
+	if (run->late > 0)
+		ereport(
+			WARNING,
+			errmsg("changes to the sources of %s fall outside its range, and " INT64_FORMAT
+				   " rows were not written",
+				   run->dataset->name, run->late),
+			errhint(
+				"To backfill them, refresh once with replace_where => a predicate that covers them."));
+
 	checker_finish(run->checker, recomputed && !run->kind->streams && !refresh->request->full);
 	if (recomputed && run->kind->loaded)
 		run->kind->loaded(run);
@@ -227,7 +237,9 @@ record(Refresh *refresh)
 	{
 		FlowRun *run = ((Step *) lfirst(lc))->run;
 
-		if (!silent && request->override == NULL)
+		if (request->override)
+			flow_save_progress(run->flow);
+		else if (!silent)
 			flow_advance(run);
 		if (flow_prune(run) && !silent)
 			flow_save_progress(run->flow);
@@ -298,7 +310,8 @@ run_refresh(Refresh *refresh)
 	perform_each(refresh, finish_flow);
 	target_close(refresh->target);
 	PopActiveSnapshot();
-	record(refresh);
+	if (refresh->request->verdict == NULL)
+		record(refresh);
 	identity_restore(saved);
 	CommandCounterIncrement();
 }
@@ -357,6 +370,10 @@ refresh_dataset(RefreshRequest *request)
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
 	refresh->started = GetCurrentTimestamp();
+
+	/* A recompute that could have been avoided would hide what is wrong. */
+	if (request->verdict && refresh->dataset->policy != POLICY_FULL)
+		refresh->dataset->policy = POLICY_INCREMENTAL;
 	refresh->outer = innermost;
 	check_not_nested(refresh);
 

@@ -7,14 +7,22 @@
 
 #include "flow/flow.h"
 
+/* The rows that the query gives and the table lacks, and the other way round. */
+typedef struct Verdict
+{
+	int64 missing;
+	int64 extra;
+} Verdict;
+
 typedef struct RefreshRequest
 {
 	Oid relid;
 	bool full;
 	bool allow_data_loss;
-	Query *override; /* selects a REPLACE WHERE predicate from the dataset */
-	bool is_update;	 /* of pipeline.run() or a schedule: it has update_progress events */
-	bool quiet;		 /* write nothing if there is nothing to do */
+	Query *override;  /* selects a REPLACE WHERE predicate from the dataset */
+	bool is_update;	  /* of pipeline.run() or a schedule: it has update_progress events */
+	bool quiet;		  /* write nothing if there is nothing to do */
+	Verdict *verdict; /* set to compare the result with the query; the caller rolls back */
 
 	/* Filled in as it goes, for the record of a failure. */
 	char *update_id;
@@ -43,7 +51,7 @@ extern void rebuild_note_risks(const Dataset *dataset);
 extern void rebuild_check_allowed(const Dataset *dataset);
 extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss);
 extern void rebuild_finish(const Dataset *dataset, int64 inserted);
-extern void reset_checkpoint(Oid relid, const char *flow, bool skip_existing);
+extern void reset_checkpoint(Oid relid, const char *name, bool skip_existing);
 
 /* report.c */
 extern void report_flow(const RefreshRequest *request, const FlowRun *run);
@@ -56,6 +64,10 @@ extern void report_definition(const FlowRun *run);
 extern ErrorData *update_attempt(RefreshRequest *request);
 extern List *datasets_upstream_first(List *relids);
 extern void dataset_check_no_cycle(Oid relid);
+/* verify.c */
+extern Verdict verify_dataset(Oid relid);
+extern void verify_flow(FlowRun *run, Verdict *verdict);
+
 /* backlog.c */
 extern int64 dataset_pending_changes(Oid relid, bool *unknown);
 extern int64 source_backlog(Oid source, Oid *slowest_reader);

@@ -42,13 +42,13 @@ report_flow(const RefreshRequest *request, const FlowRun *run)
 			  psprintf("{\"technique\": %s, \"reason\": %s}", json_string(technique),
 					   json_string(run->reason)));
 	event_add(
-		origin, "INFO", "flow_progress",
+		origin, run->late > 0 ? "WARN" : "INFO", "flow_progress",
 		psprintf("flow \"%s\" inserted " INT64_FORMAT " rows and deleted " INT64_FORMAT,
 				 run->flow->name, run->inserted, run->deleted),
 		psprintf("{\"status\": \"COMPLETED\", \"metrics\": {\"num_output_rows\": " INT64_FORMAT
-				 ", \"num_deleted_rows\": " INT64_FORMAT
-				 ", \"num_late_rows\": 0, \"num_rescued_rows\": 0}, \"data_quality\": %s}",
-				 run->inserted, run->deleted, data_quality(run)));
+				 ", \"num_deleted_rows\": " INT64_FORMAT ", \"num_late_rows\": " INT64_FORMAT
+				 ", \"num_rescued_rows\": 0}, \"data_quality\": %s}",
+				 run->inserted, run->deleted, run->late, data_quality(run)));
 }
 
 void

@@ -39,14 +39,21 @@ put_tagged(Diff *diff, Row row, int64 tag, int64 weight)
 	sink_put(net_sink(diff->netter), diff->tagged, weight);
 }
 
+/* Adds to the rows that the given ones replace. */
+void
+diff_add_stored(Diff *diff, Row row, ItemPointer tid)
+{
+	put_tagged(diff, row,
+			   (int64) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid), -1);
+}
+
 static void
 put_stored(RowSink *sink, Row row, int64 weight)
 {
 	DiffSink *stored = (DiffSink *) sink;
-	ItemPointer tid = (ItemPointer) DatumGetPointer(row.values[stored->diff->target->desc->natts]);
 
-	put_tagged(stored->diff, row,
-			   (int64) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid), -1);
+	diff_add_stored(stored->diff, row,
+					(ItemPointer) DatumGetPointer(row.values[stored->diff->target->desc->natts]));
 	stored->count++;
 }
 
@@ -54,6 +61,8 @@ static void
 insert(Diff *diff, Row row, int64 weight, int64 *tally)
 {
 	sink_put(&diff->writer->sink, row, weight);
+	if (diff->observer)
+		sink_put(diff->observer, row, weight);
 	if (tally)
 		*tally += weight;
 }
@@ -82,20 +91,30 @@ put_difference(RowSink *sink, Row row, int64 weight)
 	{
 		ItemPointerSet(&tid, (BlockNumber) (tag >> 16), (OffsetNumber) tag);
 		writer_delete(diff->writer, &tid);
+		if (diff->observer)
+			sink_put(diff->observer, row, weight);
 	}
+}
+
+static Diff *
+create_diff(Target *target)
+{
+	Diff *diff = palloc0(sizeof(Diff));
+
+	diff->sink.put = put_given;
+	diff->target = target;
+	diff->tagged = row_allocate(target->desc->natts + 1);
+	diff->netter = net_begin(desc_add(target->desc, "tag", INT8OID), target->compared);
+	return diff;
 }
 
 /* The given rows replace those that satisfy the scope, or all of them if it is NULL. */
 Diff *
 diff_begin(Target *target, Expr *scope)
 {
-	Diff *diff = palloc0(sizeof(Diff));
+	Diff *diff = create_diff(target);
 	DiffSink stored = {{put_stored}, diff};
 
-	diff->sink.put = put_given;
-	diff->target = target;
-	diff->tagged = row_allocate(target->desc->natts + 1);
-	diff->netter = net_begin(desc_add(target->desc, "tag", INT8OID), target->compared);
 	plan_run(plan_query(target_scan(target, scope)), NIL, &stored.sink, false);
 	if (stored.count == 0)
 	{
@@ -103,6 +122,16 @@ diff_begin(Target *target, Expr *scope)
 		diff->netter = NULL;
 	}
 	diff->writer = writer_begin(target, stored.count > 0);
+	return diff;
+}
+
+/* The given rows replace those that diff_add_stored() names. */
+Diff *
+diff_begin_partial(Target *target)
+{
+	Diff *diff = create_diff(target);
+
+	diff->writer = writer_begin(target, true);
 	return diff;
 }
 

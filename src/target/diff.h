@@ -12,14 +12,17 @@ typedef struct Diff
 {
 	RowSink sink; /* takes the rows that the target should hold */
 	int64 *tally; /* counts the inserted rows among those put from now on; may be changed or NULL */
-	bool only_add;	/* set to leave the stored rows that are not given again */
-	Writer *writer; /* has the totals after diff_finish() */
+	bool only_add;	   /* set to leave the stored rows that are not given again */
+	RowSink *observer; /* may be set, to be given the difference too */
+	Writer *writer;	   /* has the totals after diff_finish() */
 	Target *target;
 	Netter *netter; /* NULL if there are no stored rows to compare with */
 	Row tagged;
 } Diff;
 
 extern Diff *diff_begin(Target *target, Expr *scope);
+extern Diff *diff_begin_partial(Target *target);
+extern void diff_add_stored(Diff *diff, Row row, ItemPointer tid);
 extern void diff_finish(Diff *diff);
 
 typedef struct Patch Patch;

@@ -56,7 +56,7 @@ check_inserted(Checker *checker, Row row, int64 weight)
 	{
 		Check *check = lfirst(lc);
 
-		if (ExecQual(check->condition, checker->context))
+		if (filter_accepts(check->condition, row))
 		{
 			check->passed += weight;
 			continue;
@@ -93,8 +93,7 @@ check_deleted(Checker *checker, Row row, int64 weight)
 	{
 		Check *check = lfirst(lc);
 
-		if (!checker->forgets && keeps_rows_out(check) &&
-			!ExecQual(check->condition, checker->context))
+		if (!checker->forgets && keeps_rows_out(check) && !filter_accepts(check->condition, row))
 			return;
 	}
 	sink_put(checker->next, row, weight);
@@ -105,8 +104,6 @@ checker_put(RowSink *sink, Row row, int64 weight)
 {
 	Checker *checker = (Checker *) sink;
 
-	ResetExprContext(checker->context);
-	row_into_slot(row, checker->context->ecxt_scantuple);
 	if (weight > 0)
 		check_inserted(checker, row, weight);
 	else
@@ -127,7 +124,7 @@ add_check(Checker *checker, Expectation *expectation)
 	condition = expression_planner((Expr *) expand_late_columns(
 		linitial(target_clause(expectation->clause)), checker->target));
 	check->expectation = expectation;
-	check->condition = ExecInitQual(list_make1(condition), NULL);
+	check->condition = filter_begin(checker->target->desc, condition);
 	checker->checks = lappend(checker->checks, check);
 	checker->forgets |= keeps_rows_out(check) && contain_mutable_functions((Node *) condition);
 	if (expectation->action == VIOLATION_QUARANTINE && checker->quarantined == NULL)
@@ -144,10 +141,6 @@ checker_begin(Dataset *dataset, Target *target, List *expectations)
 	checker->sink.put = checker_put;
 	checker->dataset = dataset;
 	checker->target = target;
-	if (expectations == NIL)
-		return checker;
-	checker->context = CreateStandaloneExprContext();
-	checker->context->ecxt_scantuple = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
 	checker->with_violations = row_allocate(target->desc->natts + 1);
 	foreach (lc, expectations)
 		add_check(checker, lfirst(lc));
@@ -185,6 +178,4 @@ checker_finish(Checker *checker, bool rows_may_repeat)
 			quarantine_add(checker->dataset, checker->quarantined, rows_may_repeat);
 		store_end(checker->quarantined);
 	}
-	if (checker->context)
-		FreeExprContext(checker->context, true);
 }

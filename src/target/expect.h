@@ -5,15 +5,14 @@
 #ifndef PIPELINE_EXPECT_H
 #define PIPELINE_EXPECT_H
 
-#include "nodes/execnodes.h"
-
 #include "catalog/datasets.h"
 #include "target/target.h"
+#include "util/filter.h"
 
 typedef struct Check
 {
 	Expectation *expectation;
-	ExprState *condition;
+	RowFilter *condition;
 	int64 passed;
 	int64 failed;
 } Check;
@@ -28,7 +27,6 @@ typedef struct Checker
 	int64 dropped;		   /* quarantined rows too */
 	bool forgets;		   /* it cannot tell whether it once let a row through */
 	RowStore *quarantined; /* rows, each with its violations; NULL if none can be */
-	ExprContext *context;
 	Row with_violations;
 } Checker;
 

@@ -13,6 +13,7 @@
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
@@ -22,6 +23,7 @@
 #include "target/locator.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/types.h"
 
 struct Locator
 {
@@ -83,12 +85,12 @@ find_index(Target *target, List *columns, MatchMode mode, List **hashed)
 
 /* Takes a lock that holds up the table's writers, but not its readers. */
 static void
-create_index(Target *target, IndexElem *element)
+create_index(Target *target, IndexElem *element, const char *method)
 {
 	IndexStmt *statement = makeNode(IndexStmt);
 
 	statement->relation = relation_rangevar(target->relid);
-	statement->accessMethod = DEFAULT_INDEX_TYPE;
+	statement->accessMethod = pstrdup(method);
 	statement->indexParams = list_make1(element);
 	statement->transformed = true;
 	CommandCounterIncrement();
@@ -120,7 +122,7 @@ locator_ensure_index(Target *target, List *columns, MatchMode mode)
 	}
 	element->expr = (Node *) match_hash_call(arguments, mode);
 	element->indexcolname = "hash";
-	create_index(target, element);
+	create_index(target, element, "btree");
 }
 
 /* For when other columns are to be searched by. */
@@ -146,24 +148,32 @@ locator_drop_indexes(Oid relid)
 	CommandCounterIncrement();
 }
 
-/* A plain index, unless some index starts with the column already. */
+/*
+ * A plain index on one of the columns, unless one of them has one.  A long value would not fit in
+ * a btree and would fail the refresh, so text gets a radix tree and other long types nothing.
+ */
 void
-target_ensure_column_index(Target *target, int column)
+target_ensure_probe_index(Target *target, List *columns)
 {
 	IndexElem *element = makeNode(IndexElem);
+	const char *method = NULL;
 	ListCell *lc;
 
-	foreach (lc, RelationGetIndexList(target->relation))
+	foreach (lc, relation_is_indexed_on(target->relid, columns) ? NIL : columns)
 	{
-		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
-		bool serves = index->rd_index->indkey.values[0] == column + 1 && is_whole_btree(index);
+		Form_pg_attribute column = TupleDescAttr(target->desc, lfirst_int(lc));
+		bool is_text = (column->atttypid == TEXTOID || column->atttypid == VARCHAROID) &&
+					   get_collation_isdeterministic(column->attcollation);
 
-		index_close(index, NoLock);
-		if (serves)
-			return;
+		if (!column_fits_btree(column) && (!is_text || method))
+			continue;
+		element->name = pstrdup(NameStr(column->attname));
+		method = column_fits_btree(column) ? "btree" : "spgist";
+		if (column_fits_btree(column))
+			break;
 	}
-	element->name = pstrdup(NameStr(TupleDescAttr(target->desc, column)->attname));
-	create_index(target, element);
+	if (method)
+		create_index(target, element, method);
 }
 
 /* Sees the rows of the active snapshot.  Must come before the table's writer begins. */
@@ -171,7 +181,7 @@ Locator *
 locator_begin(Target *target, List *columns, MatchMode mode)
 {
 	Locator *locator = palloc0(sizeof(Locator));
-	List *hashed;
+	List *hashed = NIL;
 
 	locator->index = find_index(target, columns, mode, &hashed);
 	if (locator->index == NULL)
@@ -179,6 +189,8 @@ locator_begin(Target *target, List *columns, MatchMode mode)
 		locator_ensure_index(target, columns, mode);
 		locator->index = find_index(target, columns, mode, &hashed);
 	}
+	if (locator->index == NULL)
+		elog(ERROR, "could not index %s", relation_name(target->relid));
 	locator->hashed = matcher_create(target->desc, hashed, mode);
 	locator->compared = matcher_create(target->desc, columns, mode);
 	locator->slot = table_slot_create(target->relation, NULL);

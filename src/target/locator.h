@@ -12,7 +12,7 @@ typedef struct Locator Locator;
 
 extern void locator_ensure_index(Target *target, List *columns, MatchMode mode);
 extern void locator_drop_indexes(Oid relid);
-extern void target_ensure_column_index(Target *target, int column);
+extern void target_ensure_probe_index(Target *target, List *columns);
 
 extern Locator *locator_begin(Target *target, List *columns, MatchMode mode);
 extern void locator_seek(Locator *locator, Row row);

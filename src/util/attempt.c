@@ -9,10 +9,8 @@
 
 #include "util/attempt.h"
 
-/* Runs the action in a subtransaction.  Returns NULL, or the error once its work has been undone.
- */
-ErrorData *
-attempt(void (*action)(void *argument), void *argument)
+static ErrorData *
+in_subtransaction(void (*action)(void *argument), void *argument, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -23,7 +21,10 @@ attempt(void (*action)(void *argument), void *argument)
 	PG_TRY();
 	{
 		action(argument);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -36,4 +37,22 @@ attempt(void (*action)(void *argument), void *argument)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	return error;
+}
+
+/* Runs the action in a subtransaction.  Returns NULL, or the error once its work has been undone.
+ */
+ErrorData *
+attempt(void (*action)(void *argument), void *argument)
+{
+	return in_subtransaction(action, argument, true);
+}
+
+/* Runs the action, and undoes its work. */
+void
+rehearse(void (*action)(void *argument), void *argument)
+{
+	ErrorData *error = in_subtransaction(action, argument, false);
+
+	if (error)
+		ReThrowError(error);
 }

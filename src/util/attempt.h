@@ -6,5 +6,6 @@
 #define PIPELINE_ATTEMPT_H
 
 extern ErrorData *attempt(void (*action)(void *argument), void *argument);
+extern void rehearse(void (*action)(void *argument), void *argument);
 
 #endif

@@ -22,6 +22,7 @@
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#include "rewrite/rewriteManip.h"
 #include "varatt.h"
 
 /* The rights that a query needs moved out of its range table in 16. */
@@ -50,6 +51,13 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 #define compat_expand_item(pstate, item, location, names)                                          \
 	expandNSItemVars(pstate, item, 0, location, names)
 
+#define compat_forget_view(rte) ((rte)->perminfoindex = 0, (rte)->relid = InvalidOid)
+
+/* From 16, a Var records the outer joins that can make it null. */
+#define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
+#define compat_forget_nulling(query, join, except)                                                 \
+	((Query *) remove_nulling_relids((Node *) (query), bms_make_singleton(join), except))
+
 static inline void
 compat_forget_rights(Query *query, RangeTblEntry *rte)
 {
@@ -74,10 +82,17 @@ typedef RangeTblEntry RteRights;
 	EnableDisableTrigger(rel, name, TRIGGER_FIRES_ALWAYS, false, ShareRowExclusiveLock)
 #define compat_expand_item(pstate, item, location, names) expandNSItemVars(item, 0, location, names)
 #define compat_forget_rights(query, rte) ((rte)->requiredPerms = 0)
+#define compat_forget_view(rte) ((void) 0)
+#define compat_set_nulling(var, joins) ((void) (joins))
+#define compat_forget_nulling(query, join, except) ((void) (except), (query))
 #endif
 
 #if PG_VERSION_NUM >= 180000
 #define COMPAT_NORETURN pg_noreturn
+#define compat_expand_rte(rte, item, up, columns)                                                  \
+	expandRTE(rte, item, up, VAR_RETURNING_DEFAULT, -1, true, NULL, columns)
+#define compat_op_interpretations(operator) get_op_index_interpretation(operator)
+#define compat_set_reverse_sort(clause, reverse) ((clause)->reverse_sort = (reverse))
 #define compat_index_beginscan(rel, index, snapshot, nkeys)                                        \
 	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
@@ -104,6 +119,9 @@ compat_flatten_groups(Query *query)
 }
 #else
 #define COMPAT_NORETURN pg_attribute_noreturn()
+#define compat_expand_rte(rte, item, up, columns) expandRTE(rte, item, up, -1, true, NULL, columns)
+#define compat_op_interpretations(operator) get_op_btree_interpretation(operator)
+#define compat_set_reverse_sort(clause, reverse) ((void) 0)
 #define compat_index_beginscan(rel, index, snapshot, nkeys)                                        \
 	index_beginscan(rel, index, snapshot, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)

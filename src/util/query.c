@@ -5,21 +5,19 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/sysattr.h"
+
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_coerce.h"
-#include "parser/parse_collate.h"
-#include "parser/parse_func.h"
+
 #include "parser/parse_oper.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "util/compat.h"
-#include "util/identity.h"
+
 #include "util/query.h"
 
 Query *
@@ -182,12 +180,25 @@ query_group_by(Query *query, Expr *key)
 	query->groupClause = lappend(query->groupClause, clause);
 }
 
+static Node *
+bigint_constant(int64 value)
+{
+	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
+							  FLOAT8PASSBYVAL);
+}
+
 /* OFFSET 0: the planner keeps the query apart from the one around it. */
 void
 query_fence(Query *query)
 {
-	query->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-											Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+	query->limitOffset = bigint_constant(0);
+}
+
+void
+query_limit(Query *query, int64 count)
+{
+	query->limitCount = bigint_constant(count);
+	query->limitOption = LIMIT_OPTION_COUNT;
 }
 
 /* Can LIMIT or OFFSET take rows away? */
@@ -323,120 +334,56 @@ rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery)
 		rte->eref->colnames = lappend(rte->eref->colnames, makeString(WEIGHT_COLUMN));
 }
 
-Oid
-support_function(const char *name, int nargs, const Oid *types)
+/* A function that returns a set of one column, and may read the items before it. */
+List *
+query_from_function(Query *query, FuncExpr *function)
 {
-	return LookupFuncName(list_make2(makeString(SUPPORT_SCHEMA), makeString(pstrdup(name))), nargs,
-						  types, false);
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	RangeTblFunction *call = makeNode(RangeTblFunction);
+
+	call->funcexpr = (Node *) function;
+	call->funccolcount = 1;
+	rte->rtekind = RTE_FUNCTION;
+	rte->functions = list_make1(call);
+	rte->lateral = true;
+	return join_last_rte(
+		query, add_rte(query, rte, "function",
+					   desc_add(CreateTemplateTupleDesc(0), "value", function->funcresulttype)));
 }
 
-Expr *
-expr_int(int32 value)
+Query *
+query_select_all(Query *subquery)
 {
-	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(value), false,
-							  true);
+	Query *query = query_new();
+
+	query_output_all(query, query_from_subquery(query, subquery));
+	return query;
 }
 
-/* For functions that are not polymorphic and use no collation. */
-Expr *
-expr_call(Oid function, List *arguments)
+List *
+rte_columns(RangeTblEntry *rte, int item, int levels_up)
 {
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function), arguments, InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
-}
+	List *columns;
 
-static Expr *
-as_operand(Expr *expr, Oid type)
-{
-	if (exprType((Node *) expr) == type || IsPolymorphicType(type) || type == RECORDOID)
-		return expr;
-	return (Expr *) makeRelabelType(expr, type, -1, exprCollation((Node *) expr),
-									COERCE_IMPLICIT_CAST);
-}
-
-/* A comparison, by an operator whose input types the operands can be relabeled to. */
-Expr *
-expr_operator(Oid operator, Expr * left, Expr *right)
-{
-	Oid left_type;
-	Oid right_type;
-	OpExpr *comparison;
-
-	op_input_types(operator, & left_type, &right_type);
-	comparison = (OpExpr *) make_opclause(operator, BOOLOID, false, as_operand(left, left_type),
-										  as_operand(right, right_type), InvalidOid,
-										  exprCollation((Node *) left));
-	set_opfuncid(comparison);
-	return (Expr *) comparison;
-}
-
-/* Of the value itself, not of a composite's fields. */
-Expr *
-expr_null_test(Expr *expr, NullTestType test)
-{
-	NullTest *node = makeNode(NullTest);
-
-	node->arg = expr;
-	node->nulltesttype = test;
-	node->location = -1;
-	return (Expr *) node;
-}
-
-Expr *
-expr_is_not_true(Expr *condition)
-{
-	BooleanTest *node = makeNode(BooleanTest);
-
-	node->arg = condition;
-	node->booltesttype = IS_NOT_TRUE;
-	node->location = -1;
-	return (Expr *) node;
-}
-
-/* As an assignment would cast it, or NULL if it would not. */
-Expr *
-expr_cast(Expr *expr, Oid type, int32 typmod)
-{
-	Node *cast = coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr), type, typmod,
-									   COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-
-	if (cast != (Node *) expr)
-		assign_expr_collations(NULL, cast);
-	return (Expr *) cast;
-}
-
-/* Without an argument, name(*).  The argument's collation plays no part. */
-Aggref *
-expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter)
-{
-	ParseState *pstate = make_parsestate(NULL);
-	List *qualified = list_make2(makeString(pstrdup(schema)), makeString(pstrdup(name)));
-	FuncCall *call = makeFuncCall(qualified, NIL, COERCE_EXPLICIT_CALL, -1);
-	Aggref *aggregate;
-
-	call->agg_star = argument == NULL;
-	pstate->p_expr_kind = EXPR_KIND_SELECT_TARGET;
-	aggregate =
-		castNode(Aggref, ParseFuncOrColumn(pstate, qualified,
-										   argument ? list_make1(copyObject(argument)) : NIL, NULL,
-										   call, false, -1));
-	aggregate->aggfilter = copyObject(filter);
-	free_parsestate(pstate);
-	return aggregate;
-}
-
-/* The columns, from zero, of the first range table entry that the expression reads. */
-Bitmapset *
-expr_columns(Node *expr)
-{
-	Bitmapset *attnos = NULL;
-	Bitmapset *columns = NULL;
-
-	pull_varattnos(expr, 1, &attnos);
-	foreach_member (member, attnos)
-	{
-		if (member + FirstLowInvalidHeapAttributeNumber > 0)
-			columns = bms_add_member(columns, member + FirstLowInvalidHeapAttributeNumber - 1);
-	}
+	compat_expand_rte(rte, item, levels_up, &columns);
 	return columns;
+}
+
+/* SELECT * FROM a copy of the item, which must not be correlated.  No right is checked. */
+Query *
+query_of_item(RangeTblEntry *rte)
+{
+	Query *query = query_new();
+
+	if (rte_is_table(rte))
+	{
+		query_output_all(query, query_from_table(query, rte->relid, rte->inh));
+		return query;
+	}
+	rte = copyObject(rte);
+	compat_forget_view(rte);
+	query->rtable = list_make1(rte);
+	query->hasSubLinks = rte->rtekind != RTE_SUBQUERY;
+	query_output_all(query, join_last_rte(query, rte_columns(rte, 1, 0)));
+	return query;
 }

@@ -10,6 +10,7 @@
 
 #include "nodes/parsenodes.h"
 
+#include "util/expr.h"
 #include "util/rows.h"
 
 extern Query *query_new(void);
@@ -29,15 +30,10 @@ extern List *query_levels(Query *query);
 extern void query_check_rights(Query *query);
 extern bool rte_is_table(const RangeTblEntry *rte);
 extern void rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery);
-
-extern Oid support_function(const char *name, int nargs, const Oid *types);
-extern Expr *expr_int(int32 value);
-extern Expr *expr_call(Oid function, List *arguments);
-extern Expr *expr_operator(Oid operator, Expr * left, Expr *right);
-extern Expr *expr_null_test(Expr *expr, NullTestType test);
-extern Expr *expr_is_not_true(Expr *condition);
-extern Expr *expr_cast(Expr *expr, Oid type, int32 typmod);
-extern Aggref *expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter);
-extern Bitmapset *expr_columns(Node *expr);
+extern List *query_from_function(Query *query, FuncExpr *function);
+extern Query *query_select_all(Query *subquery);
+extern Query *query_of_item(RangeTblEntry *rte);
+extern void query_limit(Query *query, int64 count);
+extern List *rte_columns(RangeTblEntry *rte, int item, int levels_up);
 
 #endif

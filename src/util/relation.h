@@ -32,6 +32,7 @@ extern void relation_check_owner(Oid relid);
 extern TupleDesc relation_desc(Oid relid);
 extern List *relation_leaves(Oid relid, LOCKMODE mode);
 extern bool relation_has_rows(Oid relid, bool for_anyone);
+extern bool relation_is_indexed_on(Oid relid, List *columns);
 extern double relation_estimate_rows(Oid relid);
 extern Trigger *relation_trigger(Relation relation, Oid function, bool for_each_row);
 extern void relation_add_trigger(Oid relid, const char *name, Oid function, int timing, int events,

@@ -44,6 +44,12 @@ arg_bigint(int64 value)
 }
 
 SqlArg
+arg_float(double value)
+{
+	return (SqlArg){FLOAT8OID, Float8GetDatum(value), false};
+}
+
+SqlArg
 arg_time(TimestampTz value)
 {
 	return (SqlArg){TIMESTAMPTZOID, TimestampTzGetDatum(value), false};

@@ -20,6 +20,7 @@ typedef struct SqlArg
 extern SqlArg arg_bool(bool value);
 extern SqlArg arg_int(int32 value);
 extern SqlArg arg_bigint(int64 value);
+extern SqlArg arg_float(double value);
 extern SqlArg arg_time(TimestampTz value);
 extern SqlArg arg_relation(Oid relid);	   /* NULL if invalid */
 extern SqlArg arg_text(const char *value); /* NULL if NULL */

@@ -14,6 +14,9 @@
 
 #include "util/types.h"
 
+/* A varchar of this many characters fits in an index in any encoding. */
+#define MAX_INDEXED_CHARACTERS 600
+
 /* A numeric's typmod holds its precision above a signed 11-bit scale. */
 static int
 numeric_typmod_scale(int32 typmod)
@@ -101,6 +104,27 @@ bool
 type_can_be_stored(Oid type)
 {
 	return get_typtype(type) != TYPTYPE_PSEUDO;
+}
+
+bool
+type_can_be_key(Oid type)
+{
+	return type_can_be_stored(type) &&
+		   OidIsValid(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
+}
+
+/* Can no value be too long for an index entry? */
+bool
+column_fits_btree(Form_pg_attribute column)
+{
+	int32 typmod = column->atttypmod;
+	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
+
+	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf))
+		return false;
+	if (type == VARCHAROID || type == BPCHAROID)
+		return typmod >= 0 && typmod <= MAX_INDEXED_CHARACTERS;
+	return column->attlen > 0 || (type == NUMERICOID && typmod >= 0);
 }
 
 bool

@@ -1,0 +1,115 @@
+/*
+ * keyed.c
+ *	  The stage that finds the keys which changes reach, and computes just those again.
+ */
+#include "postgres.h"
+
+#include "delta/inspect.h"
+#include "delta/reach.h"
+#include "target/diff.h"
+#include "target/locator.h"
+#include "util/query.h"
+
+/* Takes each affected key. */
+typedef struct KeySink
+{
+	RowSink sink;
+	Locator *locator;
+	Diff *diff;
+	KeySet *keys;
+} KeySink;
+
+static void
+put_key(RowSink *sink, Row key, int64 weight)
+{
+	KeySink *affected = (KeySink *) sink;
+	TupleTableSlot *stored;
+
+	sink_put(&affected->keys->sink, key, 1);
+	locator_seek(affected->locator, key);
+	while ((stored = locator_next(affected->locator)) != NULL)
+		diff_add_stored(affected->diff, row_of_slot(stored), &stored->tts_tid);
+}
+
+static void
+compute_keys(Stage *stage, DeltaRun *run, Target *table, Changes *changes)
+{
+	PlannedStmt *plan = delta_find_plan(run, stage->name);
+	KeySink affected = {{put_key}, locator_begin(table, stage_key_columns(stage), MATCH_KEY)};
+
+	if (plan == NULL)
+		plan = delta_add_plan(run, stage->name, reach_keys_query(stage->reach, run));
+	affected.diff = diff_begin_partial(table);
+	affected.diff->observer = &changes->rows->sink;
+	affected.keys = key_set_begin(stage);
+	delta_execute(run, plan, &affected.sink, false);
+	locator_end(affected.locator);
+	key_set_compute(affected.keys, stage, run->cache, &affected.diff->sink);
+	diff_finish(affected.diff);
+}
+
+static Changes *
+keyed_advance(Stage *stage, DeltaRun *run)
+{
+	Target *table = target_open_whole(stage->table);
+	Changes *changes = changes_begin(stage->table, desc_names(table->desc), true);
+
+	if (stage->reach == NULL || reach_is_total(stage->reach, run, stage->name))
+		stage_replace_rows(table, stage_body_plan(stage, run), changes);
+	else if (reach_has_keys(stage->reach, run))
+		compute_keys(stage, run, table, changes);
+	target_close(table);
+	return changes;
+}
+
+static const StageKind keyed_stage_kind = {keyed_advance};
+
+static char *
+describe(const Stage *stage, const char *what)
+{
+	int unlinked = 0;
+	ListCell *lc;
+
+	if (stage->reach == NULL)
+		return psprintf("%s: its bound is kept, and the rows that it passes are looked at again",
+						what);
+	if (stage->key_count == 0)
+		return psprintf("%s: computed again whenever what it reads changes", what);
+	foreach (lc, stage->reach->leaves)
+	{
+		Leaf *leaf = lfirst(lc);
+
+		unlinked += leaf != stage->reach->root && leaf->toward == NULL && leaf->filters == NIL &&
+					reads_tables((Node *) leaf->query);
+	}
+	return psprintf(
+		"%s: the rows that a change can reach are computed again%s", what,
+		unlinked > 0
+			? ", which is all of them for a change to a part that no comparison ties to the rest"
+			: "");
+}
+
+/* The keys are expressions on the body's FROM clause.  Without a reach, it is always computed. */
+Query *
+keyed_stage(DeltaPlan *plan, Query *body, List *keys, Reach *reach, const char *what)
+{
+	Stage *stage = palloc0(sizeof(Stage));
+	List *outputs = body->targetList;
+	ListCell *lc;
+
+	stage->kind = &keyed_stage_kind;
+	stage->body = copyObject(body);
+	stage->body->targetList = NIL;
+	query_output_all(stage->body, keys);
+	foreach (lc, outputs)
+		query_output(stage->body, lfirst_node(TargetEntry, lc)->expr, NULL)->ressortgroupref =
+			lfirst_node(TargetEntry, lc)->ressortgroupref;
+	stage->key_count = list_length(keys);
+	stage->reach = reach;
+	stage->one_row = reach == NULL;
+	stage->signature = reach && reach->signature ? reach->signature->data : "";
+	foreach (lc, reach ? reach->leaves : NIL)
+		stage->inputs = lappend(stage->inputs, ((Leaf *) lfirst(lc))->query);
+	stage->description = describe(stage, what);
+	return stage_add(plan, stage, stage->key_count);
+}

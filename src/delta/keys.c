@@ -1,0 +1,100 @@
+/*
+ * keys.c
+ *	  Computing a stage's rows for some of its keys.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/typcache.h"
+
+#include "delta/stage.h"
+#include "util/match.h"
+#include "util/query.h"
+
+static void
+put_key(RowSink *sink, Row row, int64 weight)
+{
+	KeySet *keys = (KeySet *) sink;
+
+	sink_put(&keys->stores[memchr(row.isnull, true, keys->stores[0]->desc->natts) != NULL]->sink,
+			 row, 1);
+}
+
+/* It takes rows that start with keys, each key once. */
+KeySet *
+key_set_begin(const Stage *stage)
+{
+	KeySet *keys = palloc(sizeof(KeySet));
+
+	keys->sink.put = put_key;
+	for (size_t i = 0; i < lengthof(keys->stores); i++)
+		keys->stores[i] = store_begin("keys", desc_resize(stage->desc, stage->key_count), false);
+	return keys;
+}
+
+static Expr *
+equals(Expr *left, Expr *right)
+{
+	return expr_operator(lookup_type_cache(exprType((Node *) left), TYPECACHE_EQ_OPR)->eq_opr, left,
+						 right);
+}
+
+/*
+ * Only plain equality can use an index or a hash join, so keys with a NULL in them get a query of
+ * their own, which joins on their hash.
+ */
+static Query *
+body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
+{
+	Query *query = copyObject(stage->body);
+	List *own = list_truncate(query_outputs(query), stage->key_count);
+	List *null_tests = NIL;
+	List *wanted;
+	ListCell *left;
+	ListCell *right;
+
+	if (stage->key_count == 0)
+		return query;
+	wanted = query_from_store(query, keys->name, keys->desc, (double) keys->count);
+	forboth (left, own, right, wanted)
+	{
+		Expr *same = equals(lfirst(left), lfirst(right));
+		Expr *is_null = expr_null_test(lfirst(left), IS_NULL);
+
+		null_tests = lappend(null_tests, is_null);
+		query_filter(query, with_nulls
+								? make_orclause(list_make2(
+									  same, make_andclause(list_make2(
+												is_null, expr_null_test(lfirst(right), IS_NULL)))))
+								: same);
+	}
+	if (with_nulls)
+	{
+		query_filter(query, make_orclause(null_tests));
+		query_filter(query,
+					 equals(match_hash_call(own, MATCH_KEY), match_hash_call(wanted, MATCH_KEY)));
+	}
+	return query;
+}
+
+/* Gives the rows that the stage's table should have for those keys, and ends the set. */
+void
+key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSink *sink)
+{
+	for (int with_nulls = 0; with_nulls < 2; with_nulls++)
+	{
+		RowStore *store = keys->stores[with_nulls];
+		char *name = psprintf("%s body %d", stage->name, with_nulls);
+		PlannedStmt *plan =
+			store->count > 0 ? plan_cache_find(cache, name, list_make1(store)) : NULL;
+
+		if (store->count > 0 && plan == NULL)
+			plan = plan_cache_add(cache, name, list_make1(store),
+								  body_for_keys(stage, store, with_nulls));
+		if (plan)
+			plan_run(plan, list_make1(store), sink, false);
+		store_end(store);
+	}
+}

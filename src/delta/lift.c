@@ -1,0 +1,155 @@
+/*
+ * lift.c
+ *	  Cutting a query in two: one below that gives some columns, and one above that reads them.
+ *
+ * The query above has the one below as its first range table entry.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteManip.h"
+
+#include "delta/stage.h"
+#include "util/query.h"
+
+typedef struct Lifting
+{
+	List *keys;	  /* expressions to take whole */
+	List **atoms; /* what has been taken, in the order of the columns */
+	bool columns_only;
+	int depth;
+} Lifting;
+
+/* The rows that a query's select list is computed from, with no columns yet. */
+Query *
+from_and_where(Query *query)
+{
+	Query *rows = copyObject(query);
+
+	rows->targetList = rows->groupClause = rows->groupingSets = rows->windowClause = NIL;
+	rows->distinctClause = rows->sortClause = NIL;
+	rows->havingQual = rows->limitCount = rows->limitOffset = NULL;
+	rows->hasAggs = rows->hasWindowFuncs = rows->hasTargetSRFs = rows->hasDistinctOn =
+		rows->groupDistinct = false;
+	rows->limitOption = LIMIT_OPTION_COUNT;
+	return rows;
+}
+
+/* The rows of a plain query before DISTINCT, ORDER BY and LIMIT, with its hidden columns too. */
+Query *
+unordered_input(Query *query)
+{
+	Query *input = from_and_where(query);
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+		query_output(input, lfirst_node(TargetEntry, lc)->expr, NULL);
+	return input;
+}
+
+/* A select list over the input, with the query's DISTINCT, ORDER BY and LIMIT. */
+Query *
+query_over(Query *query, List *target_list, Query *input)
+{
+	Query *above = query_new();
+
+	query_from_subquery(above, input);
+	above->targetList = target_list;
+	above->hasSubLinks = checkExprHasSubLink((Node *) target_list);
+	above->hasTargetSRFs = expression_returns_set((Node *) target_list);
+	above->distinctClause = copyObject(query->distinctClause);
+	above->hasDistinctOn = query->hasDistinctOn;
+	above->sortClause = copyObject(query->sortClause);
+	above->limitCount = copyObject(query->limitCount);
+	above->limitOffset = copyObject(query->limitOffset);
+	above->limitOption = query->limitOption;
+	return above;
+}
+
+/* As query_over(), where the input has a column for each entry of the query's select list. */
+Query *
+same_shape_over(Query *query, Query *input)
+{
+	List *target_list = NIL;
+	ListCell *own;
+	ListCell *given;
+
+	forboth (own, query->targetList, given, input->targetList)
+	{
+		TargetEntry *entry = flatCopyTargetEntry(lfirst(own));
+
+		entry->expr = (Expr *) makeVarFromTargetEntry(1, lfirst(given));
+		target_list = lappend(target_list, entry);
+	}
+	return query_over(query, target_list, input);
+}
+
+/* The column of the query below that gives the expression.  It is added if need be. */
+Var *
+column_for(Query *below, Node *expr)
+{
+	ListCell *lc;
+
+	foreach (lc, below->targetList)
+	{
+		if (equal(lfirst_node(TargetEntry, lc)->expr, expr))
+			return makeVarFromTargetEntry(1, lfirst(lc));
+	}
+	return makeVarFromTargetEntry(1, query_output(below, (Expr *) expr, NULL));
+}
+
+static bool
+is_atom(Node *node, const Lifting *lifting)
+{
+	if (IsA(node, Var))
+		return (int) ((Var *) node)->varlevelsup == lifting->depth;
+	if (lifting->columns_only)
+		return false;
+	if (IsA(node, Aggref))
+		return (int) ((Aggref *) node)->agglevelsup == lifting->depth;
+	if (IsA(node, GroupingFunc))
+		return (int) ((GroupingFunc *) node)->agglevelsup == lifting->depth;
+	return lifting->depth == 0 && list_member(lifting->keys, node);
+}
+
+static Node *
+lift(Node *node, Lifting *lifting)
+{
+	Node *atom;
+
+	if (node && IsA(node, Query))
+	{
+		lifting->depth++;
+		node = (Node *) query_tree_mutator((Query *) node, lift, lifting, 0);
+		lifting->depth--;
+		return node;
+	}
+	if (node == NULL || !is_atom(node, lifting))
+		return expression_tree_mutator(node, lift, lifting);
+	atom = copyObject(node);
+	if (lifting->depth > 0)
+		IncrementVarSublevelsUp(atom, -lifting->depth, 1);
+	*lifting->atoms = list_append_unique(*lifting->atoms, atom);
+	return (Node *) makeVar(1, (AttrNumber) (list_position(*lifting->atoms, atom) + 1),
+							exprType(atom), exprTypmod(atom), exprCollation(atom), lifting->depth);
+}
+
+/* The expression for the query above.  The query below gets the columns that it reads. */
+Node *
+lift_columns(Node *expr, Query *below)
+{
+	List *atoms = query_outputs(below);
+	Lifting lifting = {.atoms = &atoms, .columns_only = true};
+
+	expr = lift(expr, &lifting);
+	query_output_all(below, list_copy_tail(atoms, list_length(below->targetList)));
+	return expr;
+}
+
+/* The expression over a list of columns, aggregates and keys, which grows by those that it uses. */
+Node *
+lift_atoms(Node *expr, List *keys, List **atoms)
+{
+	return lift(expr, &(Lifting){keys, atoms});
+}

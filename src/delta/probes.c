@@ -1,0 +1,152 @@
+/*
+ * probes.c
+ *	  The columns by which refreshes look rows up, in sources and in stages' tables.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "delta/inspect.h"
+#include "delta/partial.h"
+#include "delta/reach.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+static void probe_outputs(DeltaPlan *plan, Query *query, List *columns);
+
+static void
+probe_item(DeltaPlan *plan, RangeTblEntry *rte, List *columns)
+{
+	Probe *probe;
+
+	if (columns == NIL)
+		return;
+	if (rte->rtekind == RTE_SUBQUERY)
+		probe_outputs(plan, rte->subquery, columns);
+	if (!rte_is_table(rte) && stage_of_item(plan, rte) == NULL)
+		return;
+	probe = palloc(sizeof(Probe));
+	*probe =
+		(Probe){rte_is_table(rte) ? rte->relid : InvalidOid, stage_of_item(plan, rte), columns};
+	plan->probes = lappend(plan->probes, probe);
+}
+
+/* The plain columns of one item among some expressions. */
+static List *
+columns_of_item(List *exprs, int item)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach (lc, exprs)
+	{
+		Var *column =
+			(Var *) (IsA(lfirst(lc), RelabelType) ? lfirst_node(RelabelType, lc)->arg : lfirst(lc));
+
+		if (IsA(column, Var) && column->varno == item && column->varattno > 0)
+			columns = list_append_unique_int(columns, column->varattno - 1);
+	}
+	return columns;
+}
+
+static void
+probe_expressions(DeltaPlan *plan, Query *query, List *exprs)
+{
+	ListCell *lc;
+
+	exprs = (List *) compat_flatten_join_vars(query, (Node *) exprs);
+	foreach (lc, query->rtable)
+		probe_item(plan, lfirst(lc), columns_of_item(exprs, foreach_current_index(lc) + 1));
+}
+
+static void
+probe_outputs(DeltaPlan *plan, Query *query, List *columns)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, query->setOperations ? query->rtable : NIL)
+		probe_item(plan, lfirst(lc), columns);
+	if (query->setOperations == NULL)
+		probe_expressions(plan, query, list_select(query_outputs(query), columns));
+}
+
+/* For each pair of items that a linear query joins by equality, either is looked up from the other.
+ */
+static void
+probe_joins(DeltaPlan *plan, Query *linear)
+{
+	ListCell *level;
+
+	foreach (level, query_levels(linear))
+	{
+		Query *query = copyObject(lfirst_node(Query, level));
+		List *conditions;
+
+		if (!reads_tables((Node *) query) || !flatten_inner_joins(query))
+			continue;
+		conditions = expr_conjuncts(compat_flatten_join_vars(query, query->jointree->quals));
+		while (conditions != NIL)
+		{
+			Bitmapset *pair = expr_items(linitial(conditions));
+			List *sides = NIL;
+			ListCell *lc;
+
+			foreach (lc, conditions)
+			{
+				if (!bms_equal(expr_items(lfirst(lc)), pair))
+					continue;
+				if (is_equality(lfirst(lc)) && bms_num_members(pair) == 2)
+					sides = list_concat(sides, lfirst_node(OpExpr, lc)->args);
+				conditions = foreach_delete_current(conditions, lc);
+			}
+			probe_expressions(plan, query, sides);
+		}
+	}
+}
+
+static void
+probe_reach(DeltaPlan *plan, Reach *reach)
+{
+	ListCell *each;
+	ListCell *lc;
+
+	if (reach->root)
+		probe_outputs(plan, reach->root->query, reach->keys);
+	foreach (each, reach->leaves)
+	{
+		Leaf *leaf = lfirst(each);
+		List *sides = leaf->comparison ? list_make1(linitial(leaf->comparison->args)) : NIL;
+
+		foreach (lc, leaf->links)
+			sides =
+				is_equality(lfirst(lc)) ? list_concat(sides, lfirst_node(OpExpr, lc)->args) : sides;
+		if (leaf->toward == NULL)
+			continue;
+		probe_outputs(plan, leaf->query, columns_of_item(sides, leaf->number));
+		probe_outputs(plan, leaf->toward->query, columns_of_item(sides, leaf->toward->number));
+	}
+}
+
+void
+find_probes(DeltaPlan *plan)
+{
+	ListCell *each;
+	ListCell *lc;
+
+	probe_joins(plan, plan->root);
+	foreach (each, plan->stages)
+	{
+		Stage *stage = lfirst(each);
+
+		foreach (lc, stage->inputs)
+			probe_joins(plan, lfirst(lc));
+		if (stage->reach)
+			probe_reach(plan, stage->reach);
+		if (partials_need_rows(stage))
+			probe_outputs(plan, linitial(stage->inputs), stage_key_columns(stage));
+	}
+}

@@ -1,0 +1,51 @@
+/*
+ * reach.h
+ *	  Which keys of a block a change can reach.  For this folder alone.
+ *
+ * In the conditions here, a Var's varno is its leaf's number.
+ */
+#ifndef PIPELINE_REACH_H
+#define PIPELINE_REACH_H
+
+#include "lib/stringinfo.h"
+
+#include "delta/stage.h"
+
+typedef struct Scope Scope;
+typedef struct Leaf Leaf;
+
+/* A table or uncorrelated subquery anywhere in the block. */
+struct Leaf
+{
+	int number;
+	Query *query; /* linear */
+	Scope *scope;
+	List *filters; /* a row that fails one has no effect */
+	Leaf *toward;  /* the next on the way to the root; NULL if a change reaches every key */
+	List *links;   /* a row affects only the rows of that leaf with which it meets these */
+
+	/* Instead of links, for a single value that "compared" is compared with. */
+	OpExpr *comparison; /* compared, operator, an expression on the value */
+};
+
+struct Reach
+{
+	List *leaves;
+	Leaf *root;			  /* NULL without keys */
+	List *keys;			  /* its columns */
+	StringInfo signature; /* of how they were chosen, or NULL */
+};
+
+/* reach.c */
+extern Reach *reach_of_input(Query *input, List *keys);
+extern Query *split_joins(DeltaPlan *plan, Query *query);
+
+/* reach_query.c */
+extern bool reach_is_total(Reach *reach, DeltaRun *run, const char *stage);
+extern bool reach_has_keys(Reach *reach, DeltaRun *run);
+extern Query *reach_keys_query(Reach *reach, DeltaRun *run);
+
+/* row_key.c */
+extern List *expose_row_key(DeltaPlan *plan, Query *query, int item, StringInfo signature);
+
+#endif

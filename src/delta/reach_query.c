@@ -1,0 +1,200 @@
+/*
+ * reach_query.c
+ *	  Following changes from their leaves to the keys that they reach.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "delta/reach.h"
+#include "util/compat.h"
+#include "util/net.h"
+#include "util/query.h"
+
+typedef struct Counter
+{
+	RowSink sink;
+	int64 count;
+} Counter;
+
+/* "items" has each leaf's place in the query's range table. */
+static Node *
+onto_items(Node *node, int *items)
+{
+	Var *column;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, onto_items, items);
+	column = copyObject((Var *) node);
+	column->varno = items[column->varno];
+	return (Node *) column;
+}
+
+static List *
+join_leaf(Query *query, int *items, const Leaf *leaf, Query *rows, DeltaRun *run)
+{
+	List *columns = query_from_subquery(query, rows);
+	ListCell *lc;
+
+	items[leaf->number] = list_length(query->rtable);
+
+	/* The query may never have tried a filter on these rows. */
+	foreach (lc, run->careful && leaf->scope && leaf->toward ? NIL : leaf->filters)
+		query_filter(query, (Expr *) onto_items(lfirst(lc), items));
+	return columns;
+}
+
+/* The lowest or highest of the values that the leaf had and has. */
+static Expr *
+extreme_value(const Leaf *leaf, DeltaRun *run, bool highest)
+{
+	Query *query = query_new();
+	SortGroupClause *order = makeNode(SortGroupClause);
+	Node *value = expr_move_item(lsecond(leaf->comparison->args), leaf->number, 1);
+	TypeCacheEntry *type =
+		lookup_type_cache(exprType(value), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+
+	query_from_subquery(query, linear_delta(leaf->query, run));
+	value = applyRelabelType(value, exprType(value), exprTypmod(value),
+							 type_is_collatable(exprType(value)) ? leaf->comparison->inputcollid
+																 : InvalidOid,
+							 COERCE_IMPLICIT_CAST, -1, false);
+	order->tleSortGroupRef = query_output(query, (Expr *) value, NULL)->ressortgroupref = 1;
+	order->eqop = type->eq_opr;
+	order->sortop = highest ? type->gt_opr : type->lt_opr;
+	compat_set_reverse_sort(order, highest);
+	query->sortClause = list_make1(order);
+	query_limit(query, 1);
+	return expr_subquery(query);
+}
+
+/* As subqueries, the bounds are one range to the planner, and it expects few rows in that. */
+static void
+filter_between(Query *query, int *items, const Leaf *leaf, DeltaRun *run)
+{
+	ParseState *pstate = make_parsestate(NULL);
+
+	for (int highest = 0; highest < 2; highest++)
+	{
+		OpExpr *bound = (OpExpr *) make_op(
+			pstate, list_make2(makeString("pg_catalog"), makeString(highest ? "<=" : ">=")),
+			onto_items(linitial(leaf->comparison->args), items),
+			(Node *) extreme_value(leaf, run, highest), NULL, -1);
+
+		bound->inputcollid = leaf->comparison->inputcollid;
+		query_filter(query, (Expr *) bound);
+	}
+	free_parsestate(pstate);
+}
+
+/* The leaf's changes, joined to the leaves on the way to the root as they are now. */
+static Query *
+chain_query(Reach *reach, const Leaf *start, DeltaRun *run)
+{
+	int *items = palloc0((list_length(reach->leaves) + 1) * sizeof(int));
+	Query *query = query_new();
+	List *columns = NIL;
+	ListCell *lc;
+
+	if (start->comparison == NULL)
+	{
+		Query *changed = linear_delta(start->query, run);
+
+		/* If the link does not read the changes, one of them does as well as all. */
+		if (start->toward && !bms_is_member(start->number, expr_items((Node *) start->links)))
+			query_limit(changed = query_select_all(changed), 1);
+		columns = join_leaf(query, items, start, changed, run);
+	}
+	for (const Leaf *leaf = start; leaf->toward; leaf = leaf->toward)
+	{
+		columns = join_leaf(query, items, leaf->toward, copyObject(leaf->toward->query), run);
+		foreach (lc, leaf->links)
+			query_filter(query, (Expr *) onto_items(lfirst(lc), items));
+		if (leaf->comparison)
+			filter_between(query, items, leaf, run);
+	}
+	query_output_all(
+		query, reach->root == start || start->toward ? list_select(columns, reach->keys) : columns);
+	return query;
+}
+
+static void
+count_row(RowSink *sink, Row row, int64 weight)
+{
+	((Counter *) sink)->count++;
+}
+
+/* A change to an aggregate's input often leaves its value as it was. */
+static bool
+has_net_change(Reach *reach, const Leaf *leaf, DeltaRun *run, const char *stage)
+{
+	char *name = psprintf("%s leaf %d", stage, leaf->number);
+	PlannedStmt *plan = delta_find_plan(run, name);
+	Netter *netter = net_begin_whole_rows(query_result_desc(leaf->query));
+	Counter counter = {{count_row}};
+
+	if (plan == NULL)
+		plan = delta_add_plan(run, name, chain_query(reach, leaf, run));
+	delta_execute(run, plan, net_sink(netter), true);
+	net_finish(netter, &counter.sink, false);
+	return counter.count > 0;
+}
+
+/* Has a leaf changed that is linked to nothing, so that any key may be affected? */
+bool
+reach_is_total(Reach *reach, DeltaRun *run, const char *stage)
+{
+	ListCell *lc;
+
+	foreach (lc, reach->leaves)
+	{
+		Leaf *leaf = lfirst(lc);
+
+		if (leaf != reach->root && leaf->toward == NULL &&
+			linear_is_changed(leaf->query, run->changes) && has_net_change(reach, leaf, run, stage))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_followed(Reach *reach, const Leaf *leaf, List *changes)
+{
+	return (leaf == reach->root || leaf->toward) && linear_is_changed(leaf->query, changes);
+}
+
+bool
+reach_has_keys(Reach *reach, DeltaRun *run)
+{
+	ListCell *lc;
+
+	foreach (lc, reach->leaves)
+	{
+		if (is_followed(reach, lfirst(lc), run->changes))
+			return true;
+	}
+	return false;
+}
+
+/* Each key that the linked leaves' changes reach, once. */
+Query *
+reach_keys_query(Reach *reach, DeltaRun *run)
+{
+	Query *query = query_new();
+	List *chains = NIL;
+	ListCell *lc;
+
+	foreach (lc, reach->leaves)
+	{
+		if (is_followed(reach, lfirst(lc), run->changes))
+			chains = lappend(chains, chain_query(reach, lfirst(lc), run));
+	}
+	foreach (lc, query_from_subquery(query, query_union_all(chains)))
+		query_group_by(query, lfirst(lc));
+	return query;
+}

@@ -1,0 +1,99 @@
+/*
+ * scope.c
+ *	  Pushing a REPLACE WHERE range down to the stages, so that they keep only what it needs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "delta/inspect.h"
+#include "delta/stage.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+typedef struct Pushing
+{
+	DeltaPlan *plan;
+	List *scopes; /* for each stage, a condition on its table or NULL */
+} Pushing;
+
+static void push_into_query(Pushing *pushing, Query *query, Node *condition);
+
+static Node *
+substitute(Node *node, List *exprs)
+{
+	if (node && IsA(node, Var))
+		return copyObject(list_nth(exprs, ((Var *) node)->varattno - 1));
+	return expression_tree_mutator(node, substitute, exprs);
+}
+
+/* A group is in or out as a whole only if the condition is on its keys. */
+static void
+push_into_stage(Pushing *pushing, int index, Node *condition)
+{
+	Stage *stage = list_nth(pushing->plan->stages, index);
+	bool on_keys =
+		stage->key_count > 0 && bms_next_member(expr_columns(condition), stage->key_count - 1) < 0;
+	ListCell *scope = list_nth_cell(pushing->scopes, index);
+
+	if (plan_count_readers(pushing->plan, stage->table) != 1 ||
+		!(stage->kind == &group_stage_kind ? on_keys : stage->key_count > 0))
+		return;
+	lfirst(scope) = make_and_qual(lfirst(scope), condition);
+	if (stage->kind == &group_stage_kind)
+		push_into_query(pushing, linitial(stage->inputs), condition);
+}
+
+static void
+push_into_item(Pushing *pushing, RangeTblEntry *rte, Node *condition)
+{
+	ListCell *lc;
+
+	if (rte->rtekind == RTE_SUBQUERY)
+		push_into_query(pushing, rte->subquery, condition);
+	foreach (lc, rte_is_table(rte) ? pushing->plan->stages : NIL)
+	{
+		if (((Stage *) lfirst(lc))->table == rte->relid)
+			push_into_stage(pushing, foreach_current_index(lc), condition);
+	}
+}
+
+/* The condition is on the linear query's columns, as the first range table entry. */
+static void
+push_into_query(Pushing *pushing, Query *query, Node *condition)
+{
+	ListCell *lc;
+	int item;
+
+	check_stack_depth();
+	foreach (lc, query->setOperations ? query->rtable : NIL)
+		push_into_item(pushing, lfirst(lc), condition);
+	if (query->setOperations || !reads_tables((Node *) query))
+		return;
+	condition = compat_flatten_join_vars(query, substitute(condition, query_outputs(query)));
+	if (!expression_returns_set(condition) && !checkExprHasSubLink(condition) &&
+		bms_get_singleton_member(expr_items(condition), &item))
+		push_into_item(pushing, rt_fetch(item, query->rtable), expr_move_item(condition, item, 1));
+}
+
+/*
+ * For each stage of a bound plan, a condition on its table that the rows which matter meet, or
+ * NULL. "over_root" is a linear query over the plan's root, and the condition is on its columns.
+ * The scopes may narrow from one refresh to the next; to widen them, the stages must be rebuilt.
+ */
+List *
+delta_scopes(DeltaPlan *plan, Query *over_root, Expr *condition)
+{
+	Pushing pushing = {plan};
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+		pushing.scopes = lappend(pushing.scopes, NULL);
+	foreach (lc, plan->stages ? expr_conjuncts((Node *) condition) : NIL)
+		push_into_query(&pushing, over_root, lfirst(lc));
+	return pushing.scopes;
+}

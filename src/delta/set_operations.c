@@ -1,0 +1,111 @@
+/*
+ * set_operations.c
+ *	  UNION, INTERSECT and EXCEPT, as UNION ALL and a count of each row's copies on either side.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
+
+#include "delta/stage.h"
+#include "util/query.h"
+
+/* Gives an arm exactly the column types of its set operation. */
+static Query *
+coerce_arm(Query *arm, SetOperationStmt *operation)
+{
+	Query *coerced = query_new();
+	ListCell *lc;
+
+	foreach (lc, query_from_subquery(coerced, arm))
+	{
+		int i = foreach_current_index(lc);
+		Oid type = list_nth_oid(operation->colTypes, i);
+
+		query_output(coerced,
+					 (Expr *) applyRelabelType((Node *) expr_cast(lfirst(lc), type, -1), type,
+											   list_nth_int(operation->colTypmods, i),
+											   list_nth_oid(operation->colCollations, i),
+											   COERCE_IMPLICIT_CAST, -1, false),
+					 NULL);
+	}
+	return coerced;
+}
+
+static Expr *
+bigint(int32 value)
+{
+	return expr_cast(expr_int(value), INT8OID, -1);
+}
+
+/* How many copies of a row the result has.  It may be below zero. */
+static Expr *
+copies(const SetOperationStmt *operation, Expr *left, Expr *right)
+{
+	if (!operation->all)
+		left = expr_call(F_INT8SMALLER, list_make2(left, bigint(1)));
+	return expr_call(operation->op == SETOP_INTERSECT ? F_INT8SMALLER : F_INT8MI,
+					 list_make2(left, right));
+}
+
+static Query *
+count_sides(DeltaPlan *plan, const SetOperationStmt *operation, Query *left, Query *right)
+{
+	Query *result = query_new();
+	Query *both;
+	List *columns;
+	Expr *is_left;
+	FuncExpr *series;
+
+	query_output(left, (Expr *) makeBoolConst(true, false), NULL);
+	query_output(right, (Expr *) makeBoolConst(false, false), NULL);
+	both = query_union_all(list_make2(left, right));
+	columns = query_outputs(both);
+	is_left = llast(columns);
+	columns = query_from_subquery(
+		result, group_stage(plan, both, list_delete_last(columns),
+							list_make2(expr_aggregate("pg_catalog", "count", NULL, is_left),
+									   expr_aggregate("pg_catalog", "count", NULL,
+													  make_notclause(is_left)))));
+	if (plan->obstacle)
+		return result;
+	series = (FuncExpr *) expr_call(
+		F_GENERATE_SERIES_INT8_INT8,
+		list_make2(bigint(1),
+				   copies(operation, list_nth(columns, list_length(columns) - 2), llast(columns))));
+	series->funcretset = true;
+	query_output_all(result, list_truncate(columns, list_length(operation->colTypes)));
+	query_from_function(result, series);
+	return result;
+}
+
+/* Takes a node of the query's tree of set operations. */
+Query *
+split_set_operation(DeltaPlan *plan, Query *query, Node *node)
+{
+	SetOperationStmt *operation = (SetOperationStmt *) node;
+	Query *left;
+	Query *right;
+	Query *both;
+
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+		return normalize(plan, rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery);
+	left = split_set_operation(plan, query, operation->larg);
+	right = split_set_operation(plan, query, operation->rarg);
+	if (plan->obstacle == NULL && operation->colTypes == NIL &&
+		!(operation->op == SETOP_UNION && operation->all))
+		plan->obstacle = "the query has a set operation on no columns";
+	if (plan->obstacle)
+		return query;
+	left = coerce_arm(left, operation);
+	right = coerce_arm(right, operation);
+	if (operation->op != SETOP_UNION)
+		return count_sides(plan, operation, left, right);
+	both = query_union_all(list_make2(left, right));
+	return operation->all ? both : group_stage(plan, both, query_outputs(both), NIL);
+}

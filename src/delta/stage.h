@@ -1,0 +1,102 @@
+/*
+ * stage.h
+ *	  Blocks that are not linear, and how a query is cut into them.  For this folder alone.
+ *
+ * A function that takes a DeltaPlan may set its obstacle, and its result then means nothing.
+ */
+#ifndef PIPELINE_STAGE_H
+#define PIPELINE_STAGE_H
+
+#include "delta/delta.h"
+#include "target/target.h"
+
+typedef struct Stage Stage;
+typedef struct Reach Reach;
+
+typedef struct StageKind
+{
+	/* Returns the changes of the stage's table, or NULL if it is out of step with its input. */
+	Changes *(*advance)(Stage *stage, DeltaRun *run);
+} StageKind;
+
+struct Stage
+{
+	const StageKind *kind;
+	char *description; /* for pipeline.explain() */
+	char *name;		   /* stands for its table until the plan is bound */
+	Query *body;	   /* what the table holds; the keys come first */
+	int key_count;
+	char *signature; /* tells apart tables of the same shape whose keys mean other things */
+	List *inputs;	 /* the linear queries whose changes it follows; NIL to advance always */
+	bool one_row;
+	TupleDesc desc;
+	Oid table;
+
+	List *partials; /* of a group stage: the columns after the keys */
+	Reach *reach;	/* of a keyed stage */
+	int64 needed;	/* of a top stage: OFFSET plus LIMIT */
+};
+
+extern const StageKind group_stage_kind;
+
+/* stages.c */
+extern Query *stage_add(DeltaPlan *plan, Stage *stage, int skipped);
+extern Stage *stage_of_item(DeltaPlan *plan, const RangeTblEntry *rte);
+extern int plan_count_readers(DeltaPlan *plan, Oid table);
+extern List *stage_key_columns(const Stage *stage);
+extern PlannedStmt *stage_body_plan(Stage *stage, DeltaRun *run);
+extern void stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes);
+
+/* tables.c */
+extern void stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table);
+
+/* keys.c: a set of keys, as two stores: those without a NULL in them, and those with */
+typedef struct KeySet
+{
+	RowSink sink;
+	RowStore *stores[2];
+} KeySet;
+
+extern KeySet *key_set_begin(const Stage *stage);
+extern void key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSink *sink);
+
+/* normalize.c */
+extern Query *normalize(DeltaPlan *plan, Query *query);
+
+/* layers.c */
+extern Query *split_groups(DeltaPlan *plan, Query *query);
+extern Query *split_windows(DeltaPlan *plan, Query *query);
+extern Query *split_distinct(DeltaPlan *plan, Query *query);
+extern Query *split_limit(DeltaPlan *plan, Query *query);
+
+/* lift.c */
+extern Query *from_and_where(Query *query);
+extern Query *unordered_input(Query *query);
+extern Query *query_over(Query *query, List *target_list, Query *input);
+extern Query *same_shape_over(Query *query, Query *input);
+extern Var *column_for(Query *below, Node *expr);
+extern Node *lift_columns(Node *expr, Query *below);
+extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
+
+/* set_operations.c, full_join.c */
+extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *operation);
+extern List *split_full_join(Query *query);
+
+/* The stages.  Each returns a linear query over its table. */
+extern Query *group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates);
+extern Query *keyed_stage(DeltaPlan *plan, Query *body, List *keys, Reach *reach, const char *what);
+extern Query *top_stage(DeltaPlan *plan, Query *ordered, int64 needed);
+extern void replace_clock(DeltaPlan *plan, Query *query);
+
+/* linear.c, careful.c */
+extern Query *linear_terms(Query *query, DeltaRun *run);
+extern bool flatten_inner_joins(Query *query);
+extern Query *careful_delta(Query *query, DeltaRun *run);
+
+/* probes.c */
+extern void find_probes(DeltaPlan *plan);
+
+/* The alias of a table's negated changes, by which undo_scan.c knows them. */
+#define UNDO_ALIAS "pipeline undo"
+
+#endif

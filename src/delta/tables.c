@@ -1,0 +1,151 @@
+/*
+ * tables.c
+ *	  The tables in which a plan's stages keep their results.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "catalog/internal.h"
+#include "delta/stage.h"
+#include "target/locator.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+/* Below this, the planner's guesses about a table cannot cost much. */
+#define ANALYZED_ROWS 1000
+
+static char *
+signature_of(const Stage *stage)
+{
+	return psprintf("%d keys %s", stage->key_count, stage->signature ? stage->signature : "");
+}
+
+/* They belong to the dataset's owner, since analyzing them may run that role's functions. */
+static Oid
+create_table(Stage *stage, Oid dataset)
+{
+	StringInfo columns = makeStringInfo();
+	Oid table;
+
+	for (int i = 0; i < stage->desc->natts; i++)
+		appendStringInfo(columns, "%sc%d %s", i > 0 ? ", " : "", i + 1,
+						 column_type_sql(TupleDescAttr(stage->desc, i)));
+	table = internal_create_table(internal_name(dataset, "state"),
+								  psprintf("(%s) USING heap", columns->data));
+	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY FULL, OWNER TO %s", relation_name(table),
+						 quote_identifier(GetUserNameFromId(relation_owner(dataset), false)));
+	CreateComments(table, RelationRelationId, 0, signature_of(stage));
+	internal_attach(table, dataset);
+	return table;
+}
+
+/* Returns their OIDs, for delta_bind(). */
+List *
+delta_create_tables(DeltaPlan *plan, Oid dataset)
+{
+	List *tables = NIL;
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+		tables = lappend_oid(tables, create_table(lfirst(lc), dataset));
+	return tables;
+}
+
+static bool
+table_fits(Stage *stage, Oid table)
+{
+	TupleDesc desc = relation_exists(table) ? relation_desc(table) : NULL;
+	char *signature = GetComment(table, RelationRelationId, 0);
+	bool fits = desc && desc->natts == stage->desc->natts && signature &&
+				strcmp(signature, signature_of(stage)) == 0;
+
+	for (int i = 0; fits && i < desc->natts; i++)
+		fits = column_types_match(TupleDescAttr(desc, i), TupleDescAttr(stage->desc, i));
+	return fits;
+}
+
+static void
+bind_query(DeltaPlan *plan, Query *query)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			Stage *stage = stage_of_item(plan, lfirst(lc));
+			Query *scan;
+
+			if (stage == NULL)
+				continue;
+			scan = query_new();
+			query_output_all(scan, query_from_table(scan, stage->table, false));
+			rte_become_subquery(lfirst(level), lfirst(lc), scan);
+		}
+	}
+}
+
+/* Makes the plan, which lives in the cache, read these tables.  False if they do not fit it. */
+bool
+delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
+{
+	MemoryContext old;
+	ListCell *stage;
+	ListCell *table;
+	ListCell *lc;
+
+	if (list_length(tables) != list_length(plan->stages))
+		return false;
+	if (plan->bound)
+		return true;
+	forboth (stage, plan->stages, table, tables)
+	{
+		if (!table_fits(lfirst(stage), lfirst_oid(table)))
+			return false;
+		((Stage *) lfirst(stage))->table = lfirst_oid(table);
+		plan_cache_depend_on_relation(cache, lfirst_oid(table));
+	}
+	old = MemoryContextSwitchTo(cache->context);
+	foreach (stage, plan->stages)
+	{
+		bind_query(plan, ((Stage *) lfirst(stage))->body);
+		foreach (lc, ((Stage *) lfirst(stage))->inputs)
+			bind_query(plan, lfirst(lc));
+	}
+	bind_query(plan, plan->root);
+	MemoryContextSwitchTo(old);
+	plan->bound = true;
+	return true;
+}
+
+/* After a rebuild: the indexes that refreshes will use, and statistics, which autovacuum gives too
+ * late. */
+void
+stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
+{
+	bool probed = false;
+	ListCell *lc;
+
+	if (stage->key_count > 0)
+		locator_ensure_index(table, stage_key_columns(stage), MATCH_KEY);
+	else if (stage->needed > 0)
+		locator_ensure_index(table, table->compared, MATCH_IMAGE);
+	foreach (lc, stage->one_row ? NIL : plan->probes)
+	{
+		Probe *probe = lfirst(lc);
+
+		if (probe->stage != stage)
+			continue;
+		target_ensure_probe_index(table, probe->columns);
+		probed = true;
+	}
+	if (probed && relation_estimate_rows(stage->table) >= ANALYZED_ROWS)
+		sql_run_as_extension("ANALYZE (SKIP_LOCKED) %s", relation_name(stage->table));
+}

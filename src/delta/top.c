@@ -1,0 +1,184 @@
+/*
+ * top.c
+ *	  The stage that keeps the leading rows of an order, with some to spare.
+ *
+ * The table holds every input row that does not sort after its own last one.  If it has fewer than
+ * are needed, that is the whole input.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "utils/memutils.h"
+#include "utils/sortsupport.h"
+
+#include "delta/stage.h"
+#include "target/diff.h"
+#include "util/net.h"
+#include "util/query.h"
+
+#define MIN_SPARE_ROWS 100
+
+typedef struct TopRun
+{
+	RowSink sink;
+	Stage *stage;
+	SortSupport order;
+	int64 count;
+	Row last;
+	MemoryContext last_context;
+	bool bounded;
+	RowSink *next;
+	Changes *changes;
+} TopRun;
+
+static int64
+capacity(const Stage *stage)
+{
+	return stage->needed + Max(stage->needed, MIN_SPARE_ROWS);
+}
+
+static SortSupport
+prepare_order(const Stage *stage)
+{
+	SortSupport order = palloc0(list_length(stage->body->sortClause) * sizeof(SortSupportData));
+	ListCell *lc;
+
+	foreach (lc, stage->body->sortClause)
+	{
+		SortGroupClause *clause = lfirst(lc);
+		SortSupport key = &order[foreach_current_index(lc)];
+
+		key->ssup_cxt = CurrentMemoryContext;
+		key->ssup_attno = get_sortgroupclause_tle(clause, stage->body->targetList)->resno;
+		key->ssup_collation = TupleDescAttr(stage->desc, key->ssup_attno - 1)->attcollation;
+		key->ssup_nulls_first = clause->nulls_first;
+		PrepareSortSupportFromOrderingOp(clause->sortop, key);
+	}
+	return order;
+}
+
+static bool
+sorts_after_last(const TopRun *top, Row row)
+{
+	int order = 0;
+
+	for (int i = 0; order == 0 && i < list_length(top->stage->body->sortClause); i++)
+	{
+		int column = top->order[i].ssup_attno - 1;
+
+		order =
+			ApplySortComparator(row.values[column], row.isnull[column], top->last.values[column],
+								top->last.isnull[column], &top->order[i]);
+	}
+	return order > 0;
+}
+
+static void
+put_stored(RowSink *sink, Row row, int64 weight)
+{
+	TopRun *top = (TopRun *) sink;
+
+	if (top->count++ == 0 || sorts_after_last(top, row))
+	{
+		MemoryContext old = MemoryContextSwitchTo(top->last_context);
+
+		MemoryContextReset(top->last_context);
+		top->last = row_copy(row, top->stage->desc);
+		MemoryContextSwitchTo(old);
+	}
+}
+
+static void
+put_if_leading(RowSink *sink, Row row, int64 weight)
+{
+	TopRun *top = (TopRun *) sink;
+
+	if (!top->bounded || !sorts_after_last(top, row))
+		sink_put(top->next, row, weight);
+}
+
+static void
+put_change(RowSink *sink, Row row, int64 weight)
+{
+	TopRun *top = (TopRun *) sink;
+
+	top->count += weight;
+	sink_put(top->next, row, weight);
+	sink_put(&top->changes->rows->sink, row, weight);
+}
+
+/* Returns false if the table lacks a row that the changes delete. */
+static bool
+apply_changes(TopRun *top, Target *table, DeltaRun *run)
+{
+	Stage *stage = top->stage;
+	PlannedStmt *plan = delta_find_plan(run, stage->name);
+	Netter *netter = net_begin_whole_rows(stage->desc);
+	Patch *patch;
+	int64 not_found;
+
+	if (plan == NULL)
+		plan = delta_add_plan(run, stage->name, linear_delta(linitial(stage->inputs), run));
+	top->sink.put = put_if_leading;
+	top->next = net_sink(netter);
+	delta_execute(run, plan, &top->sink, true);
+
+	patch = patch_begin(table);
+	top->sink.put = put_change;
+	top->next = patch_sink(patch);
+	net_finish(netter, &top->sink, false);
+	patch_finish(patch, &not_found);
+	snapshot_see_own_writes();
+	return not_found == 0;
+}
+
+static Query *
+own_leading_rows(Stage *stage)
+{
+	Query *rows = query_new();
+
+	query_output_all(rows, query_from_table(rows, stage->table, false));
+	return same_shape_over(stage->body, rows);
+}
+
+static Changes *
+top_advance(Stage *stage, DeltaRun *run)
+{
+	Target *table = target_open_whole(stage->table);
+	TopRun top = {{put_stored}, stage, prepare_order(stage), .last_context = row_context_create()};
+	bool in_step;
+
+	top.changes = changes_begin(stage->table, desc_names(table->desc), true);
+	plan_run(plan_query(target_scan(table, NULL)), NIL, &top.sink, false);
+	top.bounded = top.count >= stage->needed && top.count > 0;
+	in_step = apply_changes(&top, table, run);
+	if (top.bounded && top.count < stage->needed)
+		stage_replace_rows(table, stage_body_plan(stage, run), top.changes);
+	else if (top.count > 2 * capacity(stage))
+		stage_replace_rows(table, plan_query(own_leading_rows(stage)), top.changes);
+	target_close(table);
+	if (!in_step)
+		changes_end(list_make1(top.changes));
+	return in_step ? top.changes : NULL;
+}
+
+static const StageKind top_stage_kind = {top_advance};
+
+/* Takes a query that sorts the rows of one linear query, and shows all its columns. */
+Query *
+top_stage(DeltaPlan *plan, Query *ordered, int64 needed)
+{
+	Stage *stage = palloc0(sizeof(Stage));
+
+	stage->kind = &top_stage_kind;
+	stage->needed = needed;
+	stage->inputs = list_make1(copyObject(linitial_node(RangeTblEntry, ordered->rtable)->subquery));
+	stage->body = ordered;
+	stage->body->limitOffset = NULL;
+	query_limit(stage->body, capacity(stage));
+	stage->body->limitOption = LIMIT_OPTION_WITH_TIES;
+	stage->description = psprintf("ORDER BY: about " INT64_FORMAT
+								  " leading rows are kept, and found again when too few are left",
+								  capacity(stage));
+	return stage_add(plan, stage, 0);
+}

@@ -1,0 +1,310 @@
+/*
+ * undo_scan.c
+ *	  Probing a table's negated changes, as an index probes the table.
+ *
+ * A table as it was is the union of its rows and those changes.  The planner can use the table's
+ * indexes only if it can hand the other arm the same join conditions, which a plain scan of a
+ * tuplestore does not take.  This scan does, and answers them from a hash table.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+#include "port/pg_bitutils.h"
+#include "utils/lsyscache.h"
+
+#include "delta/stage.h"
+#include "util/query.h"
+
+/* A plan is reused for this many times as many rows. */
+#define SIZE_MARGIN 4
+
+typedef struct Entry
+{
+	struct Entry *next;
+	MinimalTuple tuple;
+} Entry;
+
+/* An equality between a column of the changes and something from outside. */
+typedef struct HashKey
+{
+	Var *column;
+	Expr *sought;
+	Oid column_hash;
+	Oid sought_hash;
+	Oid collation;
+} HashKey;
+
+typedef struct UndoScanState
+{
+	CustomScanState scan;
+	int column; /* -1 if all rows are in one bucket */
+	ExprState *sought;
+	FmgrInfo column_hash;
+	FmgrInfo sought_hash;
+	Oid collation;
+	Entry **buckets; /* NULL until the first row is asked for */
+	uint32 mask;
+	bool started;
+	Entry *next;
+	TupleTableSlot *stored;
+} UndoScanState;
+
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+static void
+load_buckets(UndoScanState *state)
+{
+	EState *estate = state->scan.ss.ps.state;
+	EphemeralNamedRelation rows =
+		get_ENR(estate->es_queryEnv,
+				strVal(linitial(((CustomScan *) state->scan.ss.ps.plan)->custom_private)));
+	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	state->stored = ExecInitExtraTupleSlot(estate, rows->md.tupdesc, &TTSOpsMinimalTuple);
+	state->mask = state->column < 0 ? 0 : pg_nextpower2_32((uint32) Max(rows->md.enrtuples, 1)) - 1;
+	state->buckets = palloc0(((Size) state->mask + 1) * sizeof(Entry *));
+	tuplestore_select_read_pointer(rows->reldata, 0);
+	tuplestore_rescan(rows->reldata);
+	while (tuplestore_gettupleslot(rows->reldata, true, false, state->stored))
+	{
+		Row row = row_of_slot(state->stored);
+		uint32 bucket = 0;
+		Entry *entry;
+
+		CHECK_FOR_INTERRUPTS();
+		if (state->column >= 0 && row.isnull[state->column])
+			continue;
+		if (state->column >= 0)
+			bucket = DatumGetUInt32(FunctionCall1Coll(&state->column_hash, state->collation,
+													  row.values[state->column])) &
+					 state->mask;
+		entry = palloc(sizeof(Entry));
+		*entry = (Entry){state->buckets[bucket], ExecCopySlotMinimalTuple(state->stored)};
+		state->buckets[bucket] = entry;
+	}
+	MemoryContextSwitchTo(old);
+}
+
+static Entry *
+first_entry(UndoScanState *state)
+{
+	ExprContext *context = state->scan.ss.ps.ps_ExprContext;
+	MemoryContext old;
+	Datum sought;
+	bool isnull;
+	uint32 hash;
+
+	if (state->buckets == NULL)
+		load_buckets(state);
+	if (state->column < 0)
+		return state->buckets[0];
+	old = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	sought = ExecEvalExpr(state->sought, context, &isnull);
+	hash = isnull
+			   ? 0
+			   : DatumGetUInt32(FunctionCall1Coll(&state->sought_hash, state->collation, sought));
+	MemoryContextSwitchTo(old);
+	return isnull ? NULL : state->buckets[hash & state->mask];
+}
+
+/* The plan's conditions, the hashed one too, are checked by ExecScan(). */
+static TupleTableSlot *
+next_candidate(ScanState *node)
+{
+	UndoScanState *state = (UndoScanState *) node;
+	Entry *entry = state->started ? state->next : first_entry(state);
+
+	state->started = true;
+	state->next = entry ? entry->next : NULL;
+	if (entry == NULL)
+		return ExecClearTuple(node->ss_ScanTupleSlot);
+	row_into_slot(row_of_slot(ExecStoreMinimalTuple(entry->tuple, state->stored, false)),
+				  node->ss_ScanTupleSlot);
+	return node->ss_ScanTupleSlot;
+}
+
+static TupleTableSlot *
+execute_scan(CustomScanState *node)
+{
+	return ExecScan(&node->ss, next_candidate, NULL);
+}
+
+static void
+begin_scan(CustomScanState *node, EState *estate, int flags)
+{
+	UndoScanState *state = (UndoScanState *) node;
+	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
+	List *key = lsecond(plan->custom_private);
+
+	state->column = key ? (int) linitial_oid(key) : -1;
+	if (key == NIL)
+		return;
+	fmgr_info(lsecond_oid(key), &state->column_hash);
+	fmgr_info(lthird_oid(key), &state->sought_hash);
+	state->collation = lfourth_oid(key);
+	state->sought = ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps);
+}
+
+static void
+restart_scan(CustomScanState *node)
+{
+	((UndoScanState *) node)->started = false;
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = UNDO_ALIAS,
+	.BeginCustomScan = begin_scan,
+	.ExecCustomScan = execute_scan,
+	.EndCustomScan = restart_scan,
+	.ReScanCustomScan = restart_scan,
+};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	UndoScanState *state = (UndoScanState *) newNode(sizeof(UndoScanState), T_CustomScanState);
+
+	state->scan.methods = &exec_methods;
+	return (Node *) state;
+}
+
+static const CustomScanMethods scan_methods = {.CustomName = UNDO_ALIAS,
+											   .CreateCustomScanState = create_state};
+
+static bool
+find_hash_key(RelOptInfo *rel, List *clauses, HashKey *key)
+{
+	ListCell *lc;
+
+	foreach (lc, clauses)
+	{
+		RestrictInfo *clause = lfirst(lc);
+		OpExpr *test = (OpExpr *) clause->clause;
+		RegProcedure hashes[2];
+
+		if (!OidIsValid(clause->hashjoinoperator) || !IsA(test, OpExpr) ||
+			!get_op_hash_functions(test->opno, &hashes[0], &hashes[1]))
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			Node *column = list_nth(test->args, side);
+
+			column = IsA(column, RelabelType) ? (Node *) ((RelabelType *) column)->arg : column;
+			if (!IsA(column, Var) || ((Var *) column)->varno != (int) rel->relid ||
+				bms_is_member((int) rel->relid,
+							  side == 0 ? clause->right_relids : clause->left_relids))
+				continue;
+			*key = (HashKey){(Var *) column, list_nth(test->args, 1 - side), hashes[side],
+							 hashes[1 - side], test->inputcollid};
+			return true;
+		}
+	}
+	return false;
+}
+
+static Plan *
+create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_list, List *clauses,
+			List *children)
+{
+	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
+	CustomScan *plan = makeNode(CustomScan);
+	HashKey key;
+	bool hashed = find_hash_key(rel, path->path.param_info->ppi_clauses, &key);
+	ListCell *lc;
+
+	plan->methods = &scan_methods;
+	plan->flags = path->flags;
+	plan->scan.plan.targetlist = target_list;
+	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	foreach (lc, rte_columns(rte, (int) rel->relid, 0))
+		plan->custom_scan_tlist = lappend(
+			plan->custom_scan_tlist,
+			makeTargetEntry(lfirst(lc), (AttrNumber) (foreach_current_index(lc) + 1), NULL, false));
+	plan->custom_private = list_make2(
+		makeString(rte->enrname), hashed ? list_make4_oid(key.column->varattno - 1, key.column_hash,
+														  key.sought_hash, key.collation)
+										 : NIL);
+	plan->custom_exprs = hashed ? list_make1(key.sought) : NIL;
+	return &plan->scan.plan;
+}
+
+static const CustomPathMethods path_methods = {.CustomName = UNDO_ALIAS,
+											   .PlanCustomPath = create_plan};
+
+static void
+add_probe_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
+{
+	CustomPath *path = makeNode(CustomPath);
+	HashKey key;
+	bool hashed;
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.param_info = get_baserel_parampathinfo(root, rel, outer);
+	hashed = find_hash_key(rel, path->path.param_info->ppi_clauses, &key);
+
+	/* Few of a table's rows have changed, so most probes find none. */
+	path->path.rows = hashed ? 0.1 : path->path.param_info->ppi_rows;
+	path->path.total_cost = (hashed ? 1 : rel->tuples) * (cpu_tuple_cost + cpu_operator_cost);
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &path_methods;
+	add_path(rel, &path->path);
+}
+
+static bool
+is_wanted_column(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+				 EquivalenceMember *member, void *column)
+{
+	Node *expr = IsA(member->em_expr, RelabelType) ? (Node *) ((RelabelType *) member->em_expr)->arg
+												   : (Node *) member->em_expr;
+
+	return IsA(expr, Var) && ((Var *) expr)->varno == (int) rel->relid &&
+		   ((Var *) expr)->varattno == *(int *) column;
+}
+
+/* A path for each relation that it is joined to. */
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
+{
+	List *clauses = list_copy(rel->joininfo);
+	ListCell *lc;
+
+	if (next_pathlist_hook)
+		next_pathlist_hook(root, rel, index, rte);
+	if (rte->rtekind != RTE_NAMEDTUPLESTORE || strcmp(rte->eref->aliasname, UNDO_ALIAS) != 0 ||
+		IS_DUMMY_REL(rel) || !bms_is_empty(rel->lateral_relids) ||
+		SIZE_MARGIN * rel->tuples *
+				(rel->reltarget->width + sizeof(Entry) + SizeofMinimalTupleHeader) >
+			(double) get_hash_memory_limit())
+		return;
+	for (int column = 1; rel->has_eclass_joins && column <= rel->max_attr; column++)
+		clauses = list_concat(
+			clauses, generate_implied_equalities_for_column(root, rel, is_wanted_column, &column,
+															rel->lateral_referencers));
+	foreach (lc, clauses)
+	{
+		RestrictInfo *clause = lfirst(lc);
+		Relids outer = bms_difference(clause->clause_relids, rel->relids);
+
+		if (!bms_is_empty(outer) && join_clause_is_movable_to(clause, rel))
+			add_probe_path(root, rel, outer);
+	}
+}
+
+void
+undo_scan_init(void)
+{
+	next_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_paths;
+}

@@ -1,0 +1,149 @@
+/*
+ * apply.c
+ *	  Taking the sources' changes through a flow's stages and into its table.
+ */
+#include "postgres.h"
+
+#include "flow/maintain.h"
+#include "util/attempt.h"
+
+typedef struct Application
+{
+	RowSink sink; /* takes the result's netted changes */
+	FlowRun *run;
+	List *pending;
+	Expr *range;
+	bool careful;
+	RowFilter *in_range;
+	RowSink *next;
+	bool in_step; /* the stages and the table had every row that the changes delete */
+} Application;
+
+static void
+put_if_in_range(RowSink *sink, Row row, int64 weight)
+{
+	Application *application = (Application *) sink;
+
+	if (application->in_range == NULL || filter_accepts(application->in_range, row))
+		sink_put(application->next, row, weight);
+	else
+		application->run->late += Max(weight, 0);
+}
+
+static bool
+write_changes(Application *application, DeltaRun *delta)
+{
+	FlowRun *run = application->run;
+	PlannedStmt *plan = delta_find_plan(delta, "result");
+	Netter *netter = net_begin(run->target->desc, run->target->compared);
+	Patch *patch;
+	int64 not_found;
+
+	if (plan == NULL)
+		plan = delta_add_plan(delta, "result",
+							  flow_conform(run, linear_delta(delta->plan->root, delta), true));
+	delta_execute(delta, plan, net_sink(netter), true);
+	patch = patch_begin(run->target);
+	application->in_range =
+		application->range ? filter_begin(run->target->desc, application->range) : NULL;
+	application->next = checker_before(run->checker, patch_sink(patch));
+	net_finish(netter, &application->sink, false);
+	flow_take_counts(run, patch_finish(patch, &not_found));
+	return not_found == 0 || run->checker->forgets;
+}
+
+static void
+apply(void *argument)
+{
+	Application *application = argument;
+	FlowRun *run = application->run;
+	DeltaRun delta = {run->query->delta, run->query->cache, .careful = application->careful};
+	ListCell *lc;
+
+	foreach (lc, application->pending)
+	{
+		Pending *table = lfirst(lc);
+
+		delta.changes = changes_add(delta.changes, changes_read_net(flow_batch(run, table->input),
+																	table->input, table->counts));
+	}
+	if (application->range && delta.plan->stages != NIL)
+		delta.scopes = delta_scopes(delta.plan, flow_conform(run, delta.plan->root, false),
+									application->range);
+	if (application->pending != NIL)
+		run->technique = TECHNIQUE_INCREMENTAL;
+	application->in_step = delta_advance_stages(&delta);
+	if (delta.changes != NIL)
+		run->technique = TECHNIQUE_INCREMENTAL;
+	if (application->in_step && linear_is_changed(delta.plan->root, delta.changes))
+		application->in_step = write_changes(application, &delta);
+	run->late += delta.late;
+	delta_end(&delta);
+}
+
+/* The errors that an expression gives for the values that it meets. */
+static bool
+is_about_values(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_CARDINALITY_VIOLATION ||
+		   category == ERRCODE_PLPGSQL_ERROR || category == ERRCODE_SQL_ROUTINE_EXCEPTION ||
+		   category == ERRCODE_EXTERNAL_ROUTINE_EXCEPTION || error->datatype_name != NULL;
+}
+
+/* Returns the error, if it is about values.  All that was done is then undone. */
+static ErrorData *
+try_to_apply(Application *application)
+{
+	FlowRun *run = application->run;
+	ErrorData *error = attempt(apply, application);
+
+	if (error == NULL)
+		return NULL;
+	if (!is_about_values(error))
+		ReThrowError(error);
+	run->inserted = run->deleted = run->late = 0;
+	checker_restart(run->checker);
+	return error;
+}
+
+/* A subtransaction costs a transaction id, so there is none where the changes meet only real rows.
+ */
+static ErrorData *
+apply_one_way_or_another(Application *application)
+{
+	List *pending = application->pending;
+
+	if (list_length(pending) == 1 &&
+		!delta_can_pair_versions(application->run->query->delta,
+								 ((Pending *) linitial(pending))->input->source))
+	{
+		apply(application);
+		return NULL;
+	}
+	if (try_to_apply(application) == NULL)
+		return NULL;
+	application->careful = true;
+	return try_to_apply(application);
+}
+
+/* The plan must be bound.  Returns why that did not work, or NULL.  A recompute then puts it right.
+ */
+const char *
+apply_changes(FlowRun *run, List *pending, Expr *range)
+{
+	Application application = {{put_if_in_range}, run, pending, range};
+	ErrorData *error = apply_one_way_or_another(&application);
+
+	if (error && run->dataset->policy == POLICY_STRICT)
+		ReThrowError(error);
+	if (error)
+		return psprintf("applying the changes failed: %s", error->message);
+	if (application.in_step)
+		return NULL;
+	run->late = 0;
+	checker_restart(run->checker);
+	snapshot_see_own_writes();
+	return "it lacked rows that its sources' changes remove; a trigger may have altered them, or a function that is marked IMMUTABLE may not be";
+}

@@ -1,0 +1,123 @@
+/*
+ * explain.c
+ *	  Telling how a query is maintained, or what prevents it.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "delta/inspect.h"
+#include "flow/flow.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+static char *
+column_list(List *names)
+{
+	StringInfo list = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, names)
+		appendStringInfo(list, "%s%s", list->len ? ", " : "", quote_identifier(lfirst(lc)));
+	return names ? list->data : "its rows' number";
+}
+
+static char *
+index_statement(const Probe *probe, int column)
+{
+	return psprintf("CREATE INDEX ON %s (%s);", relation_name(probe->source),
+					quote_identifier(get_attname(probe->source, (AttrNumber) (column + 1), false)));
+}
+
+static List *
+missing_indexes(DeltaPlan *plan)
+{
+	List *statements = NIL;
+	ListCell *each;
+	ListCell *lc;
+
+	foreach (each, plan->probes)
+	{
+		Probe *probe = lfirst(each);
+		bool served =
+			!OidIsValid(probe->source) || relation_is_indexed_on(probe->source, probe->columns);
+
+		foreach (lc, served ? NIL : probe->columns)
+			served |= strings_contain(statements, index_statement(probe, lfirst_int(lc)));
+		if (!served)
+			statements = lappend(statements, index_statement(probe, linitial_int(probe->columns)));
+	}
+	return statements;
+}
+
+static List *
+explain_maintenance(FlowQuery *query, const char *obstacle)
+{
+	List *lines = list_make1("Incremental: a refresh works from the sources' changes.");
+	List *indexes;
+	ListCell *lc;
+
+	if (obstacle)
+		return list_make1(psprintf("Recomputed, because %s.", obstacle));
+	foreach (lc, query->readings)
+	{
+		Input *input = lfirst(lc);
+
+		lines = lappend(lines, psprintf("  source %s: changes to %s", relation_name(input->source),
+										column_list(input->columns)));
+	}
+	foreach (lc, delta_describe(query->delta))
+		lines = lappend(
+			lines, psprintf("  step %d, %s", foreach_current_index(lc) + 1, (char *) lfirst(lc)));
+	lines = lappend(
+		lines, "  filters, expressions, inner joins and UNION ALL: applied to the changed rows");
+	indexes = missing_indexes(query->delta);
+	return indexes ? list_concat(lappend(lines, "Without these, a refresh may read whole tables:"),
+								 indexes)
+				   : lines;
+}
+
+/* Returns lines of text.  The query is analyzed, and is taken as a view of the current user's. */
+List *
+explain_query(Query *analyzed)
+{
+	FlowQuery *query = flow_query_analyze(analyzed);
+
+	query_check_rights(query->query);
+	return explain_maintenance(query, query->obstacle ? query->obstacle : query->delta->obstacle);
+}
+
+static const char *const policy_notes[] = {
+	[POLICY_AUTO] =
+		"Refresh policy AUTO: a change so large that recomputing is cheaper is recomputed.",
+	[POLICY_INCREMENTAL] =
+		"Refresh policy INCREMENTAL: only a TRUNCATE, missed changes or a changed definition cause a recompute.",
+	[POLICY_STRICT] =
+		"Refresh policy INCREMENTAL STRICT: after a TRUNCATE or missed changes, a refresh fails instead of recomputing.",
+};
+
+List *
+explain_flow(FlowRun *run)
+{
+	List *lines = list_make1(
+		psprintf("Flow \"%s\" of %s (%s)", run->flow->name, run->dataset->name, run->kind->label));
+	const char *obstacle;
+
+	flow_choose_inputs(run);
+	if (run->kind->streams)
+		return lappend(
+			lines,
+			run->flow->once
+				? "Runs once, and again after a full refresh."
+				: "Incremental: a refresh reads the rows that were inserted since the last.");
+	obstacle = run->kind->obstacle(run);
+	lines = list_concat(lines, explain_maintenance(run->query, obstacle));
+	if (obstacle)
+		return lines;
+	if (run->flow->type == FLOW_REPLACE_WHERE)
+		lines = lappend(
+			lines,
+			"The range is recomputed when it gains ground, and after a user has written to the table.");
+	return lappend(lines, pstrdup(policy_notes[run->dataset->policy]));
+}

@@ -1,0 +1,151 @@
+/*
+ * maintain.c
+ *	  Keeping a table equal to a query: choosing the way, and recomputing.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "catalog/internal.h"
+#include "flow/maintain.h"
+#include "target/locator.h"
+#include "util/query.h"
+
+/* Why the flow's query cannot be maintained, or NULL. */
+const char *
+maintain_obstacle(FlowRun *run)
+{
+	return run->untracked ? run->untracked : run->query->delta->obstacle;
+}
+
+/* Holds a definition to its refresh policy. */
+void
+maintain_check(FlowRun *run, const char *obstacle, bool announce)
+{
+	if (obstacle == NULL || run->dataset->policy == POLICY_FULL)
+		return;
+	if (run->dataset->policy != POLICY_AUTO)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot be refreshed incrementally: %s", run->dataset->name, obstacle),
+				errhint("Change the query, or use REFRESH POLICY AUTO to have it recomputed."));
+	if (announce)
+		ereport(NOTICE, errmsg("%s will be recomputed, not refreshed incrementally: %s",
+							   run->dataset->name, obstacle));
+}
+
+/* The planner pushes the range down to the sources wherever that gives the same rows. */
+static void
+run_in_range(FlowRun *run, Query *query, Expr *range, RowSink *sink)
+{
+	query = query_select_all(flow_conform(run, query, false));
+	if (range)
+		query_filter(query, range);
+	flow_run_query(run, query, sink);
+}
+
+/* Gives what the query does, without the stages. */
+void
+maintain_query_rows(FlowRun *run, Expr *range, RowSink *sink)
+{
+	run_in_range(run, run->query->query, range, sink);
+}
+
+static void
+replace_state_tables(FlowRun *run, DeltaPlan *plan)
+{
+	ListCell *lc;
+
+	foreach (lc, run->flow->states)
+		internal_drop(lfirst_oid(lc));
+	run->flow->states = delta_create_tables(plan, run->dataset->relid);
+	flow_save(run->flow);
+	if (!delta_bind(plan, run->query->cache, run->flow->states))
+		elog(ERROR, "new state tables of %s do not fit its query", run->dataset->name);
+	snapshot_see_own_writes();
+}
+
+/* Gives the same rows, and rebuilds the stages on the way. */
+void
+maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
+{
+	DeltaPlan *plan = maintain_obstacle(run) ? NULL : run->query->delta;
+
+	if (plan && !delta_bind(plan, run->query->cache, run->flow->states))
+		replace_state_tables(run, plan);
+	if (plan == NULL || plan->stages == NIL)
+	{
+		maintain_query_rows(run, range, sink);
+		return;
+	}
+	delta_rebuild_stages(
+		plan, range ? delta_scopes(plan, flow_conform(run, plan->root, false), range) : NIL);
+	run_in_range(run, plan->root, range, sink);
+}
+
+void
+maintain_recompute(FlowRun *run, Expr *range, const char *reason)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	Diff *diff = diff_begin(run->target, range);
+
+	run->technique = TECHNIQUE_RECOMPUTE;
+	run->reason = reason;
+	if (run->override)
+		maintain_query_rows(run, range, &diff->sink);
+	else
+		maintain_produce(run, range, &diff->sink);
+	diff_finish(diff);
+	flow_take_counts(run, diff->writer);
+	if (run->override == NULL)
+		cost_record_recompute(run, GetCurrentTimestamp() - started);
+}
+
+static const char *
+try_changes(FlowRun *run, Expr *range, const char *obstacle)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	List *pending;
+	const char *reason = flow_pending_changes(run, &pending);
+
+	if (reason || (pending == NIL && !run->query->reads_clock))
+		return reason;
+	reason = obstacle ? obstacle : cost_prefers_recompute(run, pending);
+	if (reason == NULL)
+		reason = apply_changes(run, pending, range);
+	if (reason == NULL)
+		cost_record_changes(run, pending, GetCurrentTimestamp() - started);
+	return reason;
+}
+
+/*
+ * Returns NULL if the table is now up to date, and else why it has to be recomputed, which the
+ * policy may refuse.  It does not refuse a load, or to follow a key that a source has gained or
+ * lost.
+ */
+const char *
+maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
+{
+	const char *reason = run->flow->progress.load_reason;
+
+	if (reason)
+		return reason;
+	if (obstacle == NULL && run->stale == NULL &&
+		!delta_bind(run->query->delta, run->query->cache, run->flow->states))
+		return "its stored state no longer fits its sources' keys and types";
+	reason = try_changes(run, range, obstacle);
+	if (reason && run->dataset->policy == POLICY_STRICT)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s cannot be refreshed incrementally: %s", run->dataset->name, reason),
+				errdetail("Its refresh policy is INCREMENTAL STRICT."),
+				errhint("%s",
+						range ? "After pipeline.reset_checkpoint(), a refresh recomputes the range."
+							  : "A full refresh recomputes it."));
+	return reason;
+}
+
+void
+maintain_loaded(FlowRun *run)
+{
+	if (maintain_obstacle(run) == NULL)
+		locator_ensure_index(run->target, run->target->compared, MATCH_IMAGE);
+}

@@ -1,0 +1,29 @@
+/*
+ * maintain.h
+ *	  Keeping a table equal to a query: all of it, or within a range.
+ *
+ * A range is a condition on the target's columns, and NULL for all rows.
+ */
+#ifndef PIPELINE_MAINTAIN_H
+#define PIPELINE_MAINTAIN_H
+
+#include "flow/flow.h"
+
+/* maintain.c */
+extern const char *maintain_obstacle(FlowRun *run);
+extern void maintain_check(FlowRun *run, const char *obstacle, bool announce);
+extern void maintain_query_rows(FlowRun *run, Expr *range, RowSink *sink);
+extern void maintain_produce(FlowRun *run, Expr *range, RowSink *sink);
+extern void maintain_recompute(FlowRun *run, Expr *range, const char *reason);
+extern const char *maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle);
+extern void maintain_loaded(FlowRun *run);
+
+/* apply.c */
+extern const char *apply_changes(FlowRun *run, List *pending, Expr *range);
+
+/* cost.c */
+extern const char *cost_prefers_recompute(FlowRun *run, List *pending);
+extern void cost_record_recompute(FlowRun *run, int64 microseconds);
+extern void cost_record_changes(FlowRun *run, List *pending, int64 microseconds);
+
+#endif
