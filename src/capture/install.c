@@ -207,6 +207,21 @@ capture_is_whole(Oid source, bool *unlogged)
 	return whole;
 }
 
+/* A partition's rows leave with the first transaction of DETACH CONCURRENTLY, and the mark with the
+ * second. */
+bool
+capture_is_detaching(Oid source)
+{
+	bool detaching = false;
+	ListCell *lc;
+
+	foreach (lc, get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE
+					 ? find_all_inheritors(source, NoLock, NULL)
+					 : NIL)
+		find_inheritance_children_extended(lfirst_oid(lc), false, NoLock, &detaching, NULL);
+	return detaching;
+}
+
 /* Marks the logs that the relation's leaves are failing to feed. */
 void
 capture_record_gaps(Oid relid)

@@ -15,6 +15,7 @@ extern void capture_rename_column(Oid source, const char *from, const char *to);
 extern void capture_sync_triggers(Oid relid);
 extern void capture_follow_trigger_change(Oid relid);
 extern void capture_record_gaps(Oid relid);
+extern bool capture_is_detaching(Oid source);
 extern bool capture_is_whole(Oid source, bool *unlogged);
 extern void capture_check_not_being_written(Oid source);
 

@@ -11,6 +11,7 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "commands/view.h"
 #include "nodes/makefuncs.h"
@@ -30,8 +31,14 @@
 char *
 internal_name(Oid subject, const char *label)
 {
-	return makeObjectName(get_rel_name(subject), NULL,
-						  psprintf("%s_%d", label, catalog_next_number()));
+	char *name;
+
+	/* A schema-only dump restores the objects, but not the counter. */
+	do
+		name = makeObjectName(get_rel_name(subject), NULL,
+							  psprintf("%s_%d", label, catalog_next_number()));
+	while (OidIsValid(get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false))));
+	return name;
 }
 
 bool
@@ -190,5 +197,37 @@ internal_drop(Oid relid)
 	if (!relation_exists(relid))
 		return;
 	performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}
+
+/* Drops what the catalog does not know, which is what a schema-only dump restores. */
+void
+internal_drop_orphans(void)
+{
+	ListCell *lc;
+
+	foreach (
+		lc,
+		sql_query_all(
+			"WITH known (relation) AS ("
+			"  SELECT unnest(ARRAY[query, clause, range_clause] || states) "
+			"  FROM pipeline_internal.flow JOIN pipeline_internal.progress ON flow = id "
+			"  UNION SELECT clause FROM pipeline_internal.expectation "
+			"  UNION SELECT log FROM pipeline_internal.change_log "
+			"  UNION SELECT e.typrelid FROM pipeline_internal.change_log JOIN pg_attribute ON attrelid = log "
+			"  JOIN pg_type e ON e.typarray = atttypid "
+			"  UNION SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e') "
+			"SELECT c.oid, CASE relkind WHEN 'c' THEN reltype END FROM pg_class c "
+			"WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'v', 'c') "
+			"AND NOT EXISTS (SELECT FROM known WHERE relation = c.oid) ORDER BY relkind DESC"))
+	{
+		ObjectAddress type = {TypeRelationId, row_oid(lfirst(lc), 1), 0};
+
+		if (OidIsValid(type.objectId))
+			performDeletion(&type, DROP_CASCADE,
+							PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+		else
+			internal_drop(row_oid(lfirst(lc), 0));
+	}
 	CommandCounterIncrement();
 }

@@ -17,5 +17,6 @@ extern List *internal_views_using(Oid class, Oid object);
 extern void internal_replace_view(Oid view, Oid replacement);
 extern void internal_attach(Oid relid, Oid dataset);
 extern void internal_drop(Oid relid);
+extern void internal_drop_orphans(void);
 
 #endif

@@ -88,6 +88,8 @@ parse_elements(Statement *statement, Fragment fragment)
 
 		if (element->count == 0)
 			syntax_error(*element, 0, "a column, a constraint or an expectation");
+		if (element->count == 1)
+			syntax_error(*element, 1, "the column's type");
 		if (token_is(first, "like"))
 			not_supported(*element, 0, "LIKE in a list of columns");
 		if (token_is(first, "expect") && token_is(fragment_token(*element, 1), "("))
@@ -227,6 +229,9 @@ check_property(const char *key, const char *value)
 {
 	bool allowed;
 
+	if (pg_strncasecmp(key, "pipeline.", strlen("pipeline.")) == 0)
+		ereport(WARNING, errmsg("property \"%s\" is kept, but has no effect", key),
+				errhint("The extension's properties start with \"pipelines.\"."));
 	if (pg_strncasecmp(key, "pipelines.", strlen("pipelines.")) != 0)
 		return;
 	if (pg_strcasecmp(key, "pipelines.reset.allowed") != 0)

@@ -82,6 +82,7 @@ create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
 	dataset->name = relation_name(dataset->relid);
 	dataset->kind = statement->kind;
 	table_restate_constraints(dataset, NIL, elements->constraints);
+	dataset_save(dataset);
 	table_enforce(dataset, elements);
 	guard_install(dataset);
 	if (sql_query_all("SELECT FROM pg_publication WHERE puballtables"))
@@ -174,10 +175,14 @@ claim_existing(Execution *execution, Statement *statement, Oid relid)
 	Dataset *dataset = dataset_find(relid);
 
 	if (dataset == NULL)
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation %s already exists, and is not a %s", relation_name(relid),
-					   dataset_kind_label(statement->kind)),
-				errhint("Choose another name, or drop or rename the relation."));
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			errmsg("relation %s already exists, and is not a %s", relation_name(relid),
+				   dataset_kind_label(statement->kind)),
+			get_rel_relkind(relid) == RELKIND_RELATION && guard_is_whole(relid)
+				? errhint(
+					  "It was restored without the catalog, as by a schema-only dump. Drop it, and define it again.")
+				: errhint("Choose another name, or drop or rename the relation."));
 	if (!statement->may_exist && !statement->may_skip)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("%s %s already exists", dataset_kind_label(dataset->kind), dataset->name),

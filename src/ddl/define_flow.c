@@ -180,6 +180,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	Flow *flow = flow_find(dataset->relid, name_of(dataset, definition));
 	List *settings = settings_capture(list_concat_copy(execution->settings, definition->settings));
 	bool is_new = flow == NULL;
+	const char *setting;
 	bool changed;
 	FlowRun *run;
 
@@ -193,7 +194,12 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	}
 	changed = store_clause(execution, dataset, flow, definition);
 	changed |= store_query(dataset, flow, query);
-	changed |= !settings_give_same_results(flow->settings, settings);
+	setting = settings_first_difference(flow->settings, settings);
+	changed |= setting != NULL;
+	if (setting && !is_new && flow_kind(flow->type)->streams)
+		ereport(NOTICE, errmsg("flow \"%s\" of %s now runs with %s = %s; its earlier rows had %s",
+							   flow->name, dataset->name, setting, pairs_get(settings, setting),
+							   pairs_get(flow->settings, setting)));
 	if (!strings_equal(flow->settings, settings))
 		CacheInvalidateRelcacheByRelid(flow->query);
 	flow->type = definition->type;

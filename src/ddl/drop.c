@@ -7,10 +7,12 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 
 #include "capture/install.h"
 #include "catalog/internal.h"
 #include "ddl/define.h"
+#include "target/guard.h"
 #include "util/relation.h"
 
 static List *
@@ -60,7 +62,11 @@ drop_prepare(Oid relid)
 	ListCell *lc;
 
 	if (dataset == NULL)
+	{
+		if (get_rel_relkind(relid) == RELKIND_RELATION && guard_is_whole(relid))
+			internal_drop_orphans();
 		return;
+	}
 	objects = lappend_oid(expectation_objects(relid), dataset->quarantine);
 	foreach (lc, flow_list(relid))
 		objects = list_concat(objects, flow_objects(lfirst(lc)));

@@ -269,20 +269,6 @@ table_restate_constraints(Dataset *dataset, List *before, List *after)
 	dataset->constraints = names;
 }
 
-/* Such an action would write to the view, and so fail whoever writes the table that it refers to.
- */
-static void
-check_has_no_action(const Dataset *dataset, const Constraint *constraint)
-{
-	static const char checks_only[] = {FKCONSTR_ACTION_NOACTION, FKCONSTR_ACTION_RESTRICT, '\0'};
-
-	if (dataset->kind == DATASET_MATERIALIZED_VIEW && constraint->contype == CONSTR_FOREIGN &&
-		(!strchr(checks_only, constraint->fk_del_action) ||
-		 !strchr(checks_only, constraint->fk_upd_action)))
-		ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-				errmsg("a foreign key of a materialized view cannot cascade or set values"));
-}
-
 /* Adds the declared constraints and NOT NULLs that the table does not have yet. */
 void
 table_enforce(Dataset *dataset, const Elements *elements)
@@ -302,7 +288,6 @@ table_enforce(Dataset *dataset, const Elements *elements)
 	}
 	forboth (lc, elements->constraints, name, names)
 	{
-		check_has_no_action(dataset, lfirst(lc));
 		if (strcmp(lfirst(name), "") == 0)
 			lfirst(name) = add_constraint(dataset->relid, lfirst(lc));
 	}

@@ -8,6 +8,7 @@
 #include "catalog/objectaddress.h"
 #include "nodes/parsenodes.h"
 
+#include "catalog/datasets.h"
 #include "catalog/flows.h"
 
 extern void follow_init(void);
@@ -16,9 +17,14 @@ extern void follow_init(void);
 extern void follow_alter_start(AlterTableStmt *statement);
 extern void follow_alter_end(AlterTableStmt *statement, Oid relid);
 extern void follow_rename_column(Oid relid, const char *from, const char *to);
+extern void follow_columns(Oid relid);
+extern bool switches_triggers(const AlterTableCmd *command);
+
+/* follow_dataset.c */
+extern void follow_dataset_subcommand(Dataset *dataset, const AlterTableCmd *command);
+extern void follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to);
 extern void follow_rename_table(Oid relid, const char *from, const char *to);
 extern void check_no_view_inherits(Oid relid);
-extern void follow_columns(Oid relid);
 
 /* stale.c */
 extern void stale_flow(Flow *flow, const char *reason);

@@ -1,6 +1,6 @@
 /*
  * follow_alter.c
- *	  Following ALTER TABLE on a source or dataset.
+ *	  Following ALTER TABLE on a source, which may be a dataset too.
  */
 #include "postgres.h"
 
@@ -18,7 +18,7 @@
 #include "capture/install.h"
 #include "capture/record.h"
 #include "catalog/internal.h"
-#include "ddl/elements.h"
+
 #include "ddl/follow.h"
 #include "ddl/rebind.h"
 #include "flow/flow.h"
@@ -144,11 +144,6 @@ follow_alter_start(AlterTableStmt *statement)
 
 		if (command->subtype == AT_AlterColumnType && is_widening(relid, command))
 			start_widening(statement, relid, command->name);
-
-		/* The rows leave with the first of its two transactions, and the second may never come. */
-		if (command->subtype == AT_DetachPartition &&
-			castNode(PartitionCmd, command->def)->concurrent)
-			record_partition_rows(relid, partition_of(command), CHANGE_PARTITION_GONE);
 	}
 }
 
@@ -208,16 +203,6 @@ follow_columns(Oid relid)
 	}
 }
 
-/* ALTER TABLE can rewrite a dataset's values, and no trigger sees it. */
-static void
-follow_rewrite(Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, flow_list(relid))
-		stale_flow(lfirst(lc), "ALTER TABLE has rewritten its rows");
-}
-
 /* A crash may have emptied it while it was unlogged. */
 static void
 follow_logged(Oid relid)
@@ -235,46 +220,15 @@ follow_logged(Oid relid)
 	}
 }
 
-/* A write to a parent would pass the guard by, and a child's rows would show as the view's. */
-void
-check_no_view_inherits(Oid relid)
+/* All but ENABLE ALWAYS, which a restore issues, and which does no harm. */
+bool
+switches_triggers(const AlterTableCmd *command)
 {
-	ListCell *lc;
+	AlterTableType type = command->subtype;
 
-	foreach (
-		lc,
-		sql_query("SELECT unnest(ARRAY[inhrelid, inhparent]) FROM pg_inherits WHERE inhrelid = $1",
-				  arg_relation(relid)))
-	{
-		Dataset *dataset = dataset_find(row_oid(lfirst(lc), 0));
-
-		if (dataset && dataset->kind == DATASET_MATERIALIZED_VIEW)
-			ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-					errmsg("materialized view %s cannot be a parent, a child or a partition",
-						   dataset->name));
-	}
-}
-
-/* It may have been given to someone else. */
-static bool
-owns_quarantine(const Dataset *dataset)
-{
-	return relation_exists(dataset->quarantine) &&
-		   compat_owns_relation(dataset->quarantine, GetUserId());
-}
-
-static void
-follow_owner(Oid relid)
-{
-	Dataset *dataset = dataset_find(relid);
-	const char *owner = quote_identifier(GetUserNameFromId(relation_owner(relid), false));
-	List *tables = dataset && owns_quarantine(dataset) ? list_make1_oid(dataset->quarantine) : NIL;
-	ListCell *lc;
-
-	foreach (lc, flow_list(relid))
-		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
-	foreach (lc, tables)
-		sql_run_as_extension("ALTER TABLE %s OWNER TO %s", relation_name(lfirst_oid(lc)), owner);
+	return type == AT_EnableTrig || type == AT_EnableTrigAll || type == AT_EnableTrigUser ||
+		   type == AT_EnableReplicaTrig || type == AT_DisableTrig || type == AT_DisableTrigAll ||
+		   type == AT_DisableTrigUser;
 }
 
 static void
@@ -291,12 +245,8 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 			follow_partition(relid, partition_of(command), CHANGE_PARTITION_GONE);
 			break;
 		case AT_AddColumn:
-			follow_columns(relid);
-			break;
 		case AT_AlterColumnType:
 			follow_columns(relid);
-			if (!only_casts((ColumnDef *) command->def, command->name))
-				follow_rewrite(relid);
 			break;
 		case AT_SetLogged:
 			follow_logged(relid);
@@ -304,19 +254,10 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AddInherit:
 			check_no_view_inherits(relid);
 			break;
-		case AT_EnableTrig:
-		case AT_EnableTrigAll:
-		case AT_EnableTrigUser:
-		case AT_EnableReplicaTrig:
-		case AT_DisableTrig:
-		case AT_DisableTrigAll:
-		case AT_DisableTrigUser:
-			capture_follow_trigger_change(relid);
-			break;
-		case AT_ChangeOwner:
-			follow_owner(relid);
-			break;
+
 		default:
+			if (switches_triggers(command))
+				capture_follow_trigger_change(relid);
 			break;
 	}
 }
@@ -324,23 +265,19 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 void
 follow_alter_end(AlterTableStmt *statement, Oid relid)
 {
+	Dataset *dataset = dataset_find(relid);
 	ListCell *lc;
 
 	foreach (lc, statement->cmds)
+	{
 		follow_subcommand(relid, lfirst(lc));
+		if (dataset)
+			follow_dataset_subcommand(dataset, lfirst(lc));
+	}
 	rebind_restore(take_detached(statement));
 }
 
-static void
-rename_column_of(Oid relid, const char *from, const char *to)
-{
-	if (relation_exists(relid) && get_attnum(relid, from) > 0 &&
-		get_attnum(relid, to) == InvalidAttrNumber)
-		sql_run_as_extension("ALTER TABLE %s RENAME %s TO %s", relation_name(relid),
-							 quote_identifier(from), quote_identifier(to));
-}
-
-/* Logs, flows and quarantines all meet a table's columns by name. */
+/* Logs meet a table's columns by name. */
 void
 follow_rename_column(Oid relid, const char *from, const char *to)
 {
@@ -352,33 +289,6 @@ follow_rename_column(Oid relid, const char *from, const char *to)
 		capture_rename_column(lfirst_oid(lc), from, to);
 		follow_whole_rows(lfirst_oid(lc));
 	}
-	if (dataset == NULL)
-		return;
-	foreach (lc, flow_list(relid))
-		rename_column_of(((Flow *) lfirst(lc))->query, from, to);
-	if (owns_quarantine(dataset))
-		rename_column_of(dataset->quarantine, from, to);
-	if (dataset->elements)
-	{
-		dataset->elements = elements_rename_column(dataset->elements, from, to);
-		dataset_save(dataset);
-	}
-}
-
-/* The flow and the quarantine that are named after a table follow it, where the new name is free.
- */
-void
-follow_rename_table(Oid relid, const char *from, const char *to)
-{
-	Dataset *dataset = dataset_find(relid);
-	char *name = makeObjectName(to, NULL, "quarantine");
-
-	if (dataset == NULL)
-		return;
-	flow_follow_table_rename(relid, from, to);
-	if (owns_quarantine(dataset) &&
-		strcmp(get_rel_name(dataset->quarantine), makeObjectName(from, NULL, "quarantine")) == 0 &&
-		!OidIsValid(get_relname_relid(name, get_rel_namespace(dataset->quarantine))))
-		sql_run_as_extension("ALTER TABLE %s RENAME TO %s", relation_name(dataset->quarantine),
-							 quote_identifier(name));
+	if (dataset)
+		follow_dataset_column_rename(dataset, from, to);
 }

@@ -287,13 +287,14 @@ add_sublink(SublinkSearch *search, SubLink *sublink)
 static bool
 add_sublinks(Node *node, SublinkSearch *search)
 {
+	SublinkSearch below = {search->level,
+						   node && is_comparison(node) ? (OpExpr *) node : search->comparison};
+
 	if (node == NULL || IsA(node, Query))
 		return false;
 	if (IsA(node, SubLink) && reads_tables(((SubLink *) node)->subselect))
 		add_sublink(search, (SubLink *) node);
-	return expression_tree_walker(
-		node, add_sublinks,
-		is_comparison(node) ? &(SublinkSearch){search->level, (OpExpr *) node} : search);
+	return expression_tree_walker(node, add_sublinks, &below);
 }
 
 static void
@@ -361,6 +362,7 @@ static Level *
 add_level(Level *outer, Query *query)
 {
 	Level *level = palloc(sizeof(Level));
+	SublinkSearch search = {0};
 	ListCell *lc;
 
 	check_stack_depth();
@@ -384,7 +386,8 @@ add_level(Level *outer, Query *query)
 		if (condition)
 			scope->conditions = lappend(scope->conditions, condition);
 	}
-	query_tree_walker(query, add_sublinks, &(SublinkSearch){level}, QTW_IGNORE_RT_SUBQUERIES);
+	search.level = level;
+	query_tree_walker(query, add_sublinks, &search, QTW_IGNORE_RT_SUBQUERIES);
 	return level;
 }
 

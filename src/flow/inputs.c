@@ -148,6 +148,11 @@ flow_check_capture(FlowRun *run)
 			note_missed(run, input->source, "its capture trigger is disabled or gone");
 			run->whole = false;
 		}
+		if (!run->kind->streams && capture_is_detaching(input->source))
+		{
+			note_missed(run, input->source, "a partition is being detached");
+			run->whole = false;
+		}
 		if (unlogged && !flow_has_canary(run->flow))
 			note_missed(run, input->source, "it is unlogged and the server has crashed");
 	}

@@ -18,6 +18,7 @@
 #include "capture/install.h"
 #include "catalog/events.h"
 #include "refresh/refresh.h"
+#include "target/guard.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
 #include "util/relation.h"
@@ -30,6 +31,7 @@ struct Refresh
 	Dataset *dataset;
 	TimestampTz started;
 	List *steps;
+	bool streams; /* its flows do */
 	List *expectations;
 	Target *target;
 	char *stale;
@@ -55,7 +57,14 @@ static void
 describe_refresh(void *arg)
 {
 	Refresh *refresh = arg;
+	int code = geterrcode();
 
+	/* The row is in the stream for good, so deleting it from the source does not help. */
+	if (refresh->streams && code != ERRCODE_NULL_VALUE_NOT_ALLOWED &&
+		(ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION || code == ERRCODE_UNIQUE_VIOLATION ||
+		 code == ERRCODE_NOT_NULL_VIOLATION))
+		errhint(
+			"To get past the row and keep the table's rows, state the flow again with a filter or another expression.");
 	if (refresh->request->current_flow[0] != '\0')
 		errcontext("refresh of %s, flow \"%s\"", refresh->dataset->name,
 				   refresh->request->current_flow);
@@ -118,6 +127,13 @@ open_flow(Refresh *refresh, Step *step)
 	run->allow_data_loss = refresh->request->allow_data_loss;
 	run->stale = refresh->stale;
 	run->whole = true;
+
+	/* Then users' writes to the table go unseen, also those between this refresh and the next. */
+	if (!run->kind->streams && !guard_is_whole(refresh->dataset->relid))
+	{
+		run->missed = "its guard trigger is disabled or gone";
+		run->whole = false;
+	}
 	step->newly_captured = flow_sync_inputs(run, false);
 	if (step->newly_captured)
 		dataset_check_no_cycle(refresh->dataset->relid);
@@ -281,6 +297,7 @@ prepare(Refresh *refresh, List *flows)
 		refresh->steps = lappend(refresh->steps, step);
 	}
 	perform_each(refresh, open_flow);
+	refresh->streams = flow_kind(type)->streams;
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
 }

@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_trigger.h"
 
 #include "catalog/shared.h"
@@ -25,6 +27,42 @@ guard_install(const Dataset *dataset)
 						 ROW_EVENTS | TRIGGER_TYPE_TRUNCATE, false, kind);
 	relation_add_trigger(dataset->relid, "pipeline_guard_rows", function, TRIGGER_TYPE_AFTER,
 						 ROW_EVENTS, true, kind);
+}
+
+static bool
+guard_fires(Oid relid, bool for_each_row, bool mend)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	Trigger *trigger = relation_trigger(relation, catalog_function("guard"), for_each_row);
+	bool fires = trigger && trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
+
+	if (mend && trigger && trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN)
+	{
+		compat_enable_trigger_always(relation, pstrdup(trigger->tgname));
+		CommandCounterIncrement();
+		fires = true;
+	}
+	table_close(relation, NoLock);
+	return fires;
+}
+
+bool
+guard_is_whole(Oid relid)
+{
+	return guard_fires(relid, true, false) && guard_fires(relid, false, false);
+}
+
+/* After ALTER TABLE has switched triggers; a plain ENABLE leaves replicas out.  Returns whether it
+ * is whole. */
+bool
+guard_restore(const Dataset *dataset)
+{
+	bool whole = guard_fires(dataset->relid, true, true);
+
+	whole &= guard_fires(dataset->relid, false, true);
+	if (!whole && dataset->kind == DATASET_STREAMING_TABLE)
+		note_add(dataset->relid, NOTE_USER_WRITE, "");
+	return whole;
 }
 
 /* The trigger's FmgrInfo lasts for the statement, so each kind of write is noted once in it. */

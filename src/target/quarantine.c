@@ -14,6 +14,7 @@
 #include "target/diff.h"
 #include "target/quarantine.h"
 #include "util/compat.h"
+#include "util/plan.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/types.h"
@@ -152,6 +153,7 @@ quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
 	Diff *diff;
 
 	quarantine_sync(dataset);
+	snapshot_see_own_writes();
 	quarantine = open_quarantine(dataset, desc_names(rows->desc));
 	mapper.width = quarantine->desc->natts;
 	mapper.columns = palloc(mapper.width * sizeof(int));

@@ -94,10 +94,12 @@ check_names(Target *target, TupleDesc names)
 		int column = desc_find(target->desc, name);
 
 		if (column < 0)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("the query gives column \"%s\", which %s does not have", name,
-						   relation_name(target->relid)),
-					errhint("Declare the column, or leave it out of the query."));
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("the query gives column \"%s\", which %s does not have", name,
+					   relation_name(target->relid)),
+				errhint(
+					"State the dataset's definition again with that column, or leave it out of the query."));
 		if (bms_is_member(column, target->late) ||
 			TupleDescAttr(RelationGetDescr(target->relation), column)->attidentity ==
 				ATTRIBUTE_IDENTITY_ALWAYS)

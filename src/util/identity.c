@@ -122,8 +122,9 @@ settings_apply(List *settings)
 		setting_apply(list_nth(settings, i), list_nth(settings, i + 1));
 }
 
-bool
-settings_give_same_results(List *a, List *b)
+/* The name of a setting that affects results and differs, or NULL. */
+const char *
+settings_first_difference(List *a, List *b)
 {
 	for (size_t i = 0; i < lengthof(result_settings); i++)
 	{
@@ -131,9 +132,9 @@ settings_give_same_results(List *a, List *b)
 		const char *in_b = pairs_get(b, result_settings[i]);
 
 		if (in_a == NULL || in_b == NULL || strcmp(in_a, in_b) != 0)
-			return false;
+			return result_settings[i];
 	}
-	return true;
+	return NULL;
 }
 
 static ListCell *

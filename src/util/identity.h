@@ -26,7 +26,7 @@ extern void identity_restore(Identity saved);
 /* Settings are a list of strings: name, value, name, value... */
 extern List *settings_capture(List *extra);
 extern void settings_apply(List *settings);
-extern bool settings_give_same_results(List *a, List *b);
+extern const char *settings_first_difference(List *a, List *b);
 extern void setting_apply(const char *name, const char *value);
 extern const char *pairs_get(List *pairs, const char *key);
 extern List *pairs_set(List *pairs, const char *key, const char *value);

@@ -55,6 +55,11 @@ type_is_widened(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 {
 	if (from == to)
 		return from_typmod == to_typmod || typmod_is_widened(from, from_typmod, to_typmod);
+	if (getBaseType(from) != from)
+	{
+		from = getBaseTypeAndTypmod(from, &from_typmod);
+		return type_is_widened(from, from_typmod, to, to_typmod);
+	}
 	switch (from)
 	{
 		case INT2OID:
@@ -67,6 +72,7 @@ type_is_widened(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 			return to == NUMERICOID && numeric_holds(to_typmod, 19, 0);
 		case FLOAT4OID:
 			return to == FLOAT8OID;
+		case BPCHAROID:
 		case VARCHAROID:
 			return to == TEXTOID;
 		case TEXTOID:

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
+#include "storage/lock.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -28,6 +29,9 @@
 
 /* How long to wait after a worker has died, or could not be started. */
 #define RESTART_DELAY_MS 5000
+
+/* DROP DATABASE waits five seconds for other sessions to go. */
+#define GIVE_WAY_INTERVAL_MS 500
 
 typedef struct Database
 {
@@ -143,6 +147,19 @@ read_wakeups(void)
 	}
 }
 
+/* Dropping, renaming and copying a database all lock it, and then wait for its sessions to go. */
+static void
+give_way(Database *database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database->oid, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		TerminateBackgroundWorker(database->worker);
+	else
+		LockRelease(&tag, RowExclusiveLock, true);
+}
+
 /* Returns how many are still running. */
 static int
 reap_workers(void)
@@ -158,8 +175,11 @@ reap_workers(void)
 
 		if (database->worker && GetBackgroundWorkerPid(database->worker, &pid) == BGWH_STOPPED)
 			stopped = lappend(stopped, database);
-		else
-			running += database->worker != NULL;
+		else if (database->worker)
+		{
+			give_way(database);
+			running++;
+		}
 	}
 
 	/* Only now: a worker reports before it stops. */
@@ -211,6 +231,7 @@ static long
 start_due_workers(int running)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	long sleep = LIST_INTERVAL_MS;
 	ListCell *lc;
 
 	list_sort(databases, compare_due);
@@ -224,10 +245,13 @@ start_due_workers(int running)
 			database->due > TimestampTzPlusMilliseconds(now, LIST_INTERVAL_MS))
 			break;
 		if (database->due > now)
-			return TimestampDifferenceMilliseconds(now, database->due);
+		{
+			sleep = TimestampDifferenceMilliseconds(now, database->due);
+			break;
+		}
 		running += start_worker(database);
 	}
-	return LIST_INTERVAL_MS;
+	return running > 0 ? Min(sleep, GIVE_WAY_INTERVAL_MS) : sleep;
 }
 
 void
