@@ -40,7 +40,8 @@ _PG_init(void)
 	buffer_init();
 	record_init();
 	follow_init();
-	undo_scan_init();
+	statistics_init();
+	probe_scan_init();
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
 	{
 		wakeup_init();

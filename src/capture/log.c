@@ -21,6 +21,7 @@
 #include "capture/layout.h"
 #include "capture/log.h"
 #include "util/compat.h"
+#include "util/match.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
 
@@ -62,8 +63,10 @@ typedef struct ReadScan
 	int width;
 	bool inserts_only;
 	RowSink *sink;
-	Row logged;
-	Row passed;
+	TupleTableSlot *logged;
+	int logged_width; /* up to the last column that is passed on */
+	Row passed[2];
+	Matcher *matcher;
 	MemoryContext row_context;
 } ReadScan;
 
@@ -196,32 +199,64 @@ refuse_column(Oid source, const char *column, const char *hint)
 			errhint("%s", hint));
 }
 
-static void
-pass_row(ReadScan *scan, Datum composite, int weight)
+static Row
+next_row(ReadScan *scan, ArrayIterator iterator, Row row)
 {
-	HeapTupleHeader header = DatumGetHeapTupleHeader(composite);
-	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	MemoryContext old = MemoryContextSwitchTo(scan->row_context);
+	HeapTupleData tuple = {0};
+	Datum composite;
+	bool isnull;
 
-	heap_deform_tuple(&tuple, scan->desc, scan->logged.values, scan->logged.isnull);
+	if (!array_iterate(iterator, &composite, &isnull) || isnull)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("change log of %s lacks a row", relation_name(scan->scan.batch.source)));
+	tuple.t_data = DatumGetHeapTupleHeader(composite);
+	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
+	slot_getsomeattrs(ExecStoreHeapTuple(&tuple, scan->logged, false), scan->logged_width);
 	for (int i = 0; i < scan->width; i++)
 	{
 		LoggedColumn *column = &scan->columns[i];
-		bool absent = column->position >= (int) HeapTupleHeaderGetNatts(header);
+		bool absent = column->position >= (int) HeapTupleHeaderGetNatts(tuple.t_data);
 
 		if (absent && column->absent_is_unknown)
 			refuse_column(
 				scan->scan.batch.source,
 				NameStr(TupleDescAttr(scan->desc, column->position)->attname),
 				"Refresh with the definition that does not use the column, and then state the new one.");
-		scan->passed.values[i] =
-			absent ? column->absent.value : scan->logged.values[column->position];
-		scan->passed.isnull[i] =
-			absent ? column->absent.isnull : scan->logged.isnull[column->position];
+		row.values[i] = absent ? column->absent.value : scan->logged->tts_values[column->position];
+		row.isnull[i] = absent ? column->absent.isnull : scan->logged->tts_isnull[column->position];
 	}
-	sink_put(scan->sink, scan->passed, weight);
-	MemoryContextSwitchTo(old);
-	MemoryContextReset(scan->row_context);
+	ExecClearTuple(scan->logged);
+	return row;
+}
+
+/* Passes on the change at the head of "kinds", and returns how many it has taken. */
+static int
+pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count)
+{
+	bool added = kinds[0] == CHANGE_INSERT || kinds[0] == CHANGE_UPDATE_NEW;
+	Datum skipped;
+	bool isnull;
+
+	if (!added && kinds[0] != CHANGE_DELETE && kinds[0] != CHANGE_UPDATE_OLD)
+		return 1;
+	if (scan->inserts_only && kinds[0] != CHANGE_INSERT)
+		array_iterate(iterator, &skipped, &isnull);
+	else if (kinds[0] != CHANGE_UPDATE_OLD || count < 2 || kinds[1] != CHANGE_UPDATE_NEW)
+		sink_put(scan->sink, next_row(scan, iterator, scan->passed[0]), added ? 1 : -1);
+	else
+	{
+		Row old = next_row(scan, iterator, scan->passed[0]);
+		Row new = next_row(scan, iterator, scan->passed[1]);
+
+		/* Many updates are of other columns. */
+		if (!matcher_same(scan->matcher, old, new))
+		{
+			sink_put(scan->sink, old, -1);
+			sink_put(scan->sink, new, 1);
+		}
+		return 2;
+	}
+	return 1;
 }
 
 static void
@@ -234,20 +269,13 @@ read_changes(BatchScan *batch_scan, const char *kinds, int count, Datum rows)
 
 	element.element_type = ARR_ELEMTYPE(array);
 	iterator = array_create_iterator(array, 0, &element);
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count;)
 	{
-		bool added = kinds[i] == CHANGE_INSERT || kinds[i] == CHANGE_UPDATE_NEW;
-		Datum composite;
-		bool isnull;
+		MemoryContext old = MemoryContextSwitchTo(scan->row_context);
 
-		if (!added && kinds[i] != CHANGE_DELETE && kinds[i] != CHANGE_UPDATE_OLD)
-			continue;
-		if (!array_iterate(iterator, &composite, &isnull) || isnull)
-			ereport(
-				ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("change log of %s lacks a row", relation_name(batch_scan->batch.source)));
-		if (kinds[i] == CHANGE_INSERT || !scan->inserts_only)
-			pass_row(scan, composite, added ? 1 : -1);
+		i += pass_change(scan, iterator, kinds + i, count - i);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scan->row_context);
 	}
 }
 
@@ -276,6 +304,7 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 					 .inserts_only = input->stream,
 					 .sink = sink};
 	TupleDesc table = relation_desc(batch.source);
+	List *positions = NIL;
 	ListCell *lc;
 
 	scan.desc = lookup_rowtype_tupdesc_copy(log_row_type(change_log_find(batch.source)), -1);
@@ -285,10 +314,14 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 		scan.columns[scan.width] = find_column(&scan, table, lfirst(lc));
 
 		/* A row that is taken whole is taken as it was inserted. */
-		scan.columns[scan.width++].absent_is_unknown &= !input->whole_row;
+		scan.columns[scan.width].absent_is_unknown &= !input->whole_row;
+		positions = lappend_int(positions, scan.columns[scan.width++].position);
+		scan.logged_width = Max(scan.logged_width, llast_int(positions) + 1);
 	}
-	scan.logged = row_allocate(scan.desc->natts);
-	scan.passed = row_allocate(scan.width);
+	scan.logged = MakeSingleTupleTableSlot(scan.desc, &TTSOpsHeapTuple);
+	scan.passed[0] = row_allocate(scan.width);
+	scan.passed[1] = row_allocate(scan.width);
+	scan.matcher = matcher_create_whole(desc_select(scan.desc, positions));
 	scan.row_context = row_context_create();
 	scan_batch(&scan.scan);
 	MemoryContextDelete(scan.row_context);

@@ -68,7 +68,7 @@ extern List *delta_scopes(DeltaPlan *plan, Query *over_root, Expr *condition);
 extern bool linear_is_changed(Query *query, List *changes);
 extern Query *linear_delta(Query *query, DeltaRun *run);
 
-/* undo_scan.c */
-extern void undo_scan_init(void);
+/* probe_scan.c */
+extern void probe_scan_init(void);
 
 #endif

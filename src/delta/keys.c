@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "utils/typcache.h"
 
 #include "delta/stage.h"
@@ -30,7 +31,8 @@ key_set_begin(const Stage *stage)
 
 	keys->sink.put = put_key;
 	for (size_t i = 0; i < lengthof(keys->stores); i++)
-		keys->stores[i] = store_begin("keys", desc_resize(stage->desc, stage->key_count), false);
+		keys->stores[i] =
+			store_begin(STORE_PREFIX "keys", desc_resize(stage->desc, stage->key_count), false);
 	return keys;
 }
 
@@ -45,19 +47,14 @@ equals(Expr *left, Expr *right)
  * Only plain equality can use an index or a hash join, so keys with a NULL in them get a query of
  * their own, which joins on their hash.
  */
-static Query *
-body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
+static void
+restrict_to_keys(Query *query, List *own, RowStore *keys, bool with_nulls)
 {
-	Query *query = copyObject(stage->body);
-	List *own = list_truncate(query_outputs(query), stage->key_count);
+	List *wanted = query_from_store(query, keys->name, keys->desc, (double) keys->count);
 	List *null_tests = NIL;
-	List *wanted;
 	ListCell *left;
 	ListCell *right;
 
-	if (stage->key_count == 0)
-		return query;
-	wanted = query_from_store(query, keys->name, keys->desc, (double) keys->count);
 	forboth (left, own, right, wanted)
 	{
 		Expr *same = equals(lfirst(left), lfirst(right));
@@ -76,6 +73,30 @@ body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
 		query_filter(query,
 					 equals(match_hash_call(own, MATCH_KEY), match_hash_call(wanted, MATCH_KEY)));
 	}
+}
+
+/* If the keys are one table's columns, the planner is made to look those rows up before it joins
+ * any. */
+static Query *
+body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
+{
+	Query *query = copyObject(stage->body);
+	List *own = list_truncate(query_outputs(query), stage->key_count);
+	int item = own && stage->reach ? linitial_node(Var, own)->varno : 0;
+	RangeTblEntry *rte = item > 0 ? rt_fetch(item, query->rtable) : NULL;
+
+	if (rte && rte_is_table(rte))
+	{
+		Query *rows = query_of_item(rte);
+		Alias *alias = makeAlias(psprintf(CHANGES_PREFIX "%u", rte->relid), NIL);
+
+		restrict_to_keys(rows, (List *) expr_move_item((Node *) own, item, 1), keys, with_nulls);
+		query_fence(rows);
+		rte_become_subquery(query, rte, rows);
+		rte->alias = alias;
+	}
+	else if (own != NIL)
+		restrict_to_keys(query, own, keys, with_nulls);
 	return query;
 }
 

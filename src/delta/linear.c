@@ -70,7 +70,6 @@ static Query *
 item_old(RangeTblEntry *rte, DeltaRun *run)
 {
 	Changes *changed;
-	Query *undone;
 
 	if (rte->rtekind == RTE_SUBQUERY && run->careful)
 		return query_union_all(list_make2(with_weight(copyObject(rte->subquery), false),
@@ -78,9 +77,9 @@ item_old(RangeTblEntry *rte, DeltaRun *run)
 	if (rte->rtekind == RTE_SUBQUERY)
 		return linear_old(rte->subquery, run);
 	changed = changes_find(run->changes, rte->relid);
-	undone = changes_query(changed, true);
-	linitial_node(RangeTblEntry, undone->rtable)->eref->aliasname = UNDO_ALIAS;
-	return query_union_all(list_make2(changes_table_query(changed, rte->inh), undone));
+
+	return query_union_all(
+		list_make2(changes_table_query(changed, rte->inh), changes_query(changed, true)));
 }
 
 static bool
@@ -191,12 +190,17 @@ term(Query *query, int changed_item, DeltaRun *run)
 		RangeTblEntry *rte = lfirst(lc);
 		int item = foreach_current_index(lc) + 1;
 		Query *replacement;
+		Changes *was;
 		Expr *factor;
 
 		if (item < changed_item || !item_is_changed(rte, run->changes))
 			continue;
 		replacement = item == changed_item ? item_delta(rte, run) : item_old(rte, run);
+		was = item != changed_item && rte_is_table(rte) ? changes_find(run->changes, rte->relid)
+														: NULL;
 		rte_become_subquery(query, rte, replacement);
+		if (was)
+			rte->alias = makeAlias(was->rows->name, NIL);
 		factor = (Expr *) makeVarFromTargetEntry(item, llast(replacement->targetList));
 		weight = weight ? expr_call(F_INT4MUL, list_make2(weight, factor)) : factor;
 	}

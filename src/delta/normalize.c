@@ -62,7 +62,7 @@ sublinks_read_tables(Node *node, void *context)
 }
 
 /* Once its subqueries are. */
-static bool
+bool
 joins_are_linear(Query *query)
 {
 	ListCell *lc;
@@ -119,7 +119,7 @@ expand_whole_rows(Node *node, RowExpansion *expansion)
 static Query *
 normalize_joins(DeltaPlan *plan, Query *query)
 {
-	List *halves;
+	Query *rows;
 	ListCell *lc;
 
 	if (joins_are_linear(query))
@@ -133,12 +133,8 @@ normalize_joins(DeltaPlan *plan, Query *query)
 		}
 		return query;
 	}
-	halves = split_full_join(unordered_input(query));
-	if (halves == NIL)
-		return same_shape_over(query, split_joins(plan, unordered_input(query)));
-	foreach (lc, halves)
-		lfirst(lc) = normalize(plan, lfirst(lc));
-	return plan->obstacle ? query : same_shape_over(query, query_union_all(halves));
+	rows = split_outer_join(plan, unordered_input(query));
+	return same_shape_over(query, rows ? rows : split_joins(plan, unordered_input(query)));
 }
 
 /* Leaves out an order that decides nothing, and the hidden columns that no clause needs any more.

@@ -62,6 +62,7 @@ extern void key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSin
 
 /* normalize.c */
 extern Query *normalize(DeltaPlan *plan, Query *query);
+extern bool joins_are_linear(Query *query);
 
 /* layers.c */
 extern Query *split_groups(DeltaPlan *plan, Query *query);
@@ -78,9 +79,9 @@ extern Var *column_for(Query *below, Node *expr);
 extern Node *lift_columns(Node *expr, Query *below);
 extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
 
-/* set_operations.c, full_join.c */
+/* set_operations.c, outer_join.c */
 extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *operation);
-extern List *split_full_join(Query *query);
+extern Query *split_outer_join(DeltaPlan *plan, Query *query);
 
 /* The stages.  Each returns a linear query over its table. */
 extern Query *group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates);
@@ -95,8 +96,5 @@ extern Query *careful_delta(Query *query, DeltaRun *run);
 
 /* probes.c */
 extern void find_probes(DeltaPlan *plan);
-
-/* The alias of a table's negated changes, by which undo_scan.c knows them. */
-#define UNDO_ALIAS "pipeline undo"
 
 #endif

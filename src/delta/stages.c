@@ -73,11 +73,7 @@ stage_of_item(DeltaPlan *plan, const RangeTblEntry *rte)
 List *
 stage_key_columns(const Stage *stage)
 {
-	List *columns = NIL;
-
-	for (int i = 0; i < stage->key_count; i++)
-		columns = lappend_int(columns, i);
-	return columns;
+	return first_columns(stage->key_count);
 }
 
 /* NULL if the plan has to be made.  Those of a careful run read its own stores, and are not kept.

@@ -9,6 +9,10 @@
 
 #include "capture/log.h"
 
+/* With a table's OID, the name of its changes, and the alias of a subquery that stands in for it.
+ */
+#define CHANGES_PREFIX STORE_PREFIX "changes "
+
 typedef struct Changes
 {
 	Oid relid;
@@ -26,5 +30,8 @@ extern List *changes_stores(List *changes);
 extern void changes_end(List *changes);
 extern Query *changes_query(const Changes *changes, bool negated);
 extern Query *changes_table_query(const Changes *changes, bool with_partitions);
+
+/* statistics.c */
+extern void statistics_init(void);
 
 #endif

@@ -88,6 +88,7 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 {
 	if (type->typbyval)
 	{
+		image->inline_data = 0;
 		store_att_byval(&image->inline_data, value, type->typlen);
 		image->data = (const char *) &image->inline_data;
 		image->length = type->typlen;
@@ -96,7 +97,10 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 		image_of_composite(value, image);
 	else if (type->typlen == -1)
 	{
-		struct varlena *flat = PG_DETOAST_DATUM_PACKED(value);
+		struct varlena *flat = (struct varlena *) DatumGetPointer(value);
+
+		if (VARATT_IS_COMPRESSED(flat) || VARATT_IS_EXTERNAL(flat))
+			flat = PG_DETOAST_DATUM_PACKED(value);
 
 		image->data = VARDATA_ANY(flat);
 		image->length = VARSIZE_ANY_EXHDR(flat);
@@ -134,6 +138,22 @@ matcher_create(TupleDesc desc, List *columns, MatchMode mode)
 	return matcher;
 }
 
+/* Multiplying by an odd number and folding the halves together are both one-to-one. */
+static uint64
+mix_bits(uint64 bits)
+{
+	bits = (bits + 1) * UINT64CONST(0xd6e8feb86659fd93);
+	bits = (bits ^ (bits >> 32)) * UINT64CONST(0xd6e8feb86659fd93);
+	return bits ^ (bits >> 32);
+}
+
+/* For the images of all columns. */
+Matcher *
+matcher_create_whole(TupleDesc desc)
+{
+	return matcher_create(desc, first_columns(desc->natts), MATCH_IMAGE);
+}
+
 static uint64
 hash_value(MatchColumn *column, Datum value)
 {
@@ -142,6 +162,8 @@ hash_value(MatchColumn *column, Datum value)
 		Image image;
 
 		image_of(value, column->type, &image);
+		if (column->type->typbyval)
+			return mix_bits((uint64) image.inline_data);
 		return hash_bytes_extended((const unsigned char *) image.data, (int) image.length, 0);
 	}
 	if (!OidIsValid(column->type->hash_proc))
@@ -217,7 +239,6 @@ matcher_for_call(FmgrInfo *flinfo, MatchMode mode)
 {
 	MemoryContext old;
 	List *arguments;
-	List *columns = NIL;
 	Matcher *matcher;
 
 	if (flinfo->fn_expr == NULL || !IsA(flinfo->fn_expr, FuncExpr))
@@ -225,9 +246,8 @@ matcher_for_call(FmgrInfo *flinfo, MatchMode mode)
 				errmsg("could not determine the types of the values to hash"));
 	old = MemoryContextSwitchTo(flinfo->fn_mcxt);
 	arguments = ((FuncExpr *) flinfo->fn_expr)->args;
-	for (int i = 0; i < list_length(arguments); i++)
-		columns = lappend_int(columns, i);
-	matcher = matcher_create(ExecTypeFromExprList(arguments), columns, mode);
+	matcher = matcher_create(ExecTypeFromExprList(arguments), first_columns(list_length(arguments)),
+							 mode);
 	MemoryContextSwitchTo(old);
 	return matcher;
 }

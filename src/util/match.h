@@ -16,6 +16,7 @@ typedef enum MatchMode
 typedef struct Matcher Matcher;
 
 extern Matcher *matcher_create(TupleDesc desc, List *columns, MatchMode mode);
+extern Matcher *matcher_create_whole(TupleDesc desc);
 extern int64 matcher_hash(Matcher *matcher, Row row);
 extern bool matcher_same(Matcher *matcher, Row a, Row b);
 extern Expr *match_hash_call(List *arguments, MatchMode mode);

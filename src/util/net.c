@@ -68,11 +68,7 @@ net_begin(TupleDesc desc, List *compared)
 Netter *
 net_begin_whole_rows(TupleDesc desc)
 {
-	List *columns = NIL;
-
-	for (int i = 0; i < desc->natts; i++)
-		columns = lappend_int(columns, i);
-	return net_begin(desc, columns);
+	return net_begin(desc, first_columns(desc->natts));
 }
 
 RowSink *

@@ -146,6 +146,16 @@ desc_find(TupleDesc desc, const char *name)
 }
 
 List *
+first_columns(int count)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < count; i++)
+		columns = lappend_int(columns, i);
+	return columns;
+}
+
+List *
 desc_names(TupleDesc desc)
 {
 	List *names = NIL;

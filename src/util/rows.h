@@ -39,6 +39,9 @@ typedef struct RowStore
 	Row scratch;
 } RowStore;
 
+/* Starts the names of the stores that are joined to tables. */
+#define STORE_PREFIX "pipeline "
+
 #define WEIGHT_COLUMN "pipeline weight"
 
 extern Row row_allocate(int width);
@@ -52,6 +55,7 @@ extern TupleDesc desc_resize(TupleDesc desc, int width);
 extern TupleDesc desc_add(TupleDesc desc, const char *name, Oid type);
 extern TupleDesc desc_select(TupleDesc desc, List *columns);
 extern int desc_find(TupleDesc desc, const char *name);
+extern List *first_columns(int count);
 extern List *desc_names(TupleDesc desc);
 extern MemoryContext row_context_create(void);
 

@@ -1,10 +1,11 @@
 /*
- * undo_scan.c
- *	  Probing a table's negated changes, as an index probes the table.
+ * probe_scan.c
+ *	  Probing a store of rows, as an index probes a table.
  *
- * A table as it was is the union of its rows and those changes.  The planner can use the table's
- * indexes only if it can hand the other arm the same join conditions, which a plain scan of a
- * tuplestore does not take.  This scan does, and answers them from a hash table.
+ * A table as it was is the union of its rows and its negated changes.  The planner can use the
+ * table's indexes only if it can hand the other arm the same join conditions, which a plain scan
+ * of a tuplestore does not take.  This scan does, and answers them from a hash table.  It also
+ * keeps a nested loop over a store from being quadratic when the estimates are off.
  */
 #include "postgres.h"
 
@@ -25,6 +26,8 @@
 #include "delta/stage.h"
 #include "util/query.h"
 
+#define SCAN_NAME "pipeline probe"
+
 /* A plan is reused for this many times as many rows. */
 #define SIZE_MARGIN 4
 
@@ -44,7 +47,7 @@ typedef struct HashKey
 	Oid collation;
 } HashKey;
 
-typedef struct UndoScanState
+typedef struct ProbeScanState
 {
 	CustomScanState scan;
 	int column; /* -1 if all rows are in one bucket */
@@ -57,12 +60,12 @@ typedef struct UndoScanState
 	bool started;
 	Entry *next;
 	TupleTableSlot *stored;
-} UndoScanState;
+} ProbeScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
 static void
-load_buckets(UndoScanState *state)
+load_buckets(ProbeScanState *state)
 {
 	EState *estate = state->scan.ss.ps.state;
 	EphemeralNamedRelation rows =
@@ -79,6 +82,7 @@ load_buckets(UndoScanState *state)
 	{
 		Row row = row_of_slot(state->stored);
 		uint32 bucket = 0;
+		bool copied;
 		Entry *entry;
 
 		CHECK_FOR_INTERRUPTS();
@@ -89,14 +93,17 @@ load_buckets(UndoScanState *state)
 													  row.values[state->column])) &
 					 state->mask;
 		entry = palloc(sizeof(Entry));
-		*entry = (Entry){state->buckets[bucket], ExecCopySlotMinimalTuple(state->stored)};
+		*entry =
+			(Entry){state->buckets[bucket], tuplestore_in_memory(rows->reldata)
+												? ExecFetchSlotMinimalTuple(state->stored, &copied)
+												: ExecCopySlotMinimalTuple(state->stored)};
 		state->buckets[bucket] = entry;
 	}
 	MemoryContextSwitchTo(old);
 }
 
 static Entry *
-first_entry(UndoScanState *state)
+first_entry(ProbeScanState *state)
 {
 	ExprContext *context = state->scan.ss.ps.ps_ExprContext;
 	MemoryContext old;
@@ -121,7 +128,7 @@ first_entry(UndoScanState *state)
 static TupleTableSlot *
 next_candidate(ScanState *node)
 {
-	UndoScanState *state = (UndoScanState *) node;
+	ProbeScanState *state = (ProbeScanState *) node;
 	Entry *entry = state->started ? state->next : first_entry(state);
 
 	state->started = true;
@@ -142,7 +149,7 @@ execute_scan(CustomScanState *node)
 static void
 begin_scan(CustomScanState *node, EState *estate, int flags)
 {
-	UndoScanState *state = (UndoScanState *) node;
+	ProbeScanState *state = (ProbeScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
 	List *key = lsecond(plan->custom_private);
 
@@ -158,11 +165,11 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 static void
 restart_scan(CustomScanState *node)
 {
-	((UndoScanState *) node)->started = false;
+	((ProbeScanState *) node)->started = false;
 }
 
 static const CustomExecMethods exec_methods = {
-	.CustomName = UNDO_ALIAS,
+	.CustomName = SCAN_NAME,
 	.BeginCustomScan = begin_scan,
 	.ExecCustomScan = execute_scan,
 	.EndCustomScan = restart_scan,
@@ -172,13 +179,13 @@ static const CustomExecMethods exec_methods = {
 static Node *
 create_state(CustomScan *plan)
 {
-	UndoScanState *state = (UndoScanState *) newNode(sizeof(UndoScanState), T_CustomScanState);
+	ProbeScanState *state = (ProbeScanState *) newNode(sizeof(ProbeScanState), T_CustomScanState);
 
 	state->scan.methods = &exec_methods;
 	return (Node *) state;
 }
 
-static const CustomScanMethods scan_methods = {.CustomName = UNDO_ALIAS,
+static const CustomScanMethods scan_methods = {.CustomName = SCAN_NAME,
 											   .CreateCustomScanState = create_state};
 
 static bool
@@ -238,7 +245,7 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_l
 	return &plan->scan.plan;
 }
 
-static const CustomPathMethods path_methods = {.CustomName = UNDO_ALIAS,
+static const CustomPathMethods path_methods = {.CustomName = SCAN_NAME,
 											   .PlanCustomPath = create_plan};
 
 static void
@@ -254,9 +261,12 @@ add_probe_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	path->path.param_info = get_baserel_parampathinfo(root, rel, outer);
 	hashed = find_hash_key(rel, path->path.param_info->ppi_clauses, &key);
 
-	/* Few of a table's rows have changed, so most probes find none. */
-	path->path.rows = hashed ? 0.1 : path->path.param_info->ppi_rows;
-	path->path.total_cost = (hashed ? 1 : rel->tuples) * (cpu_tuple_cost + cpu_operator_cost);
+	path->path.rows = path->path.param_info->ppi_rows;
+
+	/* A little more than a hash join's probe, which is to be preferred where there is the choice.
+	 */
+	path->path.total_cost =
+		(hashed ? 1 + path->path.rows : rel->tuples) * (cpu_tuple_cost + cpu_operator_cost);
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->methods = &path_methods;
 	add_path(rel, &path->path);
@@ -282,8 +292,9 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
 
 	if (next_pathlist_hook)
 		next_pathlist_hook(root, rel, index, rte);
-	if (rte->rtekind != RTE_NAMEDTUPLESTORE || strcmp(rte->eref->aliasname, UNDO_ALIAS) != 0 ||
-		IS_DUMMY_REL(rel) || !bms_is_empty(rel->lateral_relids) ||
+	if (rte->rtekind != RTE_NAMEDTUPLESTORE ||
+		strncmp(rte->enrname, STORE_PREFIX, strlen(STORE_PREFIX)) != 0 || IS_DUMMY_REL(rel) ||
+		!bms_is_empty(rel->lateral_relids) ||
 		SIZE_MARGIN * rel->tuples *
 				(rel->reltarget->width + sizeof(Entry) + SizeofMinimalTupleHeader) >
 			(double) get_hash_memory_limit())
@@ -303,7 +314,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
 }
 
 void
-undo_scan_init(void)
+probe_scan_init(void)
 {
 	next_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_paths;
