@@ -24,6 +24,8 @@ my %values = (
 	text    => [ map { "'$_'::text" } '', qw(a b ab B) ],
 	bool    => [qw(true false)],
 	date    => [ map { "day($_)" } -2 .. 2 ]);
+my %to_int = (int => '%s', numeric => '(%s)::int', text => 'length(%s)', bool => '(%s)::int', date => '(%s - day(-2))');
+my %from_int = (int => '%s', numeric => '(%s * 0.5)', text => q{left('aba', %s)}, bool => '(%s %% 2 = 1)', date => '(day(-2) + %s %% 5)');
 my %type_of = (id => 'int', a => 'int', b => 'int', n => 'numeric', s => 'text', f => 'bool', d => 'date');
 my %tables = (
 	keyed  => { columns => [qw(id a b n s f d)], key => 'id' },
@@ -118,6 +120,14 @@ sub random_changes
 
 # ---- Expressions
 
+sub converted
+{
+	my ($column, $type) = @_;
+	my $number = sprintf $to_int{ $column->{type} }, $column->{sql};
+
+	return sprintf $from_int{$type}, $number;
+}
+
 sub leaf
 {
 	my ($scope, $type) = @_;
@@ -126,6 +136,7 @@ sub leaf
 
 	return pick(@own)->{sql} if @own && chance(0.8);
 	return pick(@fitting)->{sql} if @fitting && chance(0.8);
+	return converted(pick(@$scope), $type) if !@fitting && @$scope && chance(0.9);
 	return chance(0.1) ? "NULL::$type" : constant($type);
 }
 
@@ -564,18 +575,22 @@ sub query
 # select list by which to compare its rows, and a predicate on its output.
 sub random_query
 {
-	($prefix, $names, $budget, $exact, @views) = (shift, 0, pick(1, 2, 2, 3, 3, 4, 4, 5, 6), chance(0.5));
+	($prefix, $names, $budget, $exact, @views) = (shift, 0, pick(1, 2, 2, 3, 3, 4, 4, 5, 6, 8), chance(0.5));
 
 	my $types = random_types();
 	my $sql = query([], $types);
 	my $ranged = int rand @$types;
-	my $bound = $types->[$ranged] eq 'date' ? 'current_date - 1' : constant($types->[$ranged]);
+	my %moving = (date => 'current_date - 1', int => 'extract(epoch FROM now() - moment(0))::int');
+	my $moving = $moving{ $types->[$ranged] };
+
+	# Only a lower bound follows the clock, since a range that gains ground is recomputed.
+	my $bound = $moving && chance(0.4) ? pick('>=', '>') . " $moving" : pick(qw(>= >= > <= <>)) . ' ' . constant($types->[$ranged]);
 
 	return {
 		sql       => $sql,
 		views     => join(' ', @views),
 		compared  => list(map { $exact ? "c$_" : trimmed("c$_", $types->[$_]) } 0 .. $#$types),
-		predicate => "c$ranged " . pick(qw(>= >= > <= <>)) . " $bound"
+		predicate => "c$ranged $bound"
 	};
 }
 

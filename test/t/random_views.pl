@@ -13,7 +13,7 @@ use Time::HiRes 'time';
 
 my $batch_size = 50;
 my $rounds = 4;
-my $queries = $ENV{QUERIES} || 600;
+my $queries = $ENV{QUERIES} || 800;
 my $seed = seed();
 my $node = new_node('main', conf => [ 'jit = off', 'autovacuum = off', 'client_min_messages = error', 'log_min_messages = log' ]);
 my %count = (checked => 0, skipped => 0, failed => 0);
@@ -110,9 +110,11 @@ sub run_batch
 
 		push @steps, map { [ $due[$_], $round, ($_ ? '' : "$data[$round]\n") . "SELECT '$due[$_]', $round, attempt('$due[$_]');" ] } 0 .. $#due;
 	}
-	my ($status, $stdout, $stderr) = $node->psql('postgres', join "\n",
-		"TRUNCATE live; CREATE SCHEMA batch$batch; SET search_path = batch$batch, public; SET statement_timeout = '10s';",
-		$data[0], (map { $_->[2] } @steps), "RESET statement_timeout; DROP SCHEMA batch$batch CASCADE;");
+
+	# Dropping a database is much faster than dropping what is in it.
+	sql($node, 'DROP DATABASE IF EXISTS batch; CREATE DATABASE batch TEMPLATE postgres STRATEGY file_copy', 'template1');
+
+	my ($status, $stdout, $stderr) = $node->psql('batch', join "\n", "SET statement_timeout = '10s';", $data[0], map { $_->[2] } @steps);
 	my @results = map { [ split /\|/, $_, 3 ] } split /\n/, $stdout;
 
 	push @results, [ @{ $steps[@results] // $steps[-1] }[ 0, 1 ], $stderr ] if $status != 0;
