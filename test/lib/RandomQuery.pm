@@ -87,9 +87,11 @@ sub change
 		"UPDATE $table SET a = a WHERE $where;");
 }
 
-# day() counts from the day of the test, and moment() from its start, so that now() passes some of them.
+# Takes about how many rows a table starts with.  day() counts from the day of the test, and moment()
+# from its start, so that now() passes some of them.
 sub random_tables
 {
+	my $rows = shift;
 	my @statements = (
 		q{DO $$ BEGIN EXECUTE format('CREATE FUNCTION day(int) RETURNS date IMMUTABLE RETURN date %L + $1', current_date); END $$;},
 		q{DO $$ BEGIN EXECUTE format('CREATE FUNCTION moment(int) RETURNS timestamptz IMMUTABLE RETURN to_timestamp(%s + $1 * 0.4)', extract(epoch FROM now())); END $$;}
@@ -105,7 +107,7 @@ sub random_tables
 			'CREATE TABLE parted_low PARTITION OF parted FOR VALUES IN (0, 1);',
 			'CREATE TABLE parted_rest PARTITION OF parted DEFAULT;');
 		push @statements, "CREATE INDEX ON $table (" . pick(@$columns) . ');' if chance(0.4);
-		push @statements, insert($table, 7);
+		push @statements, insert($table, $rows);
 		push @statements, "ANALYZE $table;" if chance(0.7);
 	}
 	return join "\n", @statements;
@@ -571,11 +573,11 @@ sub query
 		$budget >= 2 ? (\&set_operation) x 3 : (), $budget >= 3 ? (\&with_cte) x 2 : ())->($outer, $types);
 }
 
-# Takes a prefix for the names of views.  Returns the query, the statements that create its views, a
-# select list by which to compare its rows, and a predicate on its output.
+# Takes a prefix for the names of views, and about how many relations to read.  Returns the query, the
+# statements that create its views, a select list by which to compare its rows, and a predicate on its output.
 sub random_query
 {
-	($prefix, $names, $budget, $exact, @views) = (shift, 0, pick(1, 2, 2, 3, 3, 4, 4, 5, 6, 8), chance(0.5));
+	($prefix, $names, $budget, $exact, @views) = (shift, 0, shift, chance(0.5));
 
 	my $types = random_types();
 	my $sql = query([], $types);

@@ -98,9 +98,11 @@ sub run_batch
 
 	srand $seed * 100_003 + $batch;
 
-	my @data = (random_tables(), map { random_changes() } 1 .. $rounds);
+	# Some batches have more rows than ORDER BY ... LIMIT keeps in reserve, and simpler queries.
+	my ($rows, @relations) = $batch % 8 ? (7, 1, 2, 2, 3, 3, 4, 4, 5, 6, 8) : (120, 1, 1, 1, 2);
+	my @data = (random_tables($rows), map { random_changes() } 1 .. $rounds);
 	my @names = map { "q$_" } 1 .. $batch_size;
-	my %query = map { $_ => random_query($_) } @names;
+	my %query = map { $_ => random_query($_, pick(@relations)) } @names;
 	my @steps = map { [ $_, 0, define($_, $query{$_}) ] } @names;
 
 	# A dataset that sits a round out gets the changes of two.
