@@ -10,7 +10,7 @@
 #include "parser/parsetree.h"
 #include "utils/typcache.h"
 
-#include "delta/stage.h"
+#include "delta/reach.h"
 #include "util/match.h"
 #include "util/query.h"
 
@@ -75,14 +75,15 @@ restrict_to_keys(Query *query, List *own, RowStore *keys, bool with_nulls)
 	}
 }
 
-/* If the keys are one table's columns, the planner is made to look those rows up before it joins
- * any. */
+/* If the keys are those of a table in a join, the planner is made to look those rows up before it
+ * joins any. */
 static Query *
 body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
 {
 	Query *query = copyObject(stage->body);
 	List *own = list_truncate(query_outputs(query), stage->key_count);
-	int item = own && stage->reach ? linitial_node(Var, own)->varno : 0;
+	int item =
+		own && stage->reach && stage->reach->root_is_joined ? linitial_node(Var, own)->varno : 0;
 	RangeTblEntry *rte = item > 0 ? rt_fetch(item, query->rtable) : NULL;
 
 	if (rte && rte_is_table(rte))

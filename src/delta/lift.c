@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
@@ -102,6 +103,10 @@ column_for(Query *below, Node *expr)
 static bool
 is_atom(Node *node, const Lifting *lifting)
 {
+	/* Whether a subquery has a row can be stored, and the row cannot. */
+	if (IsA(node, NullTest) && IsA(((NullTest *) node)->arg, Var) &&
+		((Var *) ((NullTest *) node)->arg)->vartype == RECORDOID)
+		node = (Node *) ((NullTest *) node)->arg;
 	if (IsA(node, Var))
 		return (int) ((Var *) node)->varlevelsup == lifting->depth;
 	if (lifting->columns_only)

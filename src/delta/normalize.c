@@ -22,6 +22,7 @@ typedef struct RowExpansion
 {
 	Query *query;
 	int depth;
+	bool only_records; /* those that no table can hold, wherever they may be null */
 } RowExpansion;
 
 static bool
@@ -92,6 +93,25 @@ row_of_columns(Var *whole_row, RangeTblEntry *rte)
 	return (Node *) row;
 }
 
+static Node *
+row_or_null(Var *whole_row, RangeTblEntry *rte)
+{
+	Node *row = row_of_columns(whole_row, rte);
+	CaseWhen *when = makeNode(CaseWhen);
+	CaseExpr *choice = makeNode(CaseExpr);
+	ListCell *lc;
+
+	foreach (lc, ((RowExpr *) row)->args)
+		compat_set_nulling(lfirst_node(Var, lc), compat_nulling(whole_row));
+	when->expr = expr_null_test((Expr *) whole_row, IS_NOT_NULL);
+	when->result = (Expr *) row;
+	choice->casetype = RECORDOID;
+	choice->args = list_make1(when);
+	choice->defresult = (Expr *) makeNullConst(RECORDOID, -1, InvalidOid);
+	choice->location = when->location = -1;
+	return (Node *) choice;
+}
+
 /* A reference to a whole row would take in the weight that is added to it. */
 static Node *
 expand_whole_rows(Node *node, RowExpansion *expansion)
@@ -101,7 +121,10 @@ expand_whole_rows(Node *node, RowExpansion *expansion)
 	{
 		RangeTblEntry *rte = rt_fetch(((Var *) node)->varno, expansion->query->rtable);
 
-		if (reads_tables((Node *) rte))
+		if (expansion->only_records && rte->rtekind == RTE_SUBQUERY &&
+			((Var *) node)->vartype == RECORDOID)
+			return row_or_null((Var *) node, rte);
+		if (!expansion->only_records && reads_tables((Node *) rte))
 			return row_of_columns((Var *) node, rte);
 	}
 	if (node && IsA(node, Query))
@@ -169,11 +192,20 @@ trim(DeltaPlan *plan, Query *query)
 Query *
 normalize(DeltaPlan *plan, Query *query)
 {
+	bool grouped = query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
+
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
 	if (plan->obstacle || !reads_tables((Node *) query))
 		return query;
-	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+	if (grouped || query->hasWindowFuncs)
+	{
+		RowExpansion records = {query, 0, true};
+
+		query->targetList = (List *) expand_whole_rows((Node *) query->targetList, &records);
+		query->havingQual = expand_whole_rows(query->havingQual, &records);
+	}
+	if (grouped)
 		query = split_groups(plan, query);
 	if (plan->obstacle == NULL && query->hasWindowFuncs)
 		query = split_windows(plan, query);

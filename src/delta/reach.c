@@ -560,11 +560,15 @@ split_joins(DeltaPlan *plan, Query *query)
 	Level *top = add_level(&(Level){.plan = plan, .reach = reach}, query);
 	int item = plan->obstacle ? 0 : choose_root(top);
 	RangeTblEntry *rte = item > 0 ? rt_fetch(item, query->rtable) : NULL;
+	ListCell *lc;
 
 	if (plan->obstacle)
 		return query;
 	reach->root = top->leaves[item];
 	reach->signature = makeStringInfo();
+	foreach (lc, reach->leaves)
+		reach->root_is_joined |=
+			lfirst(lc) != reach->root && ((Leaf *) lfirst(lc))->scope == top->scope;
 	find_filters(reach);
 	link_leaves(reach);
 	if (rte)

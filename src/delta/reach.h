@@ -33,6 +33,7 @@ struct Reach
 	List *leaves;
 	Leaf *root;			  /* NULL without keys */
 	List *keys;			  /* its columns */
+	bool root_is_joined;  /* by an inner join */
 	StringInfo signature; /* of how they were chosen, or NULL */
 };
 

@@ -54,6 +54,7 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 #define compat_forget_view(rte) ((rte)->perminfoindex = 0, (rte)->relid = InvalidOid)
 
 /* From 16, a Var records the outer joins that can make it null. */
+#define compat_nulling(var) ((var)->varnullingrels)
 #define compat_set_nulling(var, joins) ((var)->varnullingrels = (joins))
 #define compat_forget_nulling(query, join, except)                                                 \
 	((Query *) remove_nulling_relids((Node *) (query), bms_make_singleton(join), except))
@@ -83,7 +84,8 @@ typedef RangeTblEntry RteRights;
 #define compat_expand_item(pstate, item, location, names) expandNSItemVars(item, 0, location, names)
 #define compat_forget_rights(query, rte) ((rte)->requiredPerms = 0)
 #define compat_forget_view(rte) ((void) 0)
-#define compat_set_nulling(var, joins) ((void) (joins))
+#define compat_nulling(var) NULL
+#define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_forget_nulling(query, join, except) ((void) (except), (query))
 #endif
 
