@@ -192,17 +192,24 @@ reading_obstacle(RangeTblEntry *rte, const Bitmapset *selected)
 }
 
 static void
-add_columns(Input *input, const Bitmapset *selected)
+add_columns(Input *input, Bitmapset *selected)
 {
 	TupleDesc desc = relation_desc(input->source);
 	bool whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, selected);
 	List *columns = NIL;
 
+	/* A virtual column is not logged.  The columns that it is computed from are. */
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (compat_is_virtual(TupleDescAttr(desc, i)) &&
+			bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, selected))
+			pull_varattnos(relation_column_default(input->source, i), 1, &selected);
+	}
 	for (int i = 0; i < desc->natts; i++)
 	{
 		char *name = NameStr(TupleDescAttr(desc, i)->attname);
 
-		if (!TupleDescAttr(desc, i)->attisdropped &&
+		if (!TupleDescAttr(desc, i)->attisdropped && !compat_is_virtual(TupleDescAttr(desc, i)) &&
 			(whole_row || bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, selected) ||
 			 strings_contain(input->columns, name)))
 			columns = lappend(columns, name);
@@ -232,7 +239,7 @@ add_reading(List *readings, Query *query, RangeTblEntry *rte)
 		reading->input.skip_changes &= rte_skips_changes(rte);
 	if (stream || !reading->input.stream)
 	{
-		add_columns(&reading->input, selected);
+		add_columns(&reading->input, bms_copy(selected));
 		if (reading->obstacle == NULL)
 			reading->obstacle = reading_obstacle(rte, selected);
 	}

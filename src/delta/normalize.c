@@ -251,17 +251,20 @@ DeltaPlan *
 delta_plan(Query *query)
 {
 	DeltaPlan *plan = palloc0(sizeof(DeltaPlan));
-	ListCell *lc;
 
 	query = inline_ctes(query);
 	if (query == NULL)
 		plan->obstacle = "the query uses its WITH queries too many times";
-	foreach (lc, query ? query_levels(query) : NIL)
+	/* Inner levels first, since flattening a level copies its subqueries. */
+	for (List *levels = query ? query_levels(query) : NIL; levels != NIL;
+		 levels = list_delete_last(levels))
 	{
-		compat_flatten_groups(lfirst_node(Query, lc));
-		if (lfirst_node(Query, lc)->cteList != NIL)
+		Query *level = llast(levels);
+
+		compat_flatten_groups(level);
+		if (level->cteList != NIL)
 			plan->obstacle = "the query is recursive";
-		else if (!uses_own_equality(lfirst(lc)))
+		else if (!uses_own_equality(level))
 			plan->obstacle = "the query groups by an operator that is not its type's own";
 	}
 	if (plan->obstacle == NULL)

@@ -23,14 +23,6 @@ typedef struct Pushing
 
 static void push_into_query(Pushing *pushing, Query *query, Node *condition);
 
-static Node *
-substitute(Node *node, List *exprs)
-{
-	if (node && IsA(node, Var))
-		return copyObject(list_nth(exprs, ((Var *) node)->varattno - 1));
-	return expression_tree_mutator(node, substitute, exprs);
-}
-
 /* A group is in or out as a whole only if the condition is on its keys. */
 static void
 push_into_stage(Pushing *pushing, int index, Node *condition)
@@ -74,7 +66,7 @@ push_into_query(Pushing *pushing, Query *query, Node *condition)
 		push_into_item(pushing, lfirst(lc), condition);
 	if (query->setOperations || !reads_tables((Node *) query))
 		return;
-	condition = compat_flatten_join_vars(query, substitute(condition, query_outputs(query)));
+	condition = compat_flatten_join_vars(query, expr_substitute(condition, query_outputs(query)));
 	if (!expression_returns_set(condition) && !checkExprHasSubLink(condition) &&
 		bms_get_singleton_member(expr_items(condition), &item))
 		push_into_item(pushing, rt_fetch(item, query->rtable), expr_move_item(condition, item, 1));

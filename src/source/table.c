@@ -7,10 +7,12 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "port/pg_bitutils.h"
 #include "utils/fmgroids.h"
 
 #include "source/table.h"
+#include "util/compat.h"
 #include "util/match.h"
 #include "util/net.h"
 #include "util/query.h"
@@ -151,22 +153,32 @@ changes_end(List *changes)
 static void
 output_as_table(Query *query, const Changes *changes, List *values)
 {
-	Expr **outputs = palloc0(changes->desc->natts * sizeof(Expr *));
+	List *outputs = NIL;
 	ListCell *column;
 	ListCell *value;
 
-	forboth (column, changes->columns, value, values)
-		outputs[lfirst_int(column)] = lfirst(value);
 	for (int i = 0; i < changes->desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
 
-		if (attribute->attisdropped)
-			outputs[i] = (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
-		else if (outputs[i] == NULL)
-			outputs[i] = (Expr *) makeNullConst(attribute->atttypid, attribute->atttypmod,
-												attribute->attcollation);
-		query_output(query, outputs[i], NULL);
+		outputs = lappend(outputs, attribute->attisdropped
+									   ? makeNullConst(INT4OID, -1, InvalidOid)
+									   : makeNullConst(attribute->atttypid, attribute->atttypmod,
+													   attribute->attcollation));
+	}
+	forboth (column, changes->columns, value, values)
+		lfirst(list_nth_cell(outputs, lfirst_int(column))) = lfirst(value);
+	for (int i = 0; i < changes->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
+		Node *output = list_nth(outputs, i);
+
+		if (compat_is_virtual(attribute))
+			output = applyRelabelType(
+				expr_substitute(relation_column_default(changes->relid, i), outputs),
+				attribute->atttypid, attribute->atttypmod, attribute->attcollation,
+				COERCE_IMPLICIT_CAST, -1, false);
+		query_output(query, (Expr *) output, NULL);
 	}
 }
 

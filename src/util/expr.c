@@ -184,6 +184,15 @@ expr_shift_columns(Node *expr, int distance)
 	return expr;
 }
 
+/* A copy of an expression without subqueries, with an expression from the list for each column. */
+Node *
+expr_substitute(Node *node, List *exprs)
+{
+	if (node && IsA(node, Var) && ((Var *) node)->varattno > 0)
+		return copyObject(list_nth(exprs, ((Var *) node)->varattno - 1));
+	return expression_tree_mutator(node, expr_substitute, exprs);
+}
+
 /* The parts of a condition that must all hold. */
 List *
 expr_conjuncts(Node *condition)

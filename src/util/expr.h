@@ -20,6 +20,7 @@ extern Expr *expr_subquery(Query *query);
 extern Bitmapset *expr_items(Node *expr);
 extern Node *expr_move_item(Node *expr, int from, int to);
 extern Node *expr_shift_columns(Node *expr, int distance);
+extern Node *expr_substitute(Node *node, List *exprs);
 extern List *expr_conjuncts(Node *condition);
 extern bool is_comparison(Node *node);
 extern bool is_equality(Node *node);

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/plancat.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -123,6 +124,17 @@ relation_desc(Oid relid)
 
 	relation_close(relation, NoLock);
 	return desc;
+}
+
+/* Or what it is generated from; NULL if it has neither. */
+Node *
+relation_column_default(Oid relid, int column)
+{
+	Relation relation = relation_open(relid, AccessShareLock);
+	Node *expr = build_column_default(relation, column + 1);
+
+	relation_close(relation, NoLock);
+	return expr;
 }
 
 /* The tables that hold the relation's rows: its partitions at every level, or else itself. */

@@ -30,6 +30,7 @@ extern bool relation_exists(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern void relation_check_owner(Oid relid);
 extern TupleDesc relation_desc(Oid relid);
+extern Node *relation_column_default(Oid relid, int column);
 extern List *relation_leaves(Oid relid, LOCKMODE mode);
 extern bool relation_has_rows(Oid relid, bool for_anyone);
 extern bool relation_is_indexed_on(Oid relid, List *columns);
