@@ -88,7 +88,7 @@ static void
 change_existing(Execution *execution, Statement *statement)
 {
 	Dataset *dataset = find_target(statement);
-	Mention *mention;
+	Mention *mention = NULL;
 
 	if (dataset == NULL)
 		return;
@@ -104,8 +104,10 @@ change_existing(Execution *execution, Statement *statement)
 		sql_run_parsed((Node *) drop, "DROP TABLE");
 		return;
 	}
-	mention = execution_mention(execution, dataset->relid, statement->place);
-	if (statement->type == STATEMENT_REFRESH)
+	/* A refresh that keeps failing must not keep its schedule from being dropped. */
+	if (statement->type != STATEMENT_SET_SCHEDULE || statement->schedule_seconds > 0)
+		mention = execution_mention(execution, dataset->relid, statement->place);
+	if (mention && statement->type == STATEMENT_REFRESH)
 		mention->refreshes = lappend(mention->refreshes, statement);
 	else if (statement->type == STATEMENT_DROP_FLOW)
 		drop_named_flow(dataset, statement);

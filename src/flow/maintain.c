@@ -50,6 +50,7 @@ maintain_query_rows(FlowRun *run, Expr *range, RowSink *sink)
 	run_in_range(run, run->query->query, range, sink);
 }
 
+/* Without a plan, the flow has no use for any. */
 static void
 replace_state_tables(FlowRun *run, DeltaPlan *plan)
 {
@@ -57,9 +58,9 @@ replace_state_tables(FlowRun *run, DeltaPlan *plan)
 
 	foreach (lc, run->flow->states)
 		internal_drop(lfirst_oid(lc));
-	run->flow->states = delta_create_tables(plan, run->dataset->relid);
+	run->flow->states = plan ? delta_create_tables(plan, run->dataset->relid) : NIL;
 	flow_save(run->flow);
-	if (!delta_bind(plan, run->query->cache, run->flow->states))
+	if (plan && !delta_bind(plan, run->query->cache, run->flow->states))
 		elog(ERROR, "new state tables of %s do not fit its query", run->dataset->name);
 	snapshot_see_own_writes();
 }
@@ -70,7 +71,7 @@ maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 {
 	DeltaPlan *plan = maintain_obstacle(run) ? NULL : run->query->delta;
 
-	if (plan && !delta_bind(plan, run->query->cache, run->flow->states))
+	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
 		replace_state_tables(run, plan);
 	if (plan == NULL || plan->stages == NIL)
 	{

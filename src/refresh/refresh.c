@@ -313,7 +313,12 @@ run_refresh(Refresh *refresh)
 				errmsg("a full refresh cannot override the predicate"),
 				errhint("Do the full refresh first, and then the backfill."));
 	if (flows == NIL)
+	{
+		/* Or its schedule would be for ever waiting for a first load. */
+		if (refresh->dataset->last_refresh == 0)
+			dataset_record_refresh(refresh->dataset->relid, refresh->started);
 		return;
+	}
 	saved = identity_assume(relation_owner(refresh->dataset->relid));
 	prepare(refresh, flows);
 	wait_point("before_snapshot");
