@@ -19,7 +19,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 PG_CONFIG ?= pg_config
 
 # These goals install PostgreSQL if need be, so they cannot count on PGXS.
-SCRIPT_GOALS = test soak lint demo demo-psql demo-stop
+SCRIPT_GOALS = test soak bench lint demo demo-psql demo-stop
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -63,6 +63,9 @@ test:
 
 soak:
 	@test/scripts/run-tests soak
+
+bench:
+	@test/scripts/bench $(WORKLOADS)
 
 lint:
 	@test/scripts/lint
