@@ -193,6 +193,40 @@ SELECT * FROM served ORDER BY n;
 CREATE OR REPLACE VIEW live AS TABLE blue;
 SELECT :outcome FROM pipeline.refresh('served');
 
+-- A dataset cannot be made unlogged, nor a view be given a foreign key that would write to it.
+CREATE TABLE prices (id int PRIMARY KEY, price numeric);
+INSERT INTO prices VALUES (1, 1.25), (2, 2.75);
+SELECT :outcome FROM pipeline.execute('CREATE MATERIALIZED VIEW listed REFRESH POLICY INCREMENTAL AS TABLE prices');
+ALTER TABLE listed SET UNLOGGED;
+ALTER TABLE heard SET UNLOGGED;
+ALTER TABLE listed ADD FOREIGN KEY (id) REFERENCES prices ON DELETE CASCADE;
+
+-- A view recomputes after losing values to a dropped column, a narrower type or a write under disabled triggers.
+ALTER TABLE listed DROP price;
+ALTER TABLE listed ADD price numeric;
+SELECT :outcome FROM pipeline.refresh('listed');
+SELECT * FROM listed ORDER BY id;
+ALTER TABLE listed ALTER price TYPE numeric(5, 1);
+SELECT technique FROM pipeline.refresh('listed');
+ALTER TABLE listed ALTER price TYPE numeric;
+SELECT FROM pipeline.refresh('listed');
+SELECT * FROM listed ORDER BY id;
+ALTER TABLE listed DISABLE TRIGGER ALL;
+DELETE FROM listed WHERE id = 1;
+ALTER TABLE listed ENABLE TRIGGER ALL;
+SELECT :outcome FROM pipeline.refresh('listed');
+SELECT * FROM listed ORDER BY id;
+
+-- Widening a source's column does not quarantine a row again.
+CREATE TABLE levels (n int);
+INSERT INTO levels VALUES (1), (-1);
+SELECT :outcome FROM pipeline.execute(
+  'CREATE MATERIALIZED VIEW sound (CONSTRAINT positive EXPECT (n > 0) ON VIOLATION QUARANTINE) AS TABLE levels');
+ALTER TABLE levels ALTER n TYPE bigint;
+INSERT INTO levels VALUES (-5000000000);
+SELECT rows_inserted, rows_deleted FROM pipeline.refresh('sound');
+SELECT n FROM sound_quarantine ORDER BY n;
+
 SET client_min_messages = warning;
 DROP SCHEMA migrations CASCADE;
 DROP SCHEMA migrations_moved CASCADE;

@@ -19,6 +19,8 @@ FROM (VALUES
   ('reset_checkpoint', 'dataset regclass, flow text, skip_existing boolean DEFAULT false'),
   ('run', 'IN name text, IN full_refresh boolean DEFAULT false, IN datasets text[] DEFAULT NULL::text[], '
           'IN allow_data_loss boolean DEFAULT false'),
+  ('explain', 'query_or_dataset text'),
+  ('verify', 'dataset regclass'),
   ('event_log', 'name text')
 ) v (name, arguments);
 
@@ -37,6 +39,8 @@ SELECT is(prokind, 'p', 'run is a procedure, so it can commit') FROM pg_proc WHE
 SELECT is(pg_get_function_result('pipeline.event_log'::regproc),
           'TABLE(id bigint, "timestamp" timestamp with time zone, level text, event_type text, message text, '
           'origin jsonb, details jsonb, error jsonb)', 'event_log: result');
+SELECT is(pg_get_function_result('pipeline.explain'::regproc), 'SETOF text', 'explain: result');
+SELECT is(pg_get_function_result('pipeline.verify'::regproc), 'TABLE(missing bigint, extra bigint)', 'verify: result');
 
 SELECT is((SELECT string_agg(attname || ' ' || atttypid::regtype, ', ' ORDER BY attnum)
            FROM pg_attribute WHERE attrelid = relation::regclass AND attnum BETWEEN 1 AND cardinality(string_to_array(columns, ','))),

@@ -1,0 +1,88 @@
+-- With indexes on the sources, a refresh reads rows in proportion to the change.
+CREATE SCHEMA work_follows_change;
+SET search_path = work_follows_change;
+\set VERBOSITY terse
+
+-- Runs a statement that refreshes one flow, and tells whether it read few rows of this schema's tables.
+CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
+  SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE schemaname = current_schema
+$$;
+CREATE FUNCTION measured(statement text, most int, OUT technique text, OUT rows_inserted bigint, OUT rows_deleted bigint, OUT reads text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  n numeric := rows_read();
+BEGIN
+  SELECT r.technique, r.rows_inserted, r.rows_deleted INTO technique, rows_inserted, rows_deleted FROM pipeline.execute(statement) r;
+  n := rows_read() - n;
+  reads := CASE WHEN n <= most THEN 'few' ELSE n::text END;
+END $$;
+
+-- Half of the orders belong to customer 1.
+CREATE TABLE customers (id int PRIMARY KEY, name text) WITH (autovacuum_enabled = off);
+CREATE TABLE orders (id int PRIMARY KEY, customer int, basket int, amount int, due timestamptz) WITH (autovacuum_enabled = off);
+INSERT INTO customers SELECT i, 'c' || i FROM generate_series(1, 5000) i;
+INSERT INTO orders SELECT i, CASE WHEN i > 5000 THEN 1 ELSE (i + 1) / 2 END, i / 5, i, now() + (i - 9900.5) * interval '24 hours'
+FROM generate_series(1, 10000) i;
+CREATE INDEX ON orders (customer);
+CREATE INDEX ON orders (basket);
+CREATE INDEX ON orders (amount);
+CREATE INDEX ON orders (due);
+ANALYZE customers, orders;
+
+CREATE TABLE views (name text COLLATE "C", query text);
+INSERT INTO views VALUES
+  ('customers_first', 'SELECT c.id, o.amount FROM customers c LEFT JOIN orders o ON o.customer = c.id'),
+  ('orders_first', 'SELECT o.id, c.name FROM orders o LEFT JOIN customers c ON o.customer = c.id'),
+  ('spent', 'SELECT c.id, sum(o.amount) FROM customers c LEFT JOIN orders o ON o.customer = c.id GROUP BY c.id'),
+  ('largest', 'SELECT id FROM orders ORDER BY amount DESC LIMIT 10'),
+  ('ranked', 'SELECT id, rank() OVER (PARTITION BY basket ORDER BY amount) FROM orders'),
+  ('buyers', 'SELECT id FROM customers c WHERE EXISTS (SELECT FROM orders WHERE customer = c.id)'),
+  ('overdue', 'SELECT id FROM orders WHERE due < now()');
+SELECT count(*) FROM views, pipeline.execute(format('CREATE MATERIALIZED VIEW %I REFRESH POLICY INCREMENTAL STRICT AS %s', name, query));
+\set refresh_all 'SELECT name, m.* FROM views, measured(''REFRESH MATERIALIZED VIEW '' || name, 500) m ORDER BY name'
+
+-- The hot customer gains an order, and another gains its first.
+INSERT INTO orders VALUES (10001, 1, 3000, 20000, now() - interval '1 day'), (10002, 4000, 3000, 0, 'infinity');
+:refresh_all;
+DELETE FROM orders WHERE id > 10000;
+:refresh_all;
+SELECT sum(missing) AS missing, sum(extra) AS extra FROM views, pipeline.verify(name::regclass);
+
+-- A chain of 12 tables, each with a change to a different row.
+DO $$
+BEGIN
+  FOR i IN 1..12 LOOP
+    EXECUTE format('CREATE TABLE t%s (id int PRIMARY KEY, v int) WITH (autovacuum_enabled = off)', i);
+    EXECUTE format('INSERT INTO t%s SELECT generate_series(1, 3000), 0', i);
+    EXECUTE format('ANALYZE t%s', i);
+  END LOOP;
+END $$;
+SELECT format('SELECT t1.id, t1.v + %s AS v FROM t1 %s', string_agg(format('t%s.v', i), ' + '),
+              string_agg(format('JOIN t%s ON t%1$s.id = t%s.id', i, i - 1), ' ' ORDER BY i)) AS chain
+FROM generate_series(2, 12) i \gset
+SELECT rows_inserted FROM pipeline.execute('CREATE MATERIALIZED VIEW chain REFRESH POLICY INCREMENTAL STRICT AS ' || :'chain');
+DO $$
+BEGIN
+  FOR i IN 1..12 LOOP
+    EXECUTE format('UPDATE t%s SET v = 1 WHERE id = %1$s', i);
+  END LOOP;
+END $$;
+SELECT * FROM measured('REFRESH MATERIALIZED VIEW chain', 2500);
+SELECT v, count(*) FROM chain GROUP BY v ORDER BY v;
+
+-- AUTO recomputes a change that is far larger than the table, and then goes back.
+CREATE TABLE readings WITH (autovacuum_enabled = off) AS SELECT i AS id, i AS v FROM generate_series(1, 30000) i;
+ANALYZE readings;
+SELECT technique FROM pipeline.execute('CREATE MATERIALIZED VIEW sums AS SELECT id % 10 AS g, sum(v) FROM readings GROUP BY 1');
+UPDATE readings SET v = v + 1;
+UPDATE readings SET v = v + 1;
+UPDATE readings SET v = v + 1;
+SELECT technique, reason IS NOT NULL AS has_reason FROM pipeline.refresh('sums');
+INSERT INTO readings VALUES (1, 1);
+SELECT technique FROM pipeline.refresh('sums');
+INSERT INTO readings VALUES (2, 1);
+SELECT * FROM measured('REFRESH MATERIALIZED VIEW sums', 500);
+SELECT * FROM pipeline.verify('sums');
+
+SET client_min_messages = warning;
+DROP SCHEMA work_follows_change CASCADE;
