@@ -70,6 +70,16 @@ END $$;
 SELECT * FROM measured('REFRESH MATERIALIZED VIEW chain', 2500);
 SELECT v, count(*) FROM chain GROUP BY v ORDER BY v;
 
+-- A change to the same row in each must not multiply old and new versions.
+DO $$
+BEGIN
+  FOR i IN 1..12 LOOP
+    EXECUTE format('UPDATE t%s SET v = 1 WHERE id = 100', i);
+  END LOOP;
+END $$;
+SELECT * FROM measured('REFRESH MATERIALIZED VIEW chain', 2500);
+SELECT v, count(*) FROM chain GROUP BY v ORDER BY v;
+
 -- AUTO recomputes a change that is far larger than the table, and then goes back.
 CREATE TABLE readings WITH (autovacuum_enabled = off) AS SELECT i AS id, i AS v FROM generate_series(1, 30000) i;
 ANALYZE readings;

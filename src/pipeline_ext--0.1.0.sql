@@ -27,6 +27,7 @@ CREATE TABLE pipeline_internal.dataset (
     properties text[] NOT NULL,        -- key, value, key, value...
     comment text,
     quarantine regclass,
+    cluster_index text,                -- a name, because indexes are restored after this table
     schedule_seconds bigint,
     schedule_era int,                  -- the schedule is paused in any other era
     version bigint NOT NULL DEFAULT 0, -- rises with each definition and refresh
@@ -220,14 +221,14 @@ CREATE FUNCTION pipeline.create_streaming_table(
     name text, columns text = NULL, query text = NULL,
     replace_using text[] = NULL, sequence_by text = NULL,
     comment text = NULL, refresh bool = true, settings jsonb = NULL,
-    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL,
+    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL, cluster_by text[] = NULL,
     allow_full_refresh bool = false, allow_data_loss bool = false)
 RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_create_streaming_table';
 
 CREATE FUNCTION pipeline.create_materialized_view(
     name text, query text, columns text = NULL,
     comment text = NULL, refresh bool = true, settings jsonb = NULL,
-    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL)
+    tblproperties jsonb = NULL, refresh_policy text = NULL, schedule text = NULL, cluster_by text[] = NULL)
 RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_create_materialized_view';
 
 CREATE FUNCTION pipeline.append_flow(

@@ -25,6 +25,7 @@ enum DatasetArgument
 	ARG_PROPERTIES = COMMON_ARGUMENTS,
 	ARG_POLICY,
 	ARG_SCHEDULE,
+	ARG_CLUSTER_BY,
 	DATASET_ARGUMENTS
 };
 
@@ -108,6 +109,7 @@ define_dataset_from_call(FunctionCallInfo fcinfo, DatasetKind kind, int columns,
 	if (!PG_ARGISNULL(common + ARG_SCHEDULE))
 		statement.schedule_seconds =
 			parse_schedule_text(call_fragment(fcinfo, common + ARG_SCHEDULE));
+	statement.cluster_by = call_texts(fcinfo, common + ARG_CLUSTER_BY, "cluster_by");
 	return run_definition(fcinfo, &statement, common, common + DATASET_ARGUMENTS);
 }
 

@@ -15,15 +15,15 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-#define SELECT_DATASET                                                                             \
-	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "      \
-	"schedule_seconds, schedule_era, version, last_refresh, last_failure, failures "               \
+#define SELECT_DATASET                                                                              \
+	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "       \
+	"schedule_seconds, schedule_era, version, last_refresh, last_failure, failures, cluster_index " \
 	"FROM pipeline_internal.dataset "
 
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
 static const char *const action_names[] = {"keep", "drop", "fail", "quarantine"};
-static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale"};
+static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale", "reload"};
 
 static Dataset *
 dataset_from_row(const Row *row)
@@ -46,6 +46,7 @@ dataset_from_row(const Row *row)
 	dataset->last_refresh = row_bigint(row, 11);
 	dataset->last_failure = row_bigint(row, 12);
 	dataset->failures = row_int(row, 13);
+	dataset->cluster_index = row_text(row, 14);
 	return dataset;
 }
 
@@ -139,17 +140,17 @@ dataset_save(const Dataset *dataset)
 {
 	sql_query(
 		"INSERT INTO pipeline_internal.dataset AS d (relation, kind, policy, elements, constraints, "
-		"properties, comment, quarantine, schedule_seconds, schedule_era) "
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, 0), CASE WHEN $9 > 0 THEN $10 END) "
+		"properties, comment, quarantine, schedule_seconds, schedule_era, cluster_index) "
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, 0), CASE WHEN $9 > 0 THEN $10 END, $11) "
 		"ON CONFLICT (relation) DO UPDATE SET policy = $3, elements = $4, constraints = $5, "
 		"properties = $6, comment = $7, quarantine = $8, schedule_seconds = excluded.schedule_seconds, "
 		"schedule_era = CASE WHEN $9 > 0 THEN coalesce(d.schedule_era, $10) END, "
-		"version = d.version + 1, failures = 0",
+		"cluster_index = $11, version = d.version + 1, failures = 0",
 		arg_relation(dataset->relid), arg_text(dataset_kind_names[dataset->kind]),
 		arg_text(policy_names[dataset->policy]), arg_text(dataset->elements),
 		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
 		arg_relation(dataset->quarantine), arg_bigint(dataset->schedule_seconds),
-		arg_int(catalog_era()));
+		arg_int(catalog_era()), arg_text(dataset->cluster_index));
 }
 
 void

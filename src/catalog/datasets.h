@@ -33,6 +33,7 @@ typedef struct Dataset
 	List *properties;  /* key, value, key, value... */
 	char *comment;
 	Oid quarantine;
+	char *cluster_index;	/* its name, or NULL */
 	int64 schedule_seconds; /* zero without a schedule */
 	bool paused;
 	int64 version;
@@ -62,7 +63,8 @@ typedef enum NoteKind
 	NOTE_USER_WRITE,  /* a user inserted or updated rows */
 	NOTE_USER_DELETE, /* a user deleted rows */
 	NOTE_AT_RISK,	  /* some rows cannot be rebuilt, for the reason in the detail */
-	NOTE_STALE		  /* what the query means has changed, as the detail says */
+	NOTE_STALE,		  /* what the query means has changed, as the detail says */
+	NOTE_RELOAD		  /* its state is of no use any more, so it is loaded again under any policy */
 } NoteKind;
 
 extern const char *const dataset_kind_names[];

@@ -27,6 +27,8 @@ typedef struct Mention
 	bool defined;		/* its expectations are to be bound, and its flows checked */
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
+	bool clusters;	   /* the text has stated its clustering, */
+	List *cluster_by;  /* with these names */
 	bool must_rebuild; /* a change needs a full refresh, even with refresh => false */
 	bool must_refresh; /* the stored rows do not fit the new columns or constraints */
 	List *refreshes;   /* the REFRESH statements for it */
@@ -44,6 +46,7 @@ extern Query *analyze_override(Oid relid, Fragment predicate);
 extern void define_dataset(Execution *execution, Statement *statement);
 extern void define_schedule(Dataset *dataset, int64 seconds);
 extern void define_finish(Mention *mention);
+extern void define_clustering(const Mention *mention);
 extern void define_after_refresh(const Mention *mention);
 extern void dataset_check_kind(const Dataset *dataset, DatasetKind kind);
 

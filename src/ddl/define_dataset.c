@@ -14,6 +14,7 @@
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
 #include "ddl/elements.h"
+#include "target/cluster.h"
 #include "target/guard.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
@@ -239,6 +240,8 @@ define_dataset(Execution *execution, Statement *statement)
 	mention = execution_mention(execution, dataset->relid, statement->place);
 	mention->defined = true;
 	mention->expectations = statement->expectations;
+	mention->clusters = statement->cluster_by != NIL || dataset->cluster_index != NULL;
+	mention->cluster_by = statement->cluster_by;
 	mention->settings = settings_capture(NIL);
 	if (query && !OidIsValid(existing))
 		flow_being_restated(execution, dataset, statement->flow, query);
@@ -319,6 +322,19 @@ define_finish(Mention *mention)
 	report_action(dataset->relid, "DEFINE");
 	if (dataset->schedule_seconds > 0)
 		wakeup_at_commit();
+}
+
+/* At the end of the text too, when the table has all its columns. */
+void
+define_clustering(const Mention *mention)
+{
+	Dataset *dataset = dataset_get(mention->relid);
+	Place place;
+
+	place_push(&place, mention->place, sql_text_begin(""));
+	cluster_define(dataset, mention->cluster_by);
+	place_pop(&place);
+	dataset_save(dataset);
 }
 
 /* Adds the constraints that had to wait for the new rows. */

@@ -36,6 +36,7 @@ typedef enum StatementType
 	STATEMENT_CREATE_FLOW,
 	STATEMENT_REFRESH,
 	STATEMENT_SET_SCHEDULE,
+	STATEMENT_SET_CLUSTER,
 	STATEMENT_DROP_DATASET,
 	STATEMENT_DROP_FLOW,
 	STATEMENT_SET
@@ -57,6 +58,7 @@ typedef struct Statement
 	List *expectations;
 	char *comment;
 	List *properties; /* key, value... */
+	List *cluster_by; /* names */
 	RefreshPolicy policy;
 	int64 schedule_seconds;
 

@@ -109,6 +109,11 @@ change_existing(Execution *execution, Statement *statement)
 		mention = execution_mention(execution, dataset->relid, statement->place);
 	if (mention && statement->type == STATEMENT_REFRESH)
 		mention->refreshes = lappend(mention->refreshes, statement);
+	else if (mention && statement->type == STATEMENT_SET_CLUSTER)
+	{
+		mention->clusters = true;
+		mention->cluster_by = statement->cluster_by;
+	}
 	else if (statement->type == STATEMENT_DROP_FLOW)
 		drop_named_flow(dataset, statement);
 	else
@@ -245,6 +250,8 @@ finish(Execution *execution)
 			continue;
 		if (mention->defined)
 			define_finish(mention);
+		if (mention->clusters)
+			define_clustering(mention);
 		relids = lappend_oid(relids, mention->relid);
 	}
 	foreach (lc, datasets_upstream_first(relids))

@@ -126,6 +126,47 @@ record_partition_rows(Oid parent, Oid partition, ChangeKind kind)
 	}
 }
 
+/* The relation, its partitions and children, and the tables that are OF its type. */
+static List *
+relations_sharing_columns(Oid relid)
+{
+	List *relations = find_all_inheritors(relid, NoLock, NULL);
+	ListCell *lc;
+
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		return relations;
+	foreach (
+		lc,
+		sql_query(
+			"SELECT t.oid FROM pg_class t JOIN pg_class c ON t.reloftype = c.reltype WHERE c.oid = $1",
+			arg_relation(relid)))
+		relations =
+			list_concat(relations, find_all_inheritors(row_oid(lfirst(lc), 0), NoLock, NULL));
+	return relations;
+}
+
+/* A stage may be keyed by a column that the query does not read, and so does not protect. */
+static void
+follow_lost_values(Oid relid, const char *column)
+{
+	ListCell *source;
+	ListCell *lc;
+
+	foreach (source, internal_is_relation(relid) ? NIL : relations_sharing_columns(relid))
+	{
+		foreach (lc, flow_list_readers(lfirst_oid(source)))
+		{
+			Flow *flow = lfirst(lc);
+
+			if (!flow_kind(flow->type)->streams &&
+				strings_contain(input_find(input_list(flow), lfirst_oid(source))->columns, column))
+				note_add_always(flow->dataset, NOTE_RELOAD,
+								psprintf("column \"%s\" of %s has been rewritten or dropped",
+										 column, relation_name(relid)));
+		}
+	}
+}
+
 void
 follow_alter_start(AlterTableStmt *statement)
 {
@@ -142,6 +183,8 @@ follow_alter_start(AlterTableStmt *statement)
 	{
 		AlterTableCmd *command = lfirst(lc);
 
+		if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
+			follow_lost_values(relid, command->name);
 		if (command->subtype == AT_AlterColumnType && is_widening(relid, command))
 			start_widening(statement, relid, command->name);
 	}
@@ -170,25 +213,6 @@ follow_whole_rows(Oid relid)
 			stale_flow(flow, psprintf("the columns of %s have changed", relation_name(relid)));
 	}
 	stale_users_of((ObjectAddress){TypeRelationId, get_rel_type_id(relid), 0});
-}
-
-/* The relation, its partitions and children, and the tables that are OF its type. */
-static List *
-relations_sharing_columns(Oid relid)
-{
-	List *relations = find_all_inheritors(relid, NoLock, NULL);
-	ListCell *lc;
-
-	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
-		return relations;
-	foreach (
-		lc,
-		sql_query(
-			"SELECT t.oid FROM pg_class t JOIN pg_class c ON t.reloftype = c.reltype WHERE c.oid = $1",
-			arg_relation(relid)))
-		relations =
-			list_concat(relations, find_all_inheritors(row_oid(lfirst(lc), 0), NoLock, NULL));
-	return relations;
 }
 
 void
@@ -270,9 +294,11 @@ follow_alter_end(AlterTableStmt *statement, Oid relid)
 
 	foreach (lc, statement->cmds)
 	{
-		follow_subcommand(relid, lfirst(lc));
+		AlterTableCmd *command = lfirst(lc);
+
+		follow_subcommand(relid, command);
 		if (dataset)
-			follow_dataset_subcommand(dataset, lfirst(lc));
+			follow_dataset_subcommand(dataset, command);
 	}
 	rebind_restore(take_detached(statement));
 }

@@ -106,7 +106,7 @@ take_keys(Cursor *cursor)
 	{
 		Cursor key = {*(Fragment *) lfirst(lc)};
 
-		take_identifier(&key, "the name of a key column");
+		take_identifier(&key, "a column's name");
 		expect_end(&key, "\",\" or \")\"");
 	}
 	return keys;
@@ -179,10 +179,24 @@ parse_create_flow(Cursor *cursor, Statement *statement)
 }
 
 static bool
+take_clustering(Cursor *cursor, Statement *statement)
+{
+	ListCell *lc;
+
+	refuse_unbuilt(cursor, "cluster by auto");
+	if (take(cursor, "cluster by none"))
+		return true;
+	if (!take(cursor, "cluster by") && !take(cursor, "partitioned by"))
+		return false;
+	foreach (lc, take_keys(cursor))
+		statement->cluster_by =
+			lappend(statement->cluster_by, token_name(((Fragment *) lfirst(lc))->tokens[0]));
+	return true;
+}
+
+static bool
 take_clause(Cursor *cursor, Statement *statement)
 {
-	refuse_unbuilt(cursor, "cluster by");
-	refuse_unbuilt(cursor, "partitioned by");
 	if (take(cursor, "comment"))
 		statement->comment = take_string(cursor);
 	else if (take(cursor, "tblproperties"))
@@ -193,7 +207,8 @@ take_clause(Cursor *cursor, Statement *statement)
 		statement->policy = take_policy(cursor);
 	}
 	else
-		return take_schedule(cursor, &statement->schedule_seconds);
+		return take_clustering(cursor, statement) ||
+			   take_schedule(cursor, &statement->schedule_seconds);
 	return true;
 }
 
@@ -234,10 +249,10 @@ parse_create_dataset(Cursor *cursor, Statement *statement)
 	}
 	else if (is_view)
 		syntax_error(cursor->fragment, cursor->next,
-					 "COMMENT, TBLPROPERTIES, REFRESH POLICY, SCHEDULE or AS");
+					 "COMMENT, TBLPROPERTIES, CLUSTER BY, REFRESH POLICY, SCHEDULE or AS");
 	else if (take(cursor, "flow"))
 		statement->flow = take_inline_flow(cursor);
-	expect_end(cursor, "COMMENT, TBLPROPERTIES, REFRESH POLICY, SCHEDULE, AS or FLOW");
+	expect_end(cursor, "COMMENT, TBLPROPERTIES, CLUSTER BY, REFRESH POLICY, SCHEDULE, AS or FLOW");
 }
 
 static void
@@ -283,13 +298,14 @@ parse_alter(Cursor *cursor, Statement *statement)
 	statement->type = STATEMENT_SET_SCHEDULE;
 	statement->kind = take_kind(cursor, "STREAMING TABLE or MATERIALIZED VIEW");
 	take_target(cursor, statement);
-	refuse_unbuilt(cursor, "cluster by");
-	if (take(cursor, "drop"))
+	if (take_clustering(cursor, statement))
+		statement->type = STATEMENT_SET_CLUSTER;
+	else if (take(cursor, "drop"))
 		expect(cursor, "schedule");
 	else if (!(take(cursor, "add") || take(cursor, "alter")) ||
 			 !take_schedule(cursor, &statement->schedule_seconds))
 		syntax_error(cursor->fragment, cursor->next,
-					 "ADD SCHEDULE, ALTER SCHEDULE or DROP SCHEDULE");
+					 "ADD SCHEDULE, ALTER SCHEDULE, DROP SCHEDULE or CLUSTER BY");
 }
 
 static void

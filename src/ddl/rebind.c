@@ -33,10 +33,7 @@ assume_owner(Oid dataset)
 	Identity saved = identity_assume(relation_owner(dataset));
 
 	setting_apply("search_path", "pg_catalog, pg_temp");
-	setting_apply("DateStyle", "ISO");
-	setting_apply("IntervalStyle", "postgres");
-	setting_apply("extra_float_digits", "3");
-	setting_apply("array_nulls", "on");
+	settings_apply_portable();
 	setting_apply("transform_null_equals", "off");
 	return saved;
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -26,8 +27,11 @@ typedef struct Replacement
 static bool
 uses_rows(Node *node, void *context)
 {
+	if (node && IsA(node, Query))
+		return ((Query *) node)->rtable != NIL || is_correlated(node) ||
+			   ((Query *) node)->hasSubLinks;
 	if (node && (IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
-				 IsA(node, SubLink) || IsA(node, Param) || IsA(node, CaseTestExpr)))
+				 IsA(node, Param) || IsA(node, CaseTestExpr)))
 		return true;
 	return expression_tree_walker(node, uses_rows, context);
 }
@@ -59,15 +63,17 @@ replace_bounds(Node *node, Replacement *replacement)
 {
 	ListCell *lc;
 
-	if (node && is_comparison(node) && is_clock_bound(node))
+	/* A date may stand anywhere: it changes once a day, and then reaches every row. */
+	if (node &&
+		(is_comparison(node) || (IsA(node, SQLValueFunction) && exprType(node) == DATEOID)) &&
+		is_clock_bound(node))
 		return replace_bound(node, replacement);
-	node = expression_tree_mutator(node, replace_bounds, replacement);
 	foreach (lc, node && is_comparison(node) ? ((OpExpr *) node)->args : NIL)
 	{
 		if (is_clock_bound(lfirst(lc)))
 			lfirst(lc) = replace_bound(lfirst(lc), replacement);
 	}
-	return node;
+	return expression_tree_mutator(node, replace_bounds, replacement);
 }
 
 static bool

@@ -9,8 +9,10 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -336,10 +338,16 @@ find_hidden_input(Node *node, Search *search)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, find_hidden_input, search, 0);
+	/* 'now' and 'today' are times too. */
+	if (IsA(node, CoerceViaIO) && TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME &&
+		IsA(strip_implicit_coercions((Node *) ((CoerceViaIO *) node)->arg), Const))
+		search->clock = "a cast from a constant text to a time";
 	if (IsA(node, SQLValueFunction))
 	{
 		if (((SQLValueFunction *) node)->op <= SVFOP_LOCALTIMESTAMP_N)
-			search->clock = "current_date or its like";
+			search->clock = ((SQLValueFunction *) node)->op == SVFOP_CURRENT_DATE
+								? "current_date"
+								: "current_timestamp or its like";
 		else
 			search->reason = "the query reads a property of the session, such as current_user";
 		return search->reason != NULL;
@@ -359,8 +367,9 @@ inspect_hidden_inputs(Node *node)
 	Search search = {0};
 
 	if (!find_hidden_input(node, &search) && search.clock)
-		return psprintf("%s reads the clock, other than as one side of a comparison in WHERE",
-						search.clock);
+		return psprintf(
+			"%s reads the clock, other than as one side of a comparison in WHERE, like \"at > now() - interval '1 day'\"",
+			search.clock);
 	return search.reason;
 }
 

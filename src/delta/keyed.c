@@ -4,10 +4,13 @@
  */
 #include "postgres.h"
 
+#include "rewrite/rewriteManip.h"
+
 #include "delta/inspect.h"
 #include "delta/reach.h"
 #include "target/diff.h"
 #include "target/locator.h"
+#include "util/filter.h"
 #include "util/query.h"
 
 /* Takes each affected key. */
@@ -18,6 +21,14 @@ typedef struct KeySink
 	Diff *diff;
 	KeySet *keys;
 } KeySink;
+
+typedef struct ScopeSink
+{
+	RowSink sink;
+	RowFilter *scope; /* NULL for all rows */
+	RowSink *next;
+	int64 outside;
+} ScopeSink;
 
 static void
 put_key(RowSink *sink, Row key, int64 weight)
@@ -32,10 +43,23 @@ put_key(RowSink *sink, Row key, int64 weight)
 }
 
 static void
+put_if_in_scope(RowSink *sink, Row row, int64 weight)
+{
+	ScopeSink *scoped = (ScopeSink *) sink;
+
+	if (scoped->scope == NULL || filter_accepts(scoped->scope, row))
+		sink_put(scoped->next, row, weight);
+	else
+		scoped->outside += weight;
+}
+
+static void
 compute_keys(Stage *stage, DeltaRun *run, Target *table, Changes *changes)
 {
 	PlannedStmt *plan = delta_find_plan(run, stage->name);
 	KeySink affected = {{put_key}, locator_begin(table, stage_key_columns(stage), MATCH_KEY)};
+	ScopeSink scoped = {{put_if_in_scope},
+						run->scope ? filter_begin(stage->desc, run->scope) : NULL};
 
 	if (plan == NULL)
 		plan = delta_add_plan(run, stage->name, reach_keys_query(stage->reach, run));
@@ -44,8 +68,29 @@ compute_keys(Stage *stage, DeltaRun *run, Target *table, Changes *changes)
 	affected.keys = key_set_begin(stage);
 	delta_execute(run, plan, &affected.sink, false);
 	locator_end(affected.locator);
-	key_set_compute(affected.keys, stage, run->cache, &affected.diff->sink);
+	scoped.next = &affected.diff->sink;
+	key_set_compute(affected.keys, stage, run->cache, &scoped.sink);
 	diff_finish(affected.diff);
+
+	/* A partition that straddles the range has rows outside it, changed or not. */
+	if (run->scope &&
+		(stage->reach->signature || keyed_condition_on_input(stage, (Node *) run->scope)))
+		run->late += scoped.outside;
+}
+
+/* The same condition on the stage's one input, if it takes or leaves whole partitions; or NULL. */
+Node *
+keyed_condition_on_input(const Stage *stage, Node *condition)
+{
+	if (stage->reach == NULL || stage->reach->signature)
+		return NULL;
+	condition = expr_substitute(condition, query_outputs(stage->body));
+	foreach_member (column, expr_columns(condition))
+	{
+		if (!list_member_int(stage->reach->keys, column))
+			return NULL;
+	}
+	return contain_windowfuncs(condition) ? NULL : condition;
 }
 
 static Changes *

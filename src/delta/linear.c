@@ -17,13 +17,14 @@
 #include "util/query.h"
 
 #define NO_ITEM 0
+#define MAX_CHANGED_IN_ONE_JOIN 4
 
 /* The planner searches all orders of the items in one list, so a longer join is cut into these. */
 #define ITEMS_PLANNED_TOGETHER 6
 
 static Query *linear_old(Query *query, DeltaRun *run);
 
-static bool
+bool
 item_is_changed(RangeTblEntry *rte, List *changes)
 {
 	if (rte->rtekind == RTE_SUBQUERY)
@@ -43,6 +44,31 @@ linear_is_changed(Query *query, List *changes)
 			return true;
 	}
 	return false;
+}
+
+static int
+changed_tables_joined(Query *query, List *changes)
+{
+	int count = 0;
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+		int own = rte->rtekind == RTE_SUBQUERY ? changed_tables_joined(rte->subquery, changes)
+											   : item_is_changed(rte, changes);
+
+		count = query->setOperations ? Max(count, own) : count + own;
+	}
+	return count;
+}
+
+/* Does it join so many changed tables that their old and new rows must be netted on the way? */
+bool
+linear_multiplies(Query *query, List *changes)
+{
+	return changed_tables_joined(query, changes) > MAX_CHANGED_IN_ONE_JOIN;
 }
 
 static Query *
@@ -135,48 +161,66 @@ next_item(List *conditions, Bitmapset *joined, Bitmapset *left)
 	return bms_next_member(left, -1);
 }
 
+/*
+ * Flattens a join, and returns its items in an order in which each is joined to those before it,
+ * starting from the given one if it is not zero.  NIL if the items cannot be reordered.
+ */
+List *
+join_order(Query *query, int first)
+{
+	Bitmapset *joined = NULL;
+	Bitmapset *left = NULL;
+	List *order = NIL;
+	List *conditions;
+	ListCell *lc;
+
+	foreach (lc, jointree_items((Node *) query->jointree, false))
+	{
+		if (is_correlated((Node *) rt_fetch(lfirst_int(lc), query->rtable)))
+			return NIL;
+		left = bms_add_member(left, lfirst_int(lc));
+	}
+	if (!flatten_inner_joins(query))
+		return NIL;
+	conditions = expr_conjuncts(compat_flatten_join_vars(query, query->jointree->quals));
+	for (int item = first > 0 ? first : bms_next_member(left, -1); item >= 0;
+		 item = next_item(conditions, joined, left))
+	{
+		order = lappend_int(order, item);
+		joined = bms_add_member(joined, item);
+		left = bms_del_member(left, item);
+	}
+	return order;
+}
+
 /* Makes a long join start from the changes, wherever the query names their table. */
 static void
 order_from(Query *query, int first)
 {
-	List *items = jointree_items((Node *) query->jointree, false);
-	Bitmapset *joined = NULL;
-	Bitmapset *left = NULL;
-	List *conditions;
 	List *list = NIL;
 	ListCell *lc;
 
-	if (list_length(items) <= ITEMS_PLANNED_TOGETHER + 2)
+	if (list_length(jointree_items((Node *) query->jointree, false)) <= ITEMS_PLANNED_TOGETHER + 2)
 		return;
-	foreach (lc, items)
-	{
-		if (is_correlated((Node *) rt_fetch(lfirst_int(lc), query->rtable)))
-			return;
-		left = bms_add_member(left, lfirst_int(lc));
-	}
-	if (!flatten_inner_joins(query))
-		return;
-	conditions = expr_conjuncts(compat_flatten_join_vars(query, query->jointree->quals));
-	for (int item = first; item >= 0; item = next_item(conditions, joined, left))
+	foreach (lc, join_order(query, first))
 	{
 		RangeTblRef *reference = makeNode(RangeTblRef);
 
-		reference->rtindex = item;
+		reference->rtindex = lfirst_int(lc);
 		if (list_length(list) == ITEMS_PLANNED_TOGETHER)
 			list = list_make1(makeFromExpr(list, NULL));
 		list = lappend(list, reference);
-		joined = bms_add_member(joined, item);
-		left = bms_del_member(left, item);
 	}
-	query->jointree->fromlist = list;
+	if (list != NIL)
+		query->jointree->fromlist = list;
 }
 
 /*
- * The query over one item's changes, with the items before it as they are and those after it as
- * they were.  With NO_ITEM, all are as they were.
+ * The query over one item's changes, or none with NO_ITEM.  The other items before first_old are as
+ * they are, and the rest as they were.
  */
-static Query *
-term(Query *query, int changed_item, DeltaRun *run)
+Query *
+linear_term(Query *query, int changed_item, int first_old, DeltaRun *run)
 {
 	Expr *weight = NULL;
 	ListCell *lc;
@@ -193,7 +237,7 @@ term(Query *query, int changed_item, DeltaRun *run)
 		Changes *was;
 		Expr *factor;
 
-		if (item < changed_item || !item_is_changed(rte, run->changes))
+		if ((item < first_old && item != changed_item) || !item_is_changed(rte, run->changes))
 			continue;
 		replacement = item == changed_item ? item_delta(rte, run) : item_old(rte, run);
 		was = item != changed_item && rte_is_table(rte) ? changes_find(run->changes, rte->relid)
@@ -215,13 +259,12 @@ linear_old(Query *query, DeltaRun *run)
 	ListCell *lc;
 
 	if (query->setOperations == NULL)
-		return term(query, NO_ITEM, run);
+		return linear_term(query, NO_ITEM, 1, run);
 	foreach (lc, query->rtable)
 		arms = lappend(arms, linear_old(lfirst_node(RangeTblEntry, lc)->subquery, run));
 	return query_union_all(arms);
 }
 
-/* A term for each changed item. */
 Query *
 linear_terms(Query *query, DeltaRun *run)
 {
@@ -230,10 +273,11 @@ linear_terms(Query *query, DeltaRun *run)
 
 	foreach (lc, query->rtable)
 	{
+		int item = foreach_current_index(lc) + 1;
+
 		if (item_is_changed(lfirst(lc), run->changes))
-			terms = lappend(terms, query->setOperations
-									   ? item_delta(lfirst(lc), run)
-									   : term(query, foreach_current_index(lc) + 1, run));
+			terms = lappend(terms, query->setOperations ? item_delta(lfirst(lc), run)
+														: linear_term(query, item, item, run));
 	}
 	return query_union_all(terms);
 }

@@ -269,6 +269,11 @@ delta_plan(Query *query)
 	}
 	if (plan->obstacle == NULL)
 	{
+		ListCell *lc;
+
+		/* Outer levels first, since what they leave unread frees more below. */
+		foreach (lc, query_levels(query))
+			prune_columns(lfirst(lc));
 		replace_clock(plan, query);
 		plan->root = normalize(plan, query);
 	}

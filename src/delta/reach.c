@@ -453,7 +453,11 @@ link_leaves(Reach *reach)
 		attached = list_concat(attached, found);
 	}
 	foreach (lc, list_difference_ptr(reach->leaves, attached))
-		((Leaf *) lfirst(lc))->toward = NULL;
+	{
+		Leaf *leaf = lfirst(lc);
+
+		*leaf = (Leaf){leaf->number, leaf->query, leaf->scope, leaf->filters};
+	}
 }
 
 static void
@@ -584,5 +588,5 @@ split_joins(DeltaPlan *plan, Query *query)
 		link_leaves(reach);
 	}
 	return keyed_stage(plan, query, rte ? list_select(rte_columns(rte, item, 0), reach->keys) : NIL,
-					   reach, "outer joins and subqueries");
+					   reach, "outer joins, subqueries or clock bounds");
 }

@@ -36,15 +36,14 @@ onto_items(Node *node, int *items)
 }
 
 static List *
-join_leaf(Query *query, int *items, const Leaf *leaf, Query *rows, DeltaRun *run)
+join_leaf(Query *query, int *items, const Leaf *leaf, Query *rows)
 {
 	List *columns = query_from_subquery(query, rows);
 	ListCell *lc;
 
 	items[leaf->number] = list_length(query->rtable);
 
-	/* The query may never have tried a filter on these rows. */
-	foreach (lc, run->careful && leaf->scope && leaf->toward ? NIL : leaf->filters)
+	foreach (lc, leaf->filters)
 		query_filter(query, (Expr *) onto_items(lfirst(lc), items));
 	return columns;
 }
@@ -60,10 +59,9 @@ extreme_value(const Leaf *leaf, DeltaRun *run, bool highest)
 		lookup_type_cache(exprType(value), TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
 	query_from_subquery(query, linear_delta(leaf->query, run));
-	value = applyRelabelType(value, exprType(value), exprTypmod(value),
-							 type_is_collatable(exprType(value)) ? leaf->comparison->inputcollid
-																 : InvalidOid,
-							 COERCE_IMPLICIT_CAST, -1, false);
+	value = (Node *) expr_relabel(
+		(Expr *) value, exprType(value), exprTypmod(value),
+		type_is_collatable(exprType(value)) ? leaf->comparison->inputcollid : InvalidOid);
 	order->tleSortGroupRef = query_output(query, (Expr *) value, NULL)->ressortgroupref = 1;
 	order->eqop = type->eq_opr;
 	order->sortop = highest ? type->gt_opr : type->lt_opr;
@@ -108,11 +106,11 @@ chain_query(Reach *reach, const Leaf *start, DeltaRun *run)
 		/* If the link does not read the changes, one of them does as well as all. */
 		if (start->toward && !bms_is_member(start->number, expr_items((Node *) start->links)))
 			query_limit(changed = query_select_all(changed), 1);
-		columns = join_leaf(query, items, start, changed, run);
+		columns = join_leaf(query, items, start, changed);
 	}
 	for (const Leaf *leaf = start; leaf->toward; leaf = leaf->toward)
 	{
-		columns = join_leaf(query, items, leaf->toward, copyObject(leaf->toward->query), run);
+		columns = join_leaf(query, items, leaf->toward, copyObject(leaf->toward->query));
 		foreach (lc, leaf->links)
 			query_filter(query, (Expr *) onto_items(lfirst(lc), items));
 		if (leaf->comparison)

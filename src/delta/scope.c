@@ -36,7 +36,9 @@ push_into_stage(Pushing *pushing, int index, Node *condition)
 		!(stage->kind == &group_stage_kind ? on_keys : stage->key_count > 0))
 		return;
 	lfirst(scope) = make_and_qual(lfirst(scope), condition);
-	if (stage->kind == &group_stage_kind)
+	if (stage->kind != &group_stage_kind)
+		condition = keyed_condition_on_input(stage, condition);
+	if (condition)
 		push_into_query(pushing, linitial(stage->inputs), condition);
 }
 

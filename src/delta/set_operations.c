@@ -27,10 +27,9 @@ coerce_arm(Query *arm, SetOperationStmt *operation)
 		Oid type = list_nth_oid(operation->colTypes, i);
 
 		query_output(coerced,
-					 (Expr *) applyRelabelType((Node *) expr_cast(lfirst(lc), type, -1), type,
-											   list_nth_int(operation->colTypmods, i),
-											   list_nth_oid(operation->colCollations, i),
-											   COERCE_IMPLICIT_CAST, -1, false),
+					 expr_relabel(expr_cast(lfirst(lc), type, -1), type,
+								  list_nth_int(operation->colTypmods, i),
+								  list_nth_oid(operation->colCollations, i)),
 					 NULL);
 	}
 	return coerced;

@@ -64,6 +64,9 @@ extern void key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSin
 extern Query *normalize(DeltaPlan *plan, Query *query);
 extern bool joins_are_linear(Query *query);
 
+/* prune.c */
+extern void prune_columns(Query *query);
+
 /* layers.c */
 extern Query *split_groups(DeltaPlan *plan, Query *query);
 extern Query *split_windows(DeltaPlan *plan, Query *query);
@@ -80,18 +83,22 @@ extern Node *lift_columns(Node *expr, Query *below);
 extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
 
 /* set_operations.c, outer_join.c */
-extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *operation);
+extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *node);
 extern Query *split_outer_join(DeltaPlan *plan, Query *query);
 
 /* The stages.  Each returns a linear query over its table. */
 extern Query *group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates);
 extern Query *keyed_stage(DeltaPlan *plan, Query *body, List *keys, Reach *reach, const char *what);
+extern Node *keyed_condition_on_input(const Stage *stage, Node *condition);
 extern Query *top_stage(DeltaPlan *plan, Query *ordered, int64 needed);
 extern void replace_clock(DeltaPlan *plan, Query *query);
 
 /* linear.c, careful.c */
+extern bool item_is_changed(RangeTblEntry *rte, List *changes);
+extern Query *linear_term(Query *query, int changed_item, int first_old, DeltaRun *run);
 extern Query *linear_terms(Query *query, DeltaRun *run);
 extern bool flatten_inner_joins(Query *query);
+extern List *join_order(Query *query, int first);
 extern Query *careful_delta(Query *query, DeltaRun *run);
 
 /* probes.c */

@@ -5,7 +5,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "delta/stage.h"
 #include "target/diff.h"
@@ -28,6 +30,29 @@ table_obstacle(const Stage *stage)
 	return NULL;
 }
 
+/* A null-extended value need not meet its domain, and a column needs a collation where a value need
+ * not. */
+static Query *
+stored_rows(Query *body)
+{
+	Query *query = query_new();
+	ListCell *lc;
+
+	foreach (lc, query_from_subquery(query, body))
+	{
+		Var *column = lfirst(lc);
+		int32 typmod = column->vartypmod;
+		Oid type = getBaseTypeAndTypmod(column->vartype, &typmod);
+
+		query_output(query,
+					 expr_relabel((Expr *) column, type, typmod,
+								  OidIsValid(column->varcollid) ? column->varcollid
+																: get_typcollation(type)),
+					 NULL);
+	}
+	return query;
+}
+
 /* Returns a query for its columns but the skipped first ones.  A CTE that is used twice is kept
  * once. */
 Query *
@@ -36,7 +61,7 @@ stage_add(DeltaPlan *plan, Stage *stage, int skipped)
 	Query *query = query_new();
 	ListCell *lc;
 
-	stage->desc = query_result_desc(stage->body);
+	stage->desc = query_result_desc(stored_rows(stage->body));
 	if (plan->obstacle == NULL)
 		plan->obstacle = table_obstacle(stage);
 	foreach (lc, plan->stages)
@@ -51,8 +76,15 @@ stage_add(DeltaPlan *plan, Stage *stage, int skipped)
 		plan->stages = lappend(plan->stages, stage);
 		stage->name = psprintf("stage_%d", list_length(plan->stages));
 	}
-	query_output_all(query,
-					 list_copy_tail(query_from_store(query, stage->name, stage->desc, 0), skipped));
+	for_each_from (lc, query_from_store(query, stage->name, stage->desc, 0), skipped)
+	{
+		Node *value = list_nth(query_outputs(stage->body), foreach_current_index(lc));
+
+		query_output(
+			query,
+			expr_relabel(lfirst(lc), exprType(value), exprTypmod(value), exprCollation(value)),
+			NULL);
+	}
 	return query;
 }
 
@@ -107,11 +139,23 @@ delta_end(DeltaRun *run)
 		store_end(lfirst(lc));
 }
 
+static Query *
+rows_in_scope(Stage *stage, Expr *scope)
+{
+	Query *rows = query_select_all(stored_rows(stage->body));
+
+	if (scope)
+		query_filter(rows, scope);
+	return rows;
+}
+
+/* For all of the stage's rows that are in the run's scope. */
 PlannedStmt *
 stage_body_plan(Stage *stage, DeltaRun *run)
 {
 	char *name = psprintf("%s body", stage->name);
-	PlannedStmt *plan = plan_cache_find(run->cache, name, NIL);
+	PlannedStmt *plan = run->scope ? plan_query(rows_in_scope(stage, run->scope))
+								   : plan_cache_find(run->cache, name, NIL);
 
 	return plan ? plan : plan_cache_add(run->cache, name, NIL, stage->body);
 }
@@ -138,10 +182,8 @@ delta_rebuild_stages(DeltaPlan *plan, List *scopes)
 	{
 		Stage *stage = lfirst(lc);
 		Target *table = target_open_whole(stage->table);
-		Query *rows = query_select_all(stage->body);
-
-		if (scopes && list_nth(scopes, foreach_current_index(lc)))
-			query_filter(rows, list_nth(scopes, foreach_current_index(lc)));
+		Query *rows =
+			rows_in_scope(stage, scopes ? list_nth(scopes, foreach_current_index(lc)) : NULL);
 		stage_replace_rows(table, plan_query(rows), NULL);
 		stage_prepare_table(plan, stage, table);
 		target_close(table);
@@ -178,6 +220,8 @@ delta_advance_stages(DeltaRun *run)
 
 		if (!stage_is_changed(stage, run->changes))
 			continue;
+		for (int i = 0; i < list_length(stage->inputs); i++)
+			run->careful |= linear_multiplies(list_nth(stage->inputs, i), run->changes);
 		run->scope = run->scopes ? list_nth(run->scopes, foreach_current_index(lc)) : NULL;
 		own = stage->kind->advance(stage, run);
 		snapshot_see_own_writes();

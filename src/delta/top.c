@@ -7,12 +7,19 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_oper.h"
 #include "utils/memutils.h"
 #include "utils/sortsupport.h"
 
 #include "delta/stage.h"
 #include "target/diff.h"
+#include "util/match.h"
 #include "util/net.h"
 #include "util/query.h"
 
@@ -164,6 +171,34 @@ top_advance(Stage *stage, DeltaRun *run)
 
 static const StageKind top_stage_kind = {top_advance};
 
+/* Any of the rows that tie will do, and there may be a great many.  Their hash picks some. */
+static void
+break_ties(Query *ordered)
+{
+	RangeTblEntry *input = linitial(ordered->rtable);
+	Query *hashed = query_select_all(input->subquery);
+	SortGroupClause *order = makeNode(SortGroupClause);
+	List *columns = NIL;
+	TargetEntry *hash;
+	ListCell *lc;
+
+	/* The bytes of an enum, for one, change in a restore. */
+	foreach (lc, query_outputs(hashed))
+	{
+		if (exprType(lfirst(lc)) < FirstUnpinnedObjectId)
+			columns = lappend(columns, lfirst(lc));
+	}
+	if (columns == NIL)
+		return;
+	hash = query_output(hashed, match_hash_call(columns, MATCH_IMAGE), NULL);
+	rte_become_subquery(ordered, input, hashed);
+	order->tleSortGroupRef = assignSortGroupRef(
+		query_output(ordered, (Expr *) makeVarFromTargetEntry(1, hash), NULL), ordered->targetList);
+	get_sort_group_operators(INT8OID, true, true, false, &order->sortop, &order->eqop, NULL,
+							 &order->hashable);
+	ordered->sortClause = lappend(ordered->sortClause, order);
+}
+
 /* Takes a query that sorts the rows of one linear query, and shows all its columns. */
 Query *
 top_stage(DeltaPlan *plan, Query *ordered, int64 needed)
@@ -171,7 +206,9 @@ top_stage(DeltaPlan *plan, Query *ordered, int64 needed)
 	Stage *stage = palloc0(sizeof(Stage));
 
 	stage->kind = &top_stage_kind;
-	stage->needed = needed;
+	stage->needed = Max(needed, 1);
+	if (ordered->limitOption != LIMIT_OPTION_WITH_TIES)
+		break_ties(ordered);
 	stage->inputs = list_make1(copyObject(linitial_node(RangeTblEntry, ordered->rtable)->subquery));
 	stage->body = ordered;
 	stage->body->limitOffset = NULL;

@@ -6,6 +6,7 @@
 
 #include "flow/maintain.h"
 #include "util/attempt.h"
+#include "util/query.h"
 
 typedef struct Application
 {
@@ -40,8 +41,15 @@ write_changes(Application *application, DeltaRun *delta)
 	int64 not_found;
 
 	if (plan == NULL)
-		plan = delta_add_plan(delta, "result",
-							  flow_conform(run, linear_delta(delta->plan->root, delta), true));
+	{
+		Query *query =
+			query_select_all(flow_conform(run, linear_delta(delta->plan->root, delta), true));
+
+		/* Late rows then go uncounted, but nothing is evaluated for them. */
+		if (application->careful && application->range)
+			query_filter(query, application->range);
+		plan = delta_add_plan(delta, "result", query);
+	}
 	delta_execute(delta, plan, net_sink(netter), true);
 	patch = patch_begin(run->target);
 	application->in_range =
@@ -75,6 +83,7 @@ apply(void *argument)
 	application->in_step = delta_advance_stages(&delta);
 	if (delta.changes != NIL)
 		run->technique = TECHNIQUE_INCREMENTAL;
+	delta.careful |= linear_multiplies(delta.plan->root, delta.changes);
 	if (application->in_step && linear_is_changed(delta.plan->root, delta.changes))
 		application->in_step = write_changes(application, &delta);
 	run->late += delta.late;
@@ -82,8 +91,8 @@ apply(void *argument)
 }
 
 /* The errors that an expression gives for the values that it meets. */
-static bool
-is_about_values(const ErrorData *error)
+bool
+error_is_about_values(const ErrorData *error)
 {
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 
@@ -101,7 +110,7 @@ try_to_apply(Application *application)
 
 	if (error == NULL)
 		return NULL;
-	if (!is_about_values(error))
+	if (!error_is_about_values(error))
 		ReThrowError(error);
 	run->inserted = run->deleted = run->late = 0;
 	checker_restart(run->checker);
@@ -115,7 +124,7 @@ apply_one_way_or_another(Application *application)
 {
 	List *pending = application->pending;
 
-	if (list_length(pending) == 1 &&
+	if (list_length(pending) == 1 && application->range == NULL &&
 		!delta_can_pair_versions(application->run->query->delta,
 								 ((Pending *) linitial(pending))->input->source))
 	{

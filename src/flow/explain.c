@@ -92,7 +92,7 @@ static const char *const policy_notes[] = {
 	[POLICY_AUTO] =
 		"Refresh policy AUTO: a change so large that recomputing is cheaper is recomputed.",
 	[POLICY_INCREMENTAL] =
-		"Refresh policy INCREMENTAL: only a TRUNCATE, missed changes or a changed definition cause a recompute.",
+		"Refresh policy INCREMENTAL: the size of a change never causes a recompute; a TRUNCATE or missed changes do.",
 	[POLICY_STRICT] =
 		"Refresh policy INCREMENTAL STRICT: after a TRUNCATE or missed changes, a refresh fails instead of recomputing.",
 };

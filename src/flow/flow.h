@@ -99,7 +99,7 @@ extern const FlowKind *flow_kind(FlowType type);
 extern bool flow_is_defined(const Flow *flow);
 extern FlowRun *flow_open(Dataset *dataset, Flow *flow);
 extern List *flow_supplied_columns(List *flows);
-extern FlowQuery *flow_query_analyze(Query *query);
+extern FlowQuery *flow_query_analyze(Query *analyzed);
 extern Query *flow_conform(FlowRun *run, Query *query, bool weighted);
 extern void flow_run_query(FlowRun *run, Query *query, RowSink *sink);
 extern void flow_take_counts(FlowRun *run, const Writer *writer);

@@ -189,7 +189,7 @@ flow_pending_changes(FlowRun *run, List **pending)
 		run->untracked, run->stale, run->missed,
 		run->flow->progress.tracked
 			? NULL
-			: "the sources' changes were not being captured at the last refresh"};
+			: "at the last refresh, changes were not being captured, or a part of the query failed on rows that it filters out"};
 	ListCell *lc;
 
 	*pending = NIL;

@@ -9,6 +9,7 @@
 #include "catalog/internal.h"
 #include "flow/maintain.h"
 #include "target/locator.h"
+#include "util/attempt.h"
 #include "util/query.h"
 
 /* Why the flow's query cannot be maintained, or NULL. */
@@ -65,11 +66,23 @@ replace_state_tables(FlowRun *run, DeltaPlan *plan)
 	snapshot_see_own_writes();
 }
 
+static void
+rebuild_stages(void *argument)
+{
+	FlowRun *run = linitial((List *) argument);
+	Expr *range = lsecond((List *) argument);
+	DeltaPlan *plan = run->query->delta;
+
+	delta_rebuild_stages(
+		plan, range ? delta_scopes(plan, flow_conform(run, plan->root, false), range) : NIL);
+}
+
 /* Gives the same rows, and rebuilds the stages on the way. */
 void
 maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 {
 	DeltaPlan *plan = maintain_obstacle(run) ? NULL : run->query->delta;
+	ErrorData *error;
 
 	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
 		replace_state_tables(run, plan);
@@ -78,9 +91,13 @@ maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 		maintain_query_rows(run, range, sink);
 		return;
 	}
-	delta_rebuild_stages(
-		plan, range ? delta_scopes(plan, flow_conform(run, plan->root, false), range) : NIL);
-	run_in_range(run, plan->root, range, sink);
+	error = attempt(rebuild_stages, list_make2(run, range));
+	if (error && !error_is_about_values(error))
+		ReThrowError(error);
+
+	/* A stage computes rows that the query may filter out before it does.  Try again next time. */
+	run->whole &= error == NULL;
+	run_in_range(run, error ? run->query->query : plan->root, range, sink);
 }
 
 void

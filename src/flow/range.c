@@ -12,11 +12,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "delta/inspect.h"
 #include "flow/range.h"
+#include "util/identity.h"
 #include "util/plan.h"
 #include "util/query.h"
 #include "util/types.h"
@@ -80,6 +82,7 @@ evaluate_bound(Expr *bound, Folding *folding)
 	Row *row;
 	Oid output;
 	bool varlena;
+	int guc_level;
 
 	query_output(query, bound, NULL);
 	row = plan_fetch_row(query);
@@ -88,9 +91,12 @@ evaluate_bound(Expr *bound, Folding *folding)
 							? PointerGetDatum(PG_DETOAST_DATUM(row->values[0]))
 							: row->values[0];
 	getTypeOutputInfo(value->consttype, &output, &varlena);
+	guc_level = NewGUCNestLevel();
+	settings_apply_portable();
 	folding->values =
 		lappend(folding->values,
 				value->constisnull ? NULL : OidOutputFunctionCall(output, value->constvalue));
+	AtEOXact_GUC(false, guc_level);
 	return value;
 }
 
@@ -126,8 +132,13 @@ Range
 range_recall(Expr *predicate, List *values)
 {
 	Folding folding = {recall_bound, values};
+	int guc_level = NewGUCNestLevel();
+	Expr *condition;
 
-	return (Range){(Expr *) fold((Node *) predicate, &folding), values};
+	settings_apply_portable();
+	condition = (Expr *) fold((Node *) predicate, &folding);
+	AtEOXact_GUC(false, guc_level);
+	return (Range){condition, values};
 }
 
 /* Do the same values always mean the same range? */

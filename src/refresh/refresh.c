@@ -18,6 +18,7 @@
 #include "capture/install.h"
 #include "catalog/events.h"
 #include "refresh/refresh.h"
+#include "target/cluster.h"
 #include "target/guard.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
@@ -215,9 +216,10 @@ finish_flow(Refresh *refresh, Step *step)
 	if (run->late > 0)
 		ereport(
 			WARNING,
-			errmsg("changes to the sources of %s fall outside its range, and " INT64_FORMAT
-				   " rows were not written",
-				   run->dataset->name, run->late),
+			errmsg_plural(
+				"changes to the sources of %s fall outside its range, and %lld row was not written",
+				"changes to the sources of %s fall outside its range, and %lld rows were not written",
+				run->late, run->dataset->name, (long long) run->late),
 			errhint(
 				"To backfill them, refresh once with replace_where => a predicate that covers them."));
 
@@ -288,7 +290,13 @@ prepare(Refresh *refresh, List *flows)
 		quarantine_empty(dataset);
 	}
 	if (!flow_kind(type)->streams && refresh->request->override == NULL)
+	{
+		Progress *progress = &((Flow *) linitial(flows))->progress;
+		char *reload = note_take(dataset->relid, NOTE_RELOAD);
+
 		refresh->stale = note_take(dataset->relid, NOTE_STALE);
+		progress->load_reason = progress->load_reason ? progress->load_reason : reload;
+	}
 	foreach (lc, flows)
 	{
 		Step *step = palloc0(sizeof(Step));
@@ -300,6 +308,7 @@ prepare(Refresh *refresh, List *flows)
 	refresh->streams = flow_kind(type)->streams;
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
+	refresh->target->cluster_index = cluster_index_of(dataset);
 }
 
 static void

@@ -7,7 +7,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+
 #include "port/pg_bitutils.h"
 #include "utils/fmgroids.h"
 
@@ -173,11 +173,10 @@ output_as_table(Query *query, const Changes *changes, List *values)
 		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
 		Node *output = list_nth(outputs, i);
 
-		if (compat_is_virtual(attribute))
-			output = applyRelabelType(
-				expr_substitute(relation_column_default(changes->relid, i), outputs),
-				attribute->atttypid, attribute->atttypmod, attribute->attcollation,
-				COERCE_IMPLICIT_CAST, -1, false);
+		if (attribute->attgenerated && compat_is_virtual(attribute))
+			output = (Node *) expr_relabel(
+				(Expr *) expr_substitute(relation_column_default(changes->relid, i), outputs),
+				attribute->atttypid, attribute->atttypmod, attribute->attcollation);
 		query_output(query, (Expr *) output, NULL);
 	}
 }

@@ -84,18 +84,35 @@ find_index(Target *target, List *columns, MatchMode mode, List **hashed)
 }
 
 /* Takes a lock that holds up the table's writers, but not its readers. */
-static void
-create_index(Target *target, IndexElem *element, const char *method)
+static Oid
+create_index(Oid relid, List *elements, const char *method)
 {
 	IndexStmt *statement = makeNode(IndexStmt);
+	Oid index;
 
-	statement->relation = relation_rangevar(target->relid);
+	statement->relation = relation_rangevar(relid);
 	statement->accessMethod = pstrdup(method);
-	statement->indexParams = list_make1(element);
+	statement->indexParams = elements;
 	statement->transformed = true;
 	CommandCounterIncrement();
-	compat_define_index(target->relid, statement);
+	index = compat_define_index(relid, statement).objectId;
 	CommandCounterIncrement();
+	return index;
+}
+
+Oid
+create_plain_index(Oid relid, List *columns)
+{
+	List *elements = NIL;
+	ListCell *lc;
+
+	foreach (lc, columns)
+	{
+		elements = lappend(elements, makeNode(IndexElem));
+		llast_node(IndexElem, elements)->name =
+			get_attname(relid, (AttrNumber) (lfirst_int(lc) + 1), false);
+	}
+	return create_index(relid, elements, "btree");
 }
 
 /* Best called after a first load: building an index costs less than filling one. */
@@ -122,7 +139,7 @@ locator_ensure_index(Target *target, List *columns, MatchMode mode)
 	}
 	element->expr = (Node *) match_hash_call(arguments, mode);
 	element->indexcolname = "hash";
-	create_index(target, element, "btree");
+	create_index(target->relid, list_make1(element), "btree");
 }
 
 /* For when other columns are to be searched by. */
@@ -173,7 +190,7 @@ target_ensure_probe_index(Target *target, List *columns)
 			break;
 	}
 	if (method)
-		create_index(target, element, method);
+		create_index(target->relid, list_make1(element), method);
 }
 
 /* Sees the rows of the active snapshot.  Must come before the table's writer begins. */

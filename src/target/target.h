@@ -22,6 +22,7 @@ typedef struct Target
 	TupleDesc desc;
 	List *compared;
 	Bitmapset *late;
+	Oid cluster_index; /* may be set, for rows to be written in its order */
 } Target;
 
 extern Target *target_open(Oid relid, List *supplied);

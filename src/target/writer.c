@@ -13,6 +13,7 @@
 
 #include "capture/record.h"
 #include "catalog/shared.h"
+#include "target/cluster.h"
 #include "target/writer.h"
 #include "util/compat.h"
 
@@ -63,9 +64,9 @@ rows_can_conflict(Relation relation)
 }
 
 static void
-writer_put(RowSink *sink, Row row, int64 weight)
+put_in_order(RowSink *sink, Row row, int64 weight)
 {
-	Writer *writer = (Writer *) sink;
+	Writer *writer = (Writer *) ((char *) sink - offsetof(Writer, sorted));
 	int width = writer->target->desc->natts;
 
 	Assert(weight > 0);
@@ -84,6 +85,14 @@ writer_put(RowSink *sink, Row row, int64 weight)
 	}
 }
 
+static void
+writer_put(RowSink *sink, Row row, int64 weight)
+{
+	Writer *writer = (Writer *) sink;
+
+	sink_put(writer->sorter ? sorter_sink(writer->sorter) : &writer->sorted, row, weight);
+}
+
 /* Inserts and deletes may come in any order. */
 Writer *
 writer_begin(Target *target, bool may_delete)
@@ -92,6 +101,8 @@ writer_begin(Target *target, bool may_delete)
 	Relation relation = target->relation;
 
 	writer->sink.put = writer_put;
+	writer->sorted.put = put_in_order;
+	writer->sorter = sorter_begin(target);
 	writer->target = target;
 	if (has_users_triggers(relation) || relation->rd_rel->relispartition ||
 		(may_delete && OidIsValid(compat_primary_key(relation)) && is_streamed(relation)))
@@ -122,6 +133,8 @@ writer_delete(Writer *writer, ItemPointer tid)
 void
 writer_finish(Writer *writer)
 {
+	if (writer->sorter)
+		sorter_finish(writer->sorter, &writer->sorted);
 	if (writer->direct)
 	{
 		if (writer->fresh)

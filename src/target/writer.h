@@ -21,6 +21,8 @@ typedef struct Writer
 	RowStore *fresh;	  /* rows held back until the deletes are done, each with its number */
 	RowStore *gone;		  /* ctids held back */
 	Row numbered;
+	struct Sorter *sorter; /* comes before all else, if the target is clustered */
+	RowSink sorted;
 } Writer;
 
 extern Writer *writer_begin(Target *target, bool may_delete);

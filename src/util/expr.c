@@ -91,6 +91,14 @@ expr_is_not_true(Expr *condition)
 	return (Expr *) node;
 }
 
+/* The same bytes, under another type or collation. */
+Expr *
+expr_relabel(Expr *expr, Oid type, int32 typmod, Oid collation)
+{
+	return (Expr *) applyRelabelType((Node *) expr, type, typmod, collation, COERCE_IMPLICIT_CAST,
+									 -1, false);
+}
+
 /* As an assignment would cast it, or NULL if it would not. */
 Expr *
 expr_cast(Expr *expr, Oid type, int32 typmod)

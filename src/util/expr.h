@@ -13,6 +13,7 @@ extern Expr *expr_call(Oid function, List *arguments);
 extern Expr *expr_operator(Oid operator, Expr * left, Expr *right);
 extern Expr *expr_null_test(Expr *expr, NullTestType test);
 extern Expr *expr_is_not_true(Expr *condition);
+extern Expr *expr_relabel(Expr *expr, Oid type, int32 typmod, Oid collation);
 extern Expr *expr_cast(Expr *expr, Oid type, int32 typmod);
 extern Aggref *expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter);
 extern Bitmapset *expr_columns(Node *expr);

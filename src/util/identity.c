@@ -122,6 +122,16 @@ settings_apply(List *settings)
 		setting_apply(list_nth(settings, i), list_nth(settings, i + 1));
 }
 
+/* Under these, a value's text reads back as the same value. */
+void
+settings_apply_portable(void)
+{
+	setting_apply("DateStyle", "ISO");
+	setting_apply("IntervalStyle", "postgres");
+	setting_apply("extra_float_digits", "3");
+	setting_apply("array_nulls", "on");
+}
+
 /* The name of a setting that affects results and differs, or NULL. */
 const char *
 settings_first_difference(List *a, List *b)

@@ -27,6 +27,7 @@ extern void identity_restore(Identity saved);
 extern List *settings_capture(List *extra);
 extern void settings_apply(List *settings);
 extern const char *settings_first_difference(List *a, List *b);
+extern void settings_apply_portable(void);
 extern void setting_apply(const char *name, const char *value);
 extern const char *pairs_get(List *pairs, const char *key);
 extern List *pairs_set(List *pairs, const char *key, const char *value);

@@ -387,3 +387,19 @@ query_of_item(RangeTblEntry *rte)
 	query_output_all(query, join_last_rte(query, rte_columns(rte, 1, 0)));
 	return query;
 }
+
+/* Takes an item that nothing reads any more out of a flat FROM list. */
+void
+query_remove_item(Query *query, int item)
+{
+	RangeTblEntry *rte = list_nth(query->rtable, item - 1);
+	ListCell *lc;
+
+	foreach (lc, query->jointree->fromlist)
+	{
+		if (lfirst_node(RangeTblRef, lc)->rtindex == item)
+			query->jointree->fromlist = foreach_delete_current(query->jointree->fromlist, lc);
+	}
+	compat_forget_rights(query, rte);
+	*rte = (RangeTblEntry){.type = T_RangeTblEntry, .rtekind = RTE_RESULT, .eref = rte->eref};
+}

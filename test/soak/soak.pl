@@ -135,7 +135,7 @@ sub migrator
 }
 
 # Any client may be cancelled or lose to another, and may name something that is not there just now.
-my $expected_anywhere = qr/57014|40P01|40001|55P03|25P02|3B001|42P01/;
+my $expected_anywhere = qr/57014|40P01|40001|55P03|25P0[12]|3B001|42P01/;
 my %roles = (
 	writer    => { clients => 3, script => \&writer,    errors => qr/23514: no partition|42704: prepared/ },
 	refresher => { clients => 2, script => \&refresher, errors => qr/42809: .*"?(extras|late_)/ },

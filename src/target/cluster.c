@@ -1,0 +1,146 @@
+/*
+ * cluster.c
+ *	  CLUSTER BY: an index on some columns, and each batch written in its order.
+ *
+ * The index is the only record of the columns, so they follow renames and drops.
+ */
+#include "postgres.h"
+
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+#include "utils/typcache.h"
+
+#include "target/cluster.h"
+#include "target/locator.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+struct Sorter
+{
+	RowSink sink;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+};
+
+static List *
+index_columns(Oid relid)
+{
+	Relation index = index_open(relid, AccessShareLock);
+	List *columns = NIL;
+
+	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+		columns = lappend_int(columns, index->rd_index->indkey.values[i] - 1);
+	index_close(index, NoLock);
+	return columns;
+}
+
+/* InvalidOid if it has none, or a user has dropped or renamed it. */
+Oid
+cluster_index_of(const Dataset *dataset)
+{
+	Oid index = dataset->cluster_index
+					? get_relname_relid(dataset->cluster_index, get_rel_namespace(dataset->relid))
+					: InvalidOid;
+	bool is_own = OidIsValid(index) && get_rel_relkind(index) == RELKIND_INDEX &&
+				  IndexGetRelation(index, false) == dataset->relid;
+
+	return is_own && !list_member_int(index_columns(index), -1) ? index : InvalidOid;
+}
+
+/* Without names, there is no clustering.  No row is rewritten.  The caller saves the dataset. */
+void
+cluster_define(Dataset *dataset, List *names)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+	Oid index = cluster_index_of(dataset);
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach (lc, names)
+	{
+		if (desc_find(desc, lfirst(lc)) < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" in CLUSTER BY does not exist", (char *) lfirst(lc)));
+		columns = list_append_unique_int(columns, desc_find(desc, lfirst(lc)));
+	}
+	if (OidIsValid(index))
+	{
+		if (equal(index_columns(index), columns))
+			return;
+		performDeletion(&(ObjectAddress){RelationRelationId, index, 0}, DROP_RESTRICT,
+						PERFORM_DELETION_INTERNAL);
+	}
+	dataset->cluster_index =
+		columns ? get_rel_name(create_plain_index(dataset->relid, columns)) : NULL;
+}
+
+static void
+put_row(RowSink *sink, Row row, int64 weight)
+{
+	Sorter *sorter = (Sorter *) sink;
+
+	row_into_slot(row, sorter->slot);
+	for (; weight > 0; weight--)
+		tuplesort_puttupleslot(sorter->sort, sorter->slot);
+}
+
+/* NULL if the target is not clustered. */
+Sorter *
+sorter_begin(Target *target)
+{
+	List *columns = OidIsValid(target->cluster_index) ? index_columns(target->cluster_index) : NIL;
+	AttrNumber numbers[INDEX_MAX_KEYS];
+	Oid operators[INDEX_MAX_KEYS];
+	Oid collations[INDEX_MAX_KEYS];
+	bool nulls_first[INDEX_MAX_KEYS] = {0};
+	Sorter *sorter;
+	ListCell *lc;
+
+	if (columns == NIL)
+		return NULL;
+	foreach (lc, columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(target->desc, lfirst_int(lc));
+
+		numbers[foreach_current_index(lc)] = column->attnum;
+		operators[foreach_current_index(lc)] =
+			lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+		collations[foreach_current_index(lc)] = column->attcollation;
+	}
+	sorter = palloc(sizeof(Sorter));
+	sorter->sink.put = put_row;
+	sorter->slot = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
+	sorter->sort = tuplesort_begin_heap(target->desc, list_length(columns), numbers, operators,
+										collations, nulls_first, work_mem, NULL, TUPLESORT_NONE);
+	return sorter;
+}
+
+RowSink *
+sorter_sink(Sorter *sorter)
+{
+	return &sorter->sink;
+}
+
+void
+sorter_finish(Sorter *sorter, RowSink *sink)
+{
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(sorter->slot->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+	MemoryContext row_context = row_context_create();
+	MemoryContext old = MemoryContextSwitchTo(row_context);
+
+	tuplesort_performsort(sorter->sort);
+	while (tuplesort_gettupleslot(sorter->sort, true, false, slot, NULL))
+	{
+		sink_put(sink, row_of_slot(slot), 1);
+		MemoryContextReset(row_context);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(row_context);
+	ExecDropSingleTupleTableSlot(slot);
+	tuplesort_end(sorter->sort);
+}

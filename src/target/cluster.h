@@ -1,0 +1,19 @@
+/*
+ * cluster.h
+ *	  CLUSTER BY: an index on some columns, and each batch written in its order.
+ */
+#ifndef PIPELINE_CLUSTER_H
+#define PIPELINE_CLUSTER_H
+
+#include "catalog/datasets.h"
+#include "target/target.h"
+
+typedef struct Sorter Sorter;
+
+extern Oid cluster_index_of(const Dataset *dataset);
+extern void cluster_define(Dataset *dataset, List *names);
+extern Sorter *sorter_begin(Target *target);
+extern RowSink *sorter_sink(Sorter *sorter);
+extern void sorter_finish(Sorter *sorter, RowSink *sink);
+
+#endif
