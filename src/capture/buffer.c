@@ -166,10 +166,9 @@ open_buffer(const LogTarget *target)
 
 /* The row, if the kind has one, is of the log's row type and has no TOAST pointers. */
 void
-buffer_add(const LogTarget *target, ChangeKind kind, HeapTuple row)
+buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row)
 {
-	static const char padding[MAXIMUM_ALIGNOF] = {0};
-	int length = row ? (int) DOUBLEALIGN(row->t_len) : 0;
+	int length = row ? (int) DOUBLEALIGN(HeapTupleHeaderGetDatumLength(row)) : 0;
 	ChangeBuffer *buffer = find_open(target->log, GetCurrentSubTransactionId());
 
 	if (buffer && buffer_size(buffer) + 1 + length > BUFFER_CAPACITY)
@@ -182,8 +181,13 @@ buffer_add(const LogTarget *target, ChangeKind kind, HeapTuple row)
 	appendStringInfoCharMacro(&buffer->kinds, (char) kind);
 	if (row)
 	{
-		appendBinaryStringInfoNT(&buffer->rows, (char *) row->t_data, (int) row->t_len);
-		appendBinaryStringInfoNT(&buffer->rows, padding, length - (int) row->t_len);
+		char *place;
+
+		enlargeStringInfo(&buffer->rows, length);
+		place = buffer->rows.data + buffer->rows.len;
+		memset(place + length - ALIGNOF_DOUBLE, 0, ALIGNOF_DOUBLE);
+		memcpy(place, row, HeapTupleHeaderGetDatumLength(row));
+		buffer->rows.len += length;
 		buffer->row_count++;
 	}
 	if (committing || buffer_size(buffer) > BUFFER_CAPACITY)

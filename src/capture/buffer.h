@@ -17,7 +17,7 @@ typedef struct LogTarget
 } LogTarget;
 
 extern void buffer_init(void);
-extern void buffer_add(const LogTarget *target, ChangeKind kind, HeapTuple row);
+extern void buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row);
 extern void buffer_flush_all(void);
 extern int64 buffer_position(void);
 

@@ -2,8 +2,7 @@
  * record.c
  *	  Recording a table's changes in the logs that it feeds: its own and its partitioned ancestors'.
  *
- * This runs in the sources' writers.  It runs no user code, and takes no lock that they contend
- *for.
+ * This runs in the sources' writers: no user code, and no lock that they contend for.
  */
 #include "postgres.h"
 
@@ -29,6 +28,7 @@ typedef struct Feed
 	TupleDesc desc; /* of the log's row type */
 	int *columns;	/* the leaf's column for each of those, or -1 */
 	bool matches;	/* false if the table's columns were changed behind the event triggers' back */
+	bool verbatim;	/* the leaf's tuples are laid out as the log's rows are */
 	Row row;
 } Feed;
 
@@ -106,7 +106,7 @@ make_feed(Relation leaf, LogTarget target, MemoryContext context)
 	feed->desc = lookup_rowtype_tupdesc_copy(target.row_type, -1);
 	feed->columns = palloc(feed->desc->natts * sizeof(int));
 	feed->row = row_allocate(feed->desc->natts);
-	feed->matches = true;
+	feed->matches = feed->verbatim = true;
 	MemoryContextSwitchTo(old);
 	for (int i = 0; i < feed->desc->natts; i++)
 	{
@@ -114,6 +114,7 @@ make_feed(Relation leaf, LogTarget target, MemoryContext context)
 		int column = logged->attisdropped ? -1 : desc_find(table, NameStr(logged->attname));
 
 		feed->columns[i] = column;
+		feed->verbatim &= column == i;
 		if (!logged->attisdropped &&
 			(column < 0 || getBaseType(TupleDescAttr(table, column)->atttypid) != logged->atttypid))
 			feed->matches = false;
@@ -173,10 +174,17 @@ record_is_wanted(Relation leaf)
 }
 
 /* Values must outlive their row, so they are fetched from TOAST.  NULL if they are too long. */
-static HeapTuple
-logged_row(Feed *feed, Row source)
+static HeapTupleHeader
+logged_row(Feed *feed, TupleTableSlot *slot)
 {
+	HeapTuple tuple = feed->verbatim ? ExecFetchSlotHeapTuple(slot, false, NULL) : NULL;
 	Size fetched = 0;
+	Row source;
+
+	if (tuple && !HeapTupleHasExternal(tuple) &&
+		(int) HeapTupleHeaderGetNatts(tuple->t_data) == feed->desc->natts)
+		return (HeapTupleHeader) DatumGetPointer(heap_copy_tuple_as_datum(tuple, feed->desc));
+	source = row_of_slot(slot);
 
 	for (int i = 0; i < feed->desc->natts; i++)
 	{
@@ -198,7 +206,7 @@ logged_row(Feed *feed, Row source)
 		}
 		feed->row.values[i] = value;
 	}
-	return heap_form_tuple(feed->desc, feed->row.values, feed->row.isnull);
+	return heap_form_tuple(feed->desc, feed->row.values, feed->row.isnull)->t_data;
 }
 
 /* Allocates in the current memory context, which should be a row's. */
@@ -210,7 +218,7 @@ record_change(Relation leaf, ChangeKind kind, TupleTableSlot *row)
 	foreach (lc, feeds_of(leaf))
 	{
 		Feed *feed = lfirst(lc);
-		HeapTuple logged = row && feed->matches ? logged_row(feed, row_of_slot(row)) : NULL;
+		HeapTupleHeader logged = row && feed->matches ? logged_row(feed, row) : NULL;
 
 		buffer_add(&feed->target, row && logged == NULL ? CHANGE_GAP : kind, logged);
 	}
