@@ -17,6 +17,7 @@ INSERT INTO pipeline_internal.era VALUES (gen_random_uuid());
 
 CREATE SEQUENCE pipeline_internal.object_number AS int;
 CREATE SEQUENCE pipeline_internal.event_number;
+CREATE SEQUENCE pipeline_internal.version_number;
 
 CREATE TABLE pipeline_internal.dataset (
     relation regclass PRIMARY KEY,
@@ -30,11 +31,18 @@ CREATE TABLE pipeline_internal.dataset (
     cluster_index text,                -- a name, because indexes are restored after this table
     schedule_seconds bigint,
     schedule_era int,                  -- the schedule is paused in any other era
-    version bigint NOT NULL DEFAULT 0, -- rises with each definition and refresh
-    last_refresh timestamptz,
     last_failure timestamptz,
     last_error text,
     failures int NOT NULL DEFAULT 0
+);
+
+-- Each refresh replaces its rows here and in "progress", and an old snapshot keeps the dead ones.
+-- With the version in the key, a backward scan meets the live row first.
+CREATE TABLE pipeline_internal.revision (
+    dataset regclass,
+    last_refresh timestamptz,
+    version bigint DEFAULT nextval('pipeline_internal.version_number'), -- new with each definition too
+    PRIMARY KEY (dataset, version)
 );
 
 CREATE TABLE pipeline_internal.flow (
@@ -54,7 +62,7 @@ CREATE TABLE pipeline_internal.flow (
 );
 
 CREATE TABLE pipeline_internal.progress (
-    flow int PRIMARY KEY,
+    flow int,
     horizon bigint NOT NULL,           -- this and the next three are a checkpoint
     in_progress bigint[] NOT NULL,
     own_stamp bigint NOT NULL,
@@ -65,7 +73,9 @@ CREATE TABLE pipeline_internal.progress (
     range_clause regclass,             -- the REPLACE WHERE predicate last applied
     range_values text[] NOT NULL,      -- and what its bounds came to
     recompute_cost float8 NOT NULL,    -- microseconds for each row of the sources
-    change_cost float8 NOT NULL        -- and for each changed row
+    change_cost float8 NOT NULL,       -- and for each changed row
+    version bigint DEFAULT nextval('pipeline_internal.version_number'),
+    PRIMARY KEY (flow, version)
 );
 
 -- The flows that have seen no crash since their checkpoint, and so can trust an unlogged source.
@@ -270,7 +280,8 @@ CREATE VIEW pipeline.datasets WITH (security_barrier) AS
 SELECT pipeline_support.qualified_name(d.relation) AS dataset,
        d.kind,
        NULL::text AS pipeline,
-       d.last_refresh,
+       (SELECT last_refresh FROM pipeline_internal.revision r WHERE r.dataset = d.relation
+        ORDER BY version DESC LIMIT 1) AS last_refresh,
        CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN d.last_error END AS last_error,
        pipeline_support.pending_changes(d.relation) AS pending_changes,
        c.relowner::regrole AS owner,

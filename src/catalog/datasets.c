@@ -15,10 +15,12 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
+#define FROM_REVISION(dataset)                                                                     \
+	"FROM pipeline_internal.revision WHERE dataset = " dataset " ORDER BY version DESC LIMIT 1"
 #define SELECT_DATASET                                                                              \
 	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "       \
 	"schedule_seconds, schedule_era, version, last_refresh, last_failure, failures, cluster_index " \
-	"FROM pipeline_internal.dataset "
+	"FROM pipeline_internal.dataset, LATERAL (SELECT * " FROM_REVISION("relation") ") r "
 
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
@@ -87,8 +89,7 @@ dataset_get(Oid relid)
 static void
 check_snapshot_is_current(const Dataset *dataset)
 {
-	List *seen = sql_query_at(GetTransactionSnapshot(),
-							  "SELECT version FROM pipeline_internal.dataset WHERE relation = $1",
+	List *seen = sql_query_at(GetTransactionSnapshot(), "SELECT version " FROM_REVISION("$1"),
 							  (SqlArg[]){arg_relation(dataset->relid), {0}});
 
 	if (seen == NIL || row_bigint(linitial(seen), 0) != dataset->version)
@@ -134,6 +135,18 @@ dataset_list_scheduled(void)
 		sql_query_all(SELECT_DATASET "WHERE schedule_seconds > 0 ORDER BY relation"));
 }
 
+/* With a time of zero, the last refresh stays as it is. */
+static void
+add_revision(Oid relid, TimestampTz refreshed)
+{
+	sql_query(
+		"WITH replaced AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1 "
+		"AND version = (SELECT version " FROM_REVISION(
+			"$1") ") RETURNING last_refresh) "
+				  "INSERT INTO pipeline_internal.revision VALUES ($1, CASE WHEN $3 THEN $2 ELSE (TABLE replaced) END)",
+		arg_relation(relid), arg_time(refreshed), arg_bool(refreshed != 0));
+}
+
 /* Stores the definition.  A new one may mend what failed, so it is not kept waiting for a retry. */
 void
 dataset_save(const Dataset *dataset)
@@ -145,20 +158,22 @@ dataset_save(const Dataset *dataset)
 		"ON CONFLICT (relation) DO UPDATE SET policy = $3, elements = $4, constraints = $5, "
 		"properties = $6, comment = $7, quarantine = $8, schedule_seconds = excluded.schedule_seconds, "
 		"schedule_era = CASE WHEN $9 > 0 THEN coalesce(d.schedule_era, $10) END, "
-		"cluster_index = $11, version = d.version + 1, failures = 0",
+		"cluster_index = $11, failures = 0",
 		arg_relation(dataset->relid), arg_text(dataset_kind_names[dataset->kind]),
 		arg_text(policy_names[dataset->policy]), arg_text(dataset->elements),
 		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
 		arg_relation(dataset->quarantine), arg_bigint(dataset->schedule_seconds),
 		arg_int(catalog_era()), arg_text(dataset->cluster_index));
+	add_revision(dataset->relid, 0);
 }
 
 void
 dataset_record_refresh(Oid relid, TimestampTz started)
 {
-	sql_query("UPDATE pipeline_internal.dataset SET version = version + 1, last_refresh = $2, "
-			  "last_error = NULL, failures = 0 WHERE relation = $1",
-			  arg_relation(relid), arg_time(started));
+	add_revision(relid, started);
+	sql_query("UPDATE pipeline_internal.dataset SET last_error = NULL, failures = 0 "
+			  "WHERE relation = $1 AND last_error IS NOT NULL",
+			  arg_relation(relid));
 }
 
 void
@@ -183,6 +198,7 @@ dataset_remove(Oid relid)
 {
 	sql_query(
 		"WITH expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset = $1), "
+		"revisions AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1), "
 		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1), "
 		"events AS (DELETE FROM pipeline_internal.event WHERE dataset = $1) "
 		"DELETE FROM pipeline_internal.dataset WHERE relation = $1",

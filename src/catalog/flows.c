@@ -12,11 +12,14 @@
 #include "util/sql.h"
 
 #define CHECKPOINT_COLUMNS "p.horizon, p.in_progress, p.own_stamp, p.own_position"
+#define JOIN_PROGRESS(flow)                                                                        \
+	"CROSS JOIN LATERAL (SELECT * FROM pipeline_internal.progress WHERE flow = " flow              \
+	" ORDER BY version DESC LIMIT 1) p "
 #define SELECT_FLOW                                                                                     \
 	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                               \
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "           \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, p.change_cost " \
-	"FROM pipeline_internal.flow f JOIN pipeline_internal.progress p ON p.flow = f.id "
+	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
 
@@ -151,10 +154,9 @@ flow_save_progress(const Flow *flow)
 	const Checkpoint *checkpoint = &progress->checkpoint;
 
 	sql_query(
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
-		"ON CONFLICT (flow) DO UPDATE SET horizon = $2, in_progress = $3, own_stamp = $4, "
-		"own_position = $5, load_reason = $6, tracked = $7, pruned = $8, range_clause = $9, "
-		"range_values = $10, recompute_cost = $11, change_cost = $12",
+		"WITH replaced AS (DELETE FROM pipeline_internal.progress WHERE flow = $1 AND version = "
+		"(SELECT version FROM pipeline_internal.progress WHERE flow = $1 ORDER BY version DESC LIMIT 1)) "
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
 		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
@@ -270,10 +272,10 @@ input_list_sources(Oid dataset)
 List *
 input_list_checkpoints(Oid source)
 {
-	List *rows = sql_query(
-		"SELECT " CHECKPOINT_COLUMNS " FROM pipeline_internal.input i "
-		"JOIN pipeline_internal.progress p USING (flow) WHERE i.source = $1 AND i.captured",
-		arg_relation(source));
+	List *rows =
+		sql_query("SELECT " CHECKPOINT_COLUMNS " FROM pipeline_internal.input i " JOIN_PROGRESS(
+					  "i.flow") "WHERE i.source = $1 AND i.captured",
+				  arg_relation(source));
 	ListCell *lc;
 
 	foreach (lc, rows)
