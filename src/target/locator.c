@@ -232,14 +232,15 @@ locator_seek(Locator *locator, Row row)
 	locator->sought = row;
 }
 
-/* The next row that matches, or NULL. */
+/* The next row that matches, or NULL.  Dead versions tend to lie before it, so this goes backward.
+ */
 TupleTableSlot *
 locator_next(Locator *locator)
 {
 	MemoryContext old = MemoryContextSwitchTo(locator->context);
 	bool matches = false;
 
-	while (!matches && index_getnext_slot(locator->scan, ForwardScanDirection, locator->slot))
+	while (!matches && index_getnext_slot(locator->scan, BackwardScanDirection, locator->slot))
 	{
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(locator->row_context);
