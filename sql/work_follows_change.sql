@@ -94,5 +94,24 @@ INSERT INTO readings VALUES (2, 1);
 SELECT * FROM measured('REFRESH MATERIALIZED VIEW sums', 500);
 SELECT * FROM pipeline.verify('sums');
 
+-- A refresh passes over the dead versions of its progress and groups.  One transaction keeps them all.
+SELECT count(*) FROM pipeline.execute('CREATE MATERIALIZED VIEW counted AS SELECT v, count(*) FROM t1 GROUP BY v');
+VACUUM (FULL, ANALYZE) pipeline_internal.progress, pipeline_internal.revision;
+CREATE FUNCTION pages_for_refresh() RETURNS numeric LANGUAGE plpgsql AS $$
+DECLARE
+  fetched text := $q$SELECT sum(pg_stat_get_xact_blocks_fetched(oid)) FROM pg_class
+                     WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind = 'r' AND relname !~ '_log|event'$q$;
+  before numeric;
+  after numeric;
+BEGIN
+  INSERT INTO t1 SELECT max(id) + 1, 0 FROM t1;
+  EXECUTE fetched INTO before;
+  PERFORM pipeline.refresh('counted');
+  EXECUTE fetched INTO after;
+  RETURN after - before;
+END $$;
+SELECT avg(pages) FILTER (WHERE i > 950) < 1.2 * avg(pages) FILTER (WHERE i BETWEEN 11 AND 60) AS steady
+FROM (SELECT i, pages_for_refresh() AS pages FROM generate_series(1, 1000) i) r;
+
 SET client_min_messages = warning;
 DROP SCHEMA work_follows_change CASCADE;

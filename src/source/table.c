@@ -153,25 +153,31 @@ changes_end(List *changes)
 static void
 output_as_table(Query *query, const Changes *changes, List *values)
 {
+	Expr **given = palloc0(changes->desc->natts * sizeof(Expr *));
 	List *outputs = NIL;
 	ListCell *column;
 	ListCell *value;
 
+	forboth (column, changes->columns, value, values)
+		given[lfirst_int(column)] = lfirst(value);
+
 	for (int i = 0; i < changes->desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
 
-		outputs = lappend(outputs, attribute->attisdropped
-									   ? makeNullConst(INT4OID, -1, InvalidOid)
-									   : makeNullConst(attribute->atttypid, attribute->atttypmod,
-													   attribute->attcollation));
+		if (given[i])
+			outputs = lappend(outputs, given[i]);
+		else if (attribute->attisdropped)
+			outputs = lappend(outputs, makeNullConst(INT4OID, -1, InvalidOid));
+		else
+			outputs = lappend(outputs, makeNullConst(attribute->atttypid, attribute->atttypmod,
+													 attribute->attcollation));
 	}
-	forboth (column, changes->columns, value, values)
-		lfirst(list_nth_cell(outputs, lfirst_int(column))) = lfirst(value);
-	for (int i = 0; i < changes->desc->natts; i++)
+	foreach (value, outputs)
 	{
+		int i = foreach_current_index(value);
 		Form_pg_attribute attribute = TupleDescAttr(changes->desc, i);
-		Node *output = list_nth(outputs, i);
+		Node *output = lfirst(value);
 
 		if (attribute->attgenerated && compat_is_virtual(attribute))
 			output = (Node *) expr_relabel(

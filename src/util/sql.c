@@ -254,6 +254,9 @@ sql_query_at(Snapshot snapshot, const char *text, const SqlArg *args)
 		values[nargs] = args[nargs].value;
 		nulls[nargs] = args[nargs].isnull ? 'n' : ' ';
 	}
+	/* A plan that was made for a small table is kept while dead rows pile up in it. */
+	setting_apply("enable_seqscan", "off");
+	setting_apply("jit", "off");
 	SPI_connect();
 	plan = kept_plan(text, nargs, types);
 	check_result(SPI_execute_snapshot(plan, values, nulls,
