@@ -53,7 +53,7 @@ DO $$
 BEGIN
   FOR i IN 1..12 LOOP
     EXECUTE format('CREATE TABLE t%s (id int PRIMARY KEY, v int) WITH (autovacuum_enabled = off)', i);
-    EXECUTE format('INSERT INTO t%s SELECT generate_series(1, 3000), 0', i);
+    EXECUTE format('INSERT INTO t%s SELECT generate_series(1, 20000), 0', i);
     EXECUTE format('ANALYZE t%s', i);
   END LOOP;
 END $$;

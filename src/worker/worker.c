@@ -30,6 +30,10 @@
  */
 #define LONGEST_ABSENCE (5 * USECS_PER_MINUTE)
 
+/* A time that is served after a visit that got nothing done.  Zero means that there was no visit.
+ */
+#define NOTHING_SERVED 1
+
 /* The first time after "served" at which the dataset is due. */
 static TimestampTz
 next_due(const Dataset *dataset, TimestampTz served)
@@ -82,7 +86,7 @@ due_datasets(TimestampTz served, TimestampTz now)
 
 		if (next_due(dataset, served) <= now)
 			due = lappend_oid(due, dataset->relid);
-		else if (dataset->paused && served == 0)
+		else if (dataset->paused && served <= NOTHING_SERVED)
 			ereport(
 				LOG,
 				errmsg(
@@ -136,6 +140,7 @@ pipeline_worker_main(Datum argument)
 {
 	Wakeup report = {DatumGetObjectId(argument)};
 	bool all_served = true;
+	bool has_schedules;
 	TimestampTz served;
 	List *due;
 	ListCell *lc;
@@ -149,6 +154,7 @@ pipeline_worker_main(Datum argument)
 
 	report.served = GetCurrentTimestamp();
 	begin();
+	has_schedules = scheduled_datasets() != NIL;
 	due = due_datasets(served, report.served);
 	commit();
 	foreach (lc, due)
@@ -163,6 +169,10 @@ pipeline_worker_main(Datum argument)
 
 	/* Someone else's transaction may yet roll back, so a busy dataset stays due. */
 	if (!all_served)
-		report = (Wakeup){report.database, GetCurrentTimestamp() + USECS_PER_SEC, Max(served, 1)};
+		report.due = GetCurrentTimestamp() + USECS_PER_SEC;
+
+	/* A database without schedules may be in the middle of its restore. */
+	if (!all_served || !has_schedules)
+		report.served = Max(served, NOTHING_SERVED);
 	wakeup_post(report);
 }
