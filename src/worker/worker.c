@@ -74,13 +74,13 @@ scheduled_datasets(void)
 
 /* Their OIDs, upstream first, in a context that outlasts the transaction. */
 static List *
-due_datasets(TimestampTz served, TimestampTz now)
+due_datasets(List *scheduled, TimestampTz served, TimestampTz now)
 {
 	List *due = NIL;
 	MemoryContext old;
 	ListCell *lc;
 
-	foreach (lc, scheduled_datasets())
+	foreach (lc, scheduled)
 	{
 		Dataset *dataset = lfirst(lc);
 
@@ -142,6 +142,7 @@ pipeline_worker_main(Datum argument)
 	bool all_served = true;
 	bool has_schedules;
 	TimestampTz served;
+	List *scheduled;
 	List *due;
 	ListCell *lc;
 
@@ -154,8 +155,9 @@ pipeline_worker_main(Datum argument)
 
 	report.served = GetCurrentTimestamp();
 	begin();
-	has_schedules = scheduled_datasets() != NIL;
-	due = due_datasets(served, report.served);
+	scheduled = scheduled_datasets();
+	has_schedules = scheduled != NIL;
+	due = due_datasets(scheduled, served, report.served);
 	commit();
 	foreach (lc, due)
 	{
