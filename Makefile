@@ -47,6 +47,11 @@ $(OBJS): | .build/include/xlocale.h
 	@mkdir -p $(@D) && echo '#include <locale.h>' > $@
 endif
 
+# Calls within the library then bind to it, whatever names other extensions export, and it loads faster.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,-Bsymbolic
+endif
+
 override PROVE_FLAGS += -I test/lib
 
 $(OBJS) $(OBJS:.o=.bc): $(wildcard src/*/*.h) .build/target

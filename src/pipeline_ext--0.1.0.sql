@@ -69,7 +69,8 @@ CREATE TABLE pipeline_internal.progress (
     own_position bigint NOT NULL,
     load_reason text,                  -- why the next refresh has to read everything
     tracked bool NOT NULL,             -- whether capture was whole at the checkpoint
-    pruned bigint NOT NULL,            -- no log row with a lower stamp is left
+    pruned_sources regclass[] NOT NULL,
+    pruned bigint[] NOT NULL,          -- for each of those: no log row with a lower stamp is left
     range_clause regclass,             -- the REPLACE WHERE predicate last applied
     range_values text[] NOT NULL,      -- and what its bounds came to
     recompute_cost float8 NOT NULL,    -- microseconds for each row of the sources
@@ -162,6 +163,16 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_guard';
 
 CREATE FUNCTION pipeline_internal.follow_ddl() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_follow_ddl';
+
+--
+-- The index of a change log
+--
+
+CREATE FUNCTION pipeline_internal.zones(internal) RETURNS index_am_handler
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_zones';
+
+CREATE ACCESS METHOD pipeline_zones TYPE INDEX HANDLER pipeline_internal.zones;
+CREATE OPERATOR CLASS pipeline_internal.stamp_ops DEFAULT FOR TYPE bigint USING pipeline_zones AS STORAGE bigint;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
 

@@ -12,6 +12,7 @@
 
 #include "capture/buffer.h"
 #include "capture/record.h"
+#include "capture/zones.h"
 #include "catalog/events.h"
 #include "ddl/follow.h"
 #include "delta/delta.h"
@@ -39,6 +40,7 @@ _PG_init(void)
 
 	buffer_init();
 	record_init();
+	zones_init();
 	follow_init();
 	statistics_init();
 	probe_scan_init();

@@ -18,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "capture/buffer.h"
+#include "capture/zones.h"
 #include "util/compat.h"
 
 /* What is left of a page after the log row's header, fixed columns and padding. */
@@ -72,23 +73,6 @@ rows_as_array(const ChangeBuffer *buffer)
 	return array;
 }
 
-/* The primary key, and its twin during REINDEX CONCURRENTLY.  It cannot repeat, so it is not
- * checked. */
-static void
-index_log_row(Relation log, HeapTuple tuple, Datum *values, bool *isnull)
-{
-	ListCell *lc;
-
-	foreach (lc, RelationGetIndexList(log))
-	{
-		Relation index = index_open(lfirst_oid(lc), RowExclusiveLock);
-
-		if (index->rd_index->indisready)
-			index_insert(index, values, isnull, &tuple->t_self, log, UNIQUE_CHECK_NO, false, NULL);
-		index_close(index, NoLock);
-	}
-}
-
 static void
 insert_log_row(const ChangeBuffer *buffer, Relation log)
 {
@@ -112,7 +96,7 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	simple_heap_insert(log, tuple);
 	if (needs_snapshot)
 		PopActiveSnapshot();
-	index_log_row(log, tuple, values, isnull);
+	zones_index_row(log, &tuple->t_self, values, isnull);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 }
@@ -149,6 +133,13 @@ find_open(Oid log, SubTransactionId owner)
 	return NULL;
 }
 
+/* Most transactions change a row or two, and should not outgrow their first block of memory. */
+static StringInfoData
+small_string(int size)
+{
+	return (StringInfoData){.data = palloc0(size), .maxlen = size};
+}
+
 static ChangeBuffer *
 open_buffer(const LogTarget *target)
 {
@@ -157,8 +148,8 @@ open_buffer(const LogTarget *target)
 
 	buffer->target = *target;
 	buffer->owner = GetCurrentSubTransactionId();
-	initStringInfo(&buffer->kinds);
-	initStringInfo(&buffer->rows);
+	buffer->kinds = small_string(8);
+	buffer->rows = small_string(256);
 	dlist_push_tail(&buffers, &buffer->node);
 	MemoryContextSwitchTo(old);
 	return buffer;

@@ -19,6 +19,7 @@
 
 #include "capture/layout.h"
 #include "capture/log.h"
+#include "capture/zones.h"
 #include "catalog/internal.h"
 #include "util/identity.h"
 #include "util/relation.h"
@@ -51,6 +52,21 @@ row_type_name(Oid log)
 	return type_sql(log_row_type(log), -1, InvalidOid);
 }
 
+/* A publication of all tables needs a key to delete by.  Without one, writers are spared it. */
+void
+layout_allow_publishing(Oid log)
+{
+	const char *key;
+
+	if (!sql_query(
+			"SELECT FROM pg_publication, pg_class c WHERE puballtables AND c.oid = $1 AND relreplident = 'd'",
+			arg_relation(log)))
+		return;
+	key = quote_identifier(internal_name(log, "key"));
+	sql_run_as_extension("CREATE UNIQUE INDEX %s ON %s (stamp, position)", key, relation_name(log));
+	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", relation_name(log), key);
+}
+
 Oid
 layout_create(Oid source, List *columns)
 {
@@ -65,14 +81,16 @@ layout_create(Oid source, List *columns)
 	sql_run_as_extension("CREATE TYPE %s AS (%s)", type, attributes->data);
 	log = internal_create_table(
 		internal_name(source, "log"),
-		psprintf("(stamp bigint, position bigint, kinds text NOT NULL, rows %s[] NOT NULL, "
-				 "PRIMARY KEY (stamp, position)) USING heap WITH (toast_tuple_target = %d)",
+		psprintf("(stamp bigint NOT NULL, position bigint NOT NULL, kinds text NOT NULL, "
+				 "rows %s[] NOT NULL) USING heap WITH (toast_tuple_target = %d)",
 				 type, (int) TOAST_TUPLE_TARGET_MAIN));
 
 	/* Writers should not pay for compression, nor ANALYZE copy their values anywhere. */
 	sql_run_as_extension(
 		"ALTER TABLE %s ALTER rows SET STORAGE EXTERNAL, ALTER rows SET STATISTICS 0",
 		relation_name(log));
+	sql_run_as_extension("CREATE INDEX ON %s USING " ZONES_METHOD " (stamp)", relation_name(log));
+	layout_allow_publishing(log);
 	return log;
 }
 

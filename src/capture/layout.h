@@ -10,6 +10,7 @@
 #include "access/tupdesc.h"
 
 extern Oid layout_create(Oid source, List *columns);
+extern void layout_allow_publishing(Oid log);
 extern bool layout_matches(Oid log, List *columns);
 extern List *layout_alter(Oid log, List *columns);
 extern bool layout_lacks_earlier_values(TupleDesc logged, int position);

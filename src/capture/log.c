@@ -1,52 +1,20 @@
 /*
  * log.c
- *	  Reading and pruning a source's change log.
+ *	  Reading a source's change log.
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "capture/checkpoint.h"
 #include "capture/layout.h"
-#include "capture/log.h"
+#include "capture/scan.h"
 #include "util/compat.h"
 #include "util/match.h"
 #include "util/relation.h"
-#include "util/waitpoint.h"
-
-typedef struct LogScan LogScan;
-struct LogScan
-{
-	/* Returns false to end the scan of this range. */
-	bool (*visit)(LogScan *scan, HeapTuple tuple, Row entry);
-	Relation log;
-	Snapshot snapshot;
-};
-
-typedef struct BatchScan BatchScan;
-struct BatchScan
-{
-	LogScan scan;
-	Batch batch;
-	void (*take)(BatchScan *scan, const char *kinds, int count, Datum rows);
-};
-
-typedef struct CountScan
-{
-	BatchScan scan;
-	ChangeCounts counts;
-} CountScan;
 
 typedef struct LoggedColumn
 {
@@ -57,7 +25,7 @@ typedef struct LoggedColumn
 
 typedef struct ReadScan
 {
-	BatchScan scan;
+	Oid source;
 	TupleDesc desc;		   /* of the log's row type */
 	LoggedColumn *columns; /* those to pass on */
 	int width;
@@ -70,14 +38,6 @@ typedef struct ReadScan
 	MemoryContext row_context;
 } ReadScan;
 
-typedef struct PruneScan
-{
-	LogScan scan;
-	List *checkpoints;
-	Stamp limit;   /* the slowest reader has seen nothing from here on */
-	Stamp reached; /* nothing before this is left */
-} PruneScan;
-
 /* InvalidOid if the log has been dropped. */
 Oid
 log_row_type(Oid log)
@@ -86,80 +46,12 @@ log_row_type(Oid log)
 }
 
 static void
-scan_stamps(LogScan *scan, Stamp stamp, bool and_later)
+count_changes(TupleTableSlot *entry, void *argument)
 {
-	Oid index = compat_primary_key(scan->log);
-	MemoryContext context = row_context_create();
-	Datum values[LOG_COLUMN_COUNT];
-	bool isnull[LOG_COLUMN_COUNT];
-	bool more = true;
-	ScanKeyData key;
-	SysScanDesc rows;
-	HeapTuple tuple;
-
-	ScanKeyInit(&key, LOG_STAMP + 1,
-				and_later ? BTGreaterEqualStrategyNumber : BTEqualStrategyNumber,
-				and_later ? F_INT8GE : F_INT8EQ, Int64GetDatum(stamp));
-	rows = systable_beginscan(scan->log, index, OidIsValid(index), scan->snapshot, 1, &key);
-	while (more && (tuple = systable_getnext(rows)) != NULL)
-	{
-		MemoryContext old = MemoryContextSwitchTo(context);
-
-		CHECK_FOR_INTERRUPTS();
-		heap_deform_tuple(tuple, RelationGetDescr(scan->log), values, isnull);
-		more = scan->visit(scan, tuple, (Row){values, isnull}) || !OidIsValid(index);
-		MemoryContextSwitchTo(old);
-		MemoryContextReset(context);
-	}
-	MemoryContextDelete(context);
-	systable_endscan(rows);
-}
-
-static bool
-visit_batch_entry(LogScan *scan, HeapTuple tuple, Row entry)
-{
-	BatchScan *batch_scan = (BatchScan *) scan;
-	int64 position = DatumGetInt64(entry.values[LOG_POSITION]);
-
-	if (!checkpoint_covers(batch_scan->batch.after, DatumGetInt64(entry.values[LOG_STAMP]),
-						   position) &&
-		checkpoint_covers(batch_scan->batch.through, DatumGetInt64(entry.values[LOG_STAMP]),
-						  position))
-	{
-		text *kinds = DatumGetTextPP(entry.values[LOG_KINDS]);
-
-		batch_scan->take(batch_scan, VARDATA_ANY(kinds), VARSIZE_ANY_EXHDR(kinds),
-						 entry.values[LOG_ROWS]);
-	}
-	return true;
-}
-
-/* Visits only the transactions that the earlier checkpoint did not see whole. */
-static void
-scan_batch(BatchScan *batch_scan)
-{
-	LogScan *scan = &batch_scan->scan;
-	const Checkpoint *after = batch_scan->batch.after;
-
-	scan->visit = visit_batch_entry;
-	scan->snapshot = GetActiveSnapshot();
-	scan->log = try_relation_open(change_log_find(batch_scan->batch.source), AccessShareLock);
-
-	/* Only for an observer: a refresh has found its capture whole. */
-	if (scan->log == NULL)
-		return;
-	if (after->own_stamp != 0 && after->own_stamp < after->horizon)
-		scan_stamps(scan, after->own_stamp, false);
-	for (int i = 0; i < after->in_progress_count; i++)
-		scan_stamps(scan, after->in_progress[i], false);
-	scan_stamps(scan, after->horizon, true);
-	table_close(scan->log, NoLock);
-}
-
-static void
-count_changes(BatchScan *scan, const char *kinds, int count, Datum rows)
-{
-	ChangeCounts *counts = &((CountScan *) scan)->counts;
+	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
+	const char *kinds = VARDATA_ANY(letters);
+	int count = VARSIZE_ANY_EXHDR(letters);
+	ChangeCounts *counts = argument;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -176,10 +68,10 @@ count_changes(BatchScan *scan, const char *kinds, int count, Datum rows)
 ChangeCounts
 log_count(Batch batch)
 {
-	CountScan scan = {.scan = {.batch = batch, .take = count_changes}};
+	ChangeCounts counts = {0};
 
-	scan_batch(&scan.scan);
-	return scan.counts;
+	scan_batch(batch, count_changes, &counts);
+	return counts;
 }
 
 int64
@@ -208,7 +100,7 @@ next_row(ReadScan *scan, ArrayIterator iterator, Row row)
 
 	if (!array_iterate(iterator, &composite, &isnull) || isnull)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("change log of %s lacks a row", relation_name(scan->scan.batch.source)));
+				errmsg("change log of %s lacks a row", relation_name(scan->source)));
 	tuple.t_data = DatumGetHeapTupleHeader(composite);
 	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
 	slot_getsomeattrs(ExecStoreHeapTuple(&tuple, scan->logged, false), scan->logged_width);
@@ -219,8 +111,7 @@ next_row(ReadScan *scan, ArrayIterator iterator, Row row)
 
 		if (absent && column->absent_is_unknown)
 			refuse_column(
-				scan->scan.batch.source,
-				NameStr(TupleDescAttr(scan->desc, column->position)->attname),
+				scan->source, NameStr(TupleDescAttr(scan->desc, column->position)->attname),
 				"Refresh with the definition that does not use the column, and then state the new one.");
 		row.values[i] = absent ? column->absent.value : scan->logged->tts_values[column->position];
 		row.isnull[i] = absent ? column->absent.isnull : scan->logged->tts_isnull[column->position];
@@ -260,11 +151,14 @@ pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count
 }
 
 static void
-read_changes(BatchScan *batch_scan, const char *kinds, int count, Datum rows)
+read_changes(TupleTableSlot *entry, void *argument)
 {
-	ReadScan *scan = (ReadScan *) batch_scan;
+	ReadScan *scan = argument;
+	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
+	const char *kinds = VARDATA_ANY(letters);
+	int count = VARSIZE_ANY_EXHDR(letters);
 	ArrayMetaState element = {.typlen = -1, .typbyval = false, .typalign = TYPALIGN_DOUBLE};
-	ArrayType *array = DatumGetArrayTypeP(rows);
+	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
 	ArrayIterator iterator;
 
 	element.element_type = ARR_ELEMTYPE(array);
@@ -288,8 +182,7 @@ find_column(ReadScan *scan, TupleDesc table, const char *name)
 	if (column.position < 0 || own < 0 ||
 		getBaseType(TupleDescAttr(table, own)->atttypid) !=
 			TupleDescAttr(scan->desc, column.position)->atttypid)
-		refuse_column(scan->scan.batch.source, name,
-					  "A full refresh rebuilds the dataset from its sources.");
+		refuse_column(scan->source, name, "A full refresh rebuilds the dataset from its sources.");
 	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
 	column.absent_is_unknown = !TupleDescAttr(table, own)->atthasmissing &&
 							   layout_lacks_earlier_values(scan->desc, column.position);
@@ -300,9 +193,7 @@ find_column(ReadScan *scan, TupleDesc table, const char *name)
 void
 log_read(Batch batch, const Input *input, RowSink *sink)
 {
-	ReadScan scan = {.scan = {.batch = batch, .take = read_changes},
-					 .inserts_only = input->stream,
-					 .sink = sink};
+	ReadScan scan = {.source = batch.source, .inserts_only = input->stream, .sink = sink};
 	TupleDesc table = relation_desc(batch.source);
 	List *positions = NIL;
 	ListCell *lc;
@@ -323,87 +214,6 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 	scan.passed[1] = row_allocate(scan.width);
 	scan.matcher = matcher_create_whole(desc_select(scan.desc, positions));
 	scan.row_context = row_context_create();
-	scan_batch(&scan.scan);
+	scan_batch_in_order(batch, read_changes, &scan);
 	MemoryContextDelete(scan.row_context);
-}
-
-static bool
-all_have_read(List *checkpoints, Row entry)
-{
-	ListCell *lc;
-
-	foreach (lc, checkpoints)
-	{
-		if (!checkpoint_covers(lfirst(lc), DatumGetInt64(entry.values[LOG_STAMP]),
-							   DatumGetInt64(entry.values[LOG_POSITION])))
-			return false;
-	}
-	return true;
-}
-
-static bool
-prune_entry(LogScan *scan, HeapTuple tuple, Row entry)
-{
-	PruneScan *prune = (PruneScan *) scan;
-	Stamp stamp = DatumGetInt64(entry.values[LOG_STAMP]);
-	TM_Result result = TM_BeingModified;
-	TM_FailureData failure;
-
-	if (stamp >= prune->limit)
-		return false;
-
-	/* A reader that is defined before this transaction commits will need its changes. */
-	if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)) &&
-		all_have_read(prune->checkpoints, entry))
-		result = table_tuple_delete(scan->log, &tuple->t_self, GetCurrentCommandId(true),
-									scan->snapshot, InvalidSnapshot, false, &failure, false);
-	if (result == TM_BeingModified)
-		prune->reached = Min(prune->reached, stamp);
-	return true;
-}
-
-static void
-find_prune_bounds(PruneScan *prune)
-{
-	ListCell *lc;
-
-	prune->limit = prune->reached = PG_INT64_MAX;
-	foreach (lc, prune->checkpoints)
-	{
-		Checkpoint *checkpoint = lfirst(lc);
-		Stamp unseen = checkpoint_first_unseen(checkpoint);
-
-		prune->reached = Min(prune->reached, unseen);
-		prune->limit = Min(prune->limit, Max(checkpoint->horizon, checkpoint->own_stamp + 1));
-	}
-}
-
-/*
- * Deletes what all readers have read, waiting for nothing.  Nothing is left before "from", and
- * the result is the same for the next call: it spares that call the dead rows, which an old
- * snapshot may keep for hours.
- */
-Stamp
-log_prune(Oid source, Stamp from)
-{
-	PruneScan prune = {.scan.visit = prune_entry, .reached = from};
-	Oid log = change_log_find(source);
-
-	wait_point("before_prune");
-
-	/* If this fails, a reader that cannot be seen yet is being defined. */
-	if (!lock_for_nowait(LOCK_READERS, source, ShareLock))
-		return from;
-	prune.checkpoints = input_list_checkpoints(source);
-	if (prune.checkpoints != NIL && ConditionalLockRelationOid(log, RowExclusiveLock))
-	{
-		find_prune_bounds(&prune);
-		prune.scan.snapshot = RegisterSnapshot(GetLatestSnapshot());
-		prune.scan.log = table_open(log, NoLock);
-		scan_stamps(&prune.scan, from, true);
-		table_close(prune.scan.log, NoLock);
-		UnregisterSnapshot(prune.scan.snapshot);
-	}
-	unlock_for(LOCK_READERS, source, ShareLock);
-	return prune.reached;
 }

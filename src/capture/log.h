@@ -55,7 +55,9 @@ extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
-extern Stamp log_prune(Oid source, Stamp from);
+
+/* prune.c */
+extern Stamp log_prune(Batch batch, Stamp from);
 
 static inline Stamp
 make_stamp(int32 era, FullTransactionId xid)

@@ -15,10 +15,11 @@
 #define JOIN_PROGRESS(flow)                                                                        \
 	"CROSS JOIN LATERAL (SELECT * FROM pipeline_internal.progress WHERE flow = " flow              \
 	" ORDER BY version DESC LIMIT 1) p "
-#define SELECT_FLOW                                                                                     \
-	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                               \
-	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "           \
-	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, p.change_cost " \
+#define SELECT_FLOW                                                                                \
+	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
+	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
+	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
+	"p.change_cost, p.pruned_sources "                                                             \
 	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
@@ -43,7 +44,8 @@ flow_from_row(const Row *row)
 	read_checkpoint(row, &flow->progress.checkpoint);
 	flow->progress.load_reason = row_text(row, 4);
 	flow->progress.tracked = row_bool(row, 5);
-	flow->progress.pruned = row_bigint(row, 6);
+	flow->progress.pruned = row_bigints(row, 6, &(int){0});
+	flow->progress.pruned_sources = row_oids(row, 23);
 	flow->progress.range_clause = row_oid(row, 7);
 	flow->progress.range_values = row_texts(row, 8);
 	flow->id = row_int(row, 9);
@@ -156,11 +158,13 @@ flow_save_progress(const Flow *flow)
 	sql_query(
 		"WITH replaced AS (DELETE FROM pipeline_internal.progress WHERE flow = $1 AND version = "
 		"(SELECT version FROM pipeline_internal.progress WHERE flow = $1 ORDER BY version DESC LIMIT 1)) "
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
 		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
-		arg_text(progress->load_reason), arg_bool(progress->tracked), arg_bigint(progress->pruned),
+		arg_text(progress->load_reason), arg_bool(progress->tracked),
+		arg_relations(progress->pruned_sources),
+		arg_bigints(progress->pruned, list_length(progress->pruned_sources)),
 		arg_relation(progress->range_clause), arg_texts(progress->range_values),
 		arg_float(progress->recompute_cost), arg_float(progress->change_cost));
 }

@@ -33,9 +33,10 @@ typedef struct Checkpoint
 typedef struct Progress
 {
 	Checkpoint checkpoint;
-	char *load_reason;	   /* why the next refresh has to read everything, or NULL */
-	bool tracked;		   /* capture was whole at the checkpoint, and any state was up to date */
-	Stamp pruned;		   /* the flow's sources keep no change before this */
+	char *load_reason; /* why the next refresh has to read everything, or NULL */
+	bool tracked;	   /* capture was whole at the checkpoint, and any state was up to date */
+	List *pruned_sources;
+	Stamp *pruned;		   /* for each of those: its log keeps no change before this */
 	Oid range_clause;	   /* the REPLACE WHERE predicate that was last applied */
 	List *range_values;	   /* and what its bounds came to, as text */
 	double recompute_cost; /* microseconds for each row of the sources, or zero */

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "capture/install.h"
+#include "capture/layout.h"
 #include "capture/record.h"
 
 #include "catalog/shared.h"
@@ -163,11 +164,22 @@ is_followed(Node *command)
 }
 
 static void
+follow_publication(void)
+{
+	ListCell *lc;
+
+	foreach (lc, change_log_list_sources())
+		layout_allow_publishing(change_log_find(lfirst_oid(lc)));
+}
+
+static void
 at_end(Node *command)
 {
 	List *objects;
 	ListCell *lc;
 
+	if (IsA(command, CreatePublicationStmt))
+		follow_publication();
 	if (!is_followed(command))
 		return;
 	if (IsA(command, AlterTableStmt))

@@ -52,6 +52,7 @@ typedef struct FlowRun
 	/* Set for a refresh. */
 	Target *target;
 	Checker *checker;
+	Checkpoint before; /* its batch is what this did not cover */
 	Checkpoint now;
 	Query *override; /* selects a predicate for REPLACE WHERE, for this refresh alone */
 	bool allow_data_loss;

@@ -161,7 +161,7 @@ flow_check_capture(FlowRun *run)
 Batch
 flow_batch(FlowRun *run, const Input *input)
 {
-	return (Batch){input->source, &run->flow->progress.checkpoint, &run->now};
+	return (Batch){input->source, &run->before, &run->now};
 }
 
 static const char *
@@ -225,25 +225,43 @@ flow_advance(FlowRun *run)
 	flow_save_progress(run->flow);
 }
 
+static Stamp
+pruned_up_to(const Progress *progress, Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, progress->pruned_sources)
+	{
+		if (lfirst_oid(lc) == source)
+			return progress->pruned[foreach_current_index(lc)];
+	}
+	return 0;
+}
+
 /* Returns whether the flow's progress has changed, and is worth saving. */
 bool
 flow_prune(FlowRun *run)
 {
 	Progress *progress = &run->flow->progress;
-	Stamp reached = PG_INT64_MAX;
+	Stamp *pruned = palloc(list_length(run->inputs) * sizeof(Stamp));
+	List *sources = NIL;
+	bool changed = false;
 	ListCell *lc;
 
 	foreach (lc, run->inputs)
 	{
 		Input *input = lfirst(lc);
-		Stamp pruned = input->captured ? log_prune(input->source, progress->pruned) : PG_INT64_MAX;
+		Stamp from = pruned_up_to(progress, input->source);
 
-		reached = Min(reached, pruned);
+		if (!input->captured)
+			continue;
+		pruned[list_length(sources)] = log_prune(flow_batch(run, input), from);
+		changed |= pruned[list_length(sources)] != from;
+		sources = lappend_oid(sources, input->source);
 	}
-	if (reached == PG_INT64_MAX || reached <= progress->pruned)
-		return false;
-	progress->pruned = reached;
-	return true;
+	progress->pruned_sources = sources;
+	progress->pruned = pruned;
+	return changed;
 }
 
 /*
@@ -256,7 +274,7 @@ flow_restart(Flow *flow, const char *reason)
 	flow->progress.checkpoint = checkpoint_latest();
 	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
 	flow->progress.tracked = true;
-	flow->progress.pruned = 0;
+	flow->progress.pruned_sources = NIL;
 	flow_set_canary(flow);
 	flow_save_progress(flow);
 }

@@ -157,6 +157,7 @@ start_flow(Refresh *refresh, Step *step)
 		(progress->load_reason && progress->checkpoint.own_stamp == refresh->now.own_stamp);
 	ListCell *lc;
 
+	run->before = progress->checkpoint;
 	run->now = refresh->now;
 	run->target = refresh->target;
 	run->checker = checker_begin(refresh->dataset, refresh->target, refresh->expectations);

@@ -1,0 +1,190 @@
+/*
+ * scan.c
+ *	  Going through the rows of a change log.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/tableam.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/tuplesort.h"
+
+#include "capture/checkpoint.h"
+#include "capture/scan.h"
+#include "capture/zones.h"
+
+typedef struct PageScan
+{
+	Relation log;
+	Snapshot snapshot;
+	Stamp since;
+	EntryVisitor visit;
+	void *argument;
+	TupleTableSlot *entry;
+	MemoryContext entry_context;
+} PageScan;
+
+typedef struct BatchFilter
+{
+	Batch batch;
+	EntryVisitor visit;
+	void *argument;
+} BatchFilter;
+
+/* Sorts where the entries are, by stamp and position. */
+typedef struct EntrySort
+{
+	Tuplesortstate *sort;
+	TupleTableSlot *place;
+} EntrySort;
+
+static void
+visit_entry(PageScan *scan)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->entry_context);
+
+	CHECK_FOR_INTERRUPTS();
+	slot_getallattrs(scan->entry);
+	if (entry_stamp(scan->entry) >= scan->since)
+		scan->visit(scan->entry, scan->argument);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(scan->entry_context);
+}
+
+static void
+scan_pages(BlockNumber first, BlockNumber last, void *argument)
+{
+	PageScan *scan = argument;
+	ItemPointerData from;
+	ItemPointerData to;
+	TableScanDesc rows;
+
+	ItemPointerSet(&from, first, FirstOffsetNumber);
+	ItemPointerSet(&to, last, MaxOffsetNumber);
+	rows = table_beginscan_tidrange(scan->log, scan->snapshot, &from, &to);
+	while (table_scan_getnextslot_tidrange(rows, ForwardScanDirection, scan->entry))
+		visit_entry(scan);
+	table_endscan(rows);
+}
+
+static PageScan
+begin_scan(Relation log, Snapshot snapshot, Stamp since, EntryVisitor visit, void *argument)
+{
+	return (PageScan){
+		log, snapshot, since, visit, argument, table_slot_create(log, NULL), row_context_create()};
+}
+
+static void
+end_scan(PageScan *scan)
+{
+	ExecDropSingleTupleTableSlot(scan->entry);
+	MemoryContextDelete(scan->entry_context);
+}
+
+/* Visits the entries with this stamp or a later one, in no order. */
+void
+scan_since(Relation log, Snapshot snapshot, Stamp since, EntryVisitor visit, void *argument)
+{
+	PageScan scan = begin_scan(log, snapshot, since, visit, argument);
+
+	zones_visit(log, since, scan_pages, &scan);
+	end_scan(&scan);
+}
+
+bool
+entry_is_covered(TupleTableSlot *entry, const Checkpoint *checkpoint)
+{
+	return checkpoint_covers(checkpoint, entry_stamp(entry),
+							 DatumGetInt64(entry->tts_values[LOG_POSITION]));
+}
+
+/* A transaction that is still running does not count, so a long one costs only a single scan. */
+Stamp
+batch_first_stamp(Batch batch)
+{
+	const Checkpoint *after = batch.after;
+	Stamp first = after->own_stamp != 0 ? Min(after->own_stamp, after->horizon) : after->horizon;
+
+	for (int i = 0; i < after->in_progress_count; i++)
+	{
+		if (checkpoint_covers(batch.through, after->in_progress[i], 1))
+			return Min(first, after->in_progress[i]);
+	}
+	return first;
+}
+
+static void
+visit_if_in_batch(TupleTableSlot *entry, void *argument)
+{
+	BatchFilter *filter = argument;
+
+	if (!entry_is_covered(entry, filter->batch.after) &&
+		entry_is_covered(entry, filter->batch.through))
+		filter->visit(entry, filter->argument);
+}
+
+/* The active snapshot must see all that the batch's later checkpoint covers. */
+void
+scan_batch(Batch batch, EntryVisitor visit, void *argument)
+{
+	Relation log = try_relation_open(change_log_find(batch.source), AccessShareLock);
+
+	/* Only for an observer: a refresh has found its capture whole. */
+	if (log == NULL)
+		return;
+	scan_since(log, GetActiveSnapshot(), batch_first_stamp(batch), visit_if_in_batch,
+			   &(BatchFilter){batch, visit, argument});
+	relation_close(log, NoLock);
+}
+
+static void
+sort_entry(TupleTableSlot *entry, void *argument)
+{
+	EntrySort *sort = argument;
+	Datum values[] = {entry->tts_values[LOG_STAMP], entry->tts_values[LOG_POSITION],
+					  PointerGetDatum(&entry->tts_tid)};
+
+	row_into_slot((Row){values, (bool[lengthof(values)]){0}}, sort->place);
+	tuplesort_puttupleslot(sort->sort, sort->place);
+}
+
+static EntrySort
+begin_sort(void)
+{
+	TupleDesc desc = desc_add(CreateTemplateTupleDesc(0), "stamp", INT8OID);
+
+	desc = desc_add(desc_add(desc, "position", INT8OID), "tid", TIDOID);
+	return (EntrySort){tuplesort_begin_heap(desc, 2, (AttrNumber[]){1, 2},
+											(Oid[]){Int8LessOperator, Int8LessOperator},
+											(Oid[2]){0}, (bool[2]){0}, work_mem, NULL,
+											TUPLESORT_NONE),
+					   MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple)};
+}
+
+/* By transaction, and each one's entries as it wrote them.  Reused pages do not keep that order. */
+void
+scan_batch_in_order(Batch batch, EntryVisitor visit, void *argument)
+{
+	Relation log = relation_open(change_log_find(batch.source), AccessShareLock);
+	PageScan scan = begin_scan(log, GetActiveSnapshot(), 0, visit, argument);
+	EntrySort sort = begin_sort();
+
+	scan_batch(batch, sort_entry, &sort);
+	tuplesort_performsort(sort.sort);
+	while (tuplesort_gettupleslot(sort.sort, true, false, sort.place, NULL))
+	{
+		ItemPointer tid = (ItemPointer) DatumGetPointer(row_of_slot(sort.place).values[2]);
+
+		if (!table_tuple_fetch_row_version(log, tid, SnapshotAny, scan.entry))
+			elog(ERROR, "a row of change log \"%s\" has vanished", RelationGetRelationName(log));
+		visit_entry(&scan);
+	}
+	ExecDropSingleTupleTableSlot(sort.place);
+	tuplesort_end(sort.sort);
+	end_scan(&scan);
+	relation_close(log, NoLock);
+}

@@ -1,0 +1,29 @@
+/*
+ * scan.h
+ *	  Going through the rows of a change log.
+ */
+#ifndef PIPELINE_SCAN_H
+#define PIPELINE_SCAN_H
+
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "capture/log.h"
+
+/* The entry has the log's columns, and lasts for the call. */
+typedef void (*EntryVisitor)(TupleTableSlot *entry, void *argument);
+
+extern void scan_since(Relation log, Snapshot snapshot, Stamp since, EntryVisitor visit,
+					   void *argument);
+extern void scan_batch(Batch batch, EntryVisitor visit, void *argument);
+extern void scan_batch_in_order(Batch batch, EntryVisitor visit, void *argument);
+extern Stamp batch_first_stamp(Batch batch);
+extern bool entry_is_covered(TupleTableSlot *entry, const Checkpoint *checkpoint);
+
+static inline Stamp
+entry_stamp(TupleTableSlot *entry)
+{
+	return DatumGetInt64(entry->tts_values[LOG_STAMP]);
+}
+
+#endif
