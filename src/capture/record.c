@@ -149,11 +149,12 @@ static List *
 feeds_of(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
-	static Leaf *leaf; /* the last one asked for; entries are never removed */
+	static Leaf *recent[64]; /* entries are never removed */
+	Leaf *leaf = recent[relid % lengthof(recent)];
 	bool found = leaf && leaf->relid == relid;
 
 	if (!found)
-		leaf = hash_search(leaves, &relid, HASH_ENTER, &found);
+		leaf = recent[relid % lengthof(recent)] = hash_search(leaves, &relid, HASH_ENTER, &found);
 	if (!found)
 		*leaf = (Leaf){.relid = relid};
 	if (!leaf->valid)
