@@ -15,12 +15,52 @@ COMMENT ON SCHEMA pipeline_internal IS 'pipeline_ext: catalog, change logs, stor
 CREATE TABLE pipeline_internal.era (id uuid PRIMARY KEY);
 INSERT INTO pipeline_internal.era VALUES (gen_random_uuid());
 
+-- Not dumped.  A schedule or hook that was last resumed under another id has been restored.
+CREATE TABLE pipeline_internal.installation (id uuid PRIMARY KEY);
+INSERT INTO pipeline_internal.installation VALUES (gen_random_uuid());
+
 CREATE SEQUENCE pipeline_internal.object_number AS int;
 CREATE SEQUENCE pipeline_internal.event_number;
 CREATE SEQUENCE pipeline_internal.version_number;
 
+CREATE TABLE pipeline_internal.pipeline (
+    anchor regclass PRIMARY KEY,       -- an empty view, whose owner is the pipeline's
+    name text NOT NULL UNIQUE,
+    target_schema text NOT NULL,
+    private_schema text
+);
+
+-- The views, indexes and grants in a pipeline's source.
+CREATE TABLE pipeline_internal.part (
+    pipeline regclass,
+    ordinal int,
+    kind text NOT NULL,
+    relation regclass NOT NULL,
+    definition text NOT NULL,
+    index text,
+    PRIMARY KEY (pipeline, ordinal)
+);
+CREATE INDEX ON pipeline_internal.part (relation);
+
+CREATE TABLE pipeline_internal.schedule (
+    subject regclass PRIMARY KEY,      -- an anchor or a dataset
+    id int NOT NULL UNIQUE,
+    kind text NOT NULL,
+    seconds bigint NOT NULL,
+    cron text,
+    zone text,
+    continuous bool NOT NULL,
+    development bool NOT NULL,
+    paused bool NOT NULL,
+    installation uuid NOT NULL,
+    last_failure timestamptz,
+    failures int NOT NULL DEFAULT 0
+);
+
 CREATE TABLE pipeline_internal.dataset (
     relation regclass PRIMARY KEY,
+    pipeline regclass NOT NULL,        -- an anchor, or the dataset itself if it is standalone
+    retired bool NOT NULL DEFAULT false, -- a plain table now, which its pipeline may take back
     kind text NOT NULL,
     policy text NOT NULL,
     elements text,                     -- the declared columns and constraints, as SQL
@@ -29,12 +69,10 @@ CREATE TABLE pipeline_internal.dataset (
     comment text,
     quarantine regclass,
     cluster_index text,                -- a name, because indexes are restored after this table
-    schedule_seconds bigint,
-    schedule_era int,                  -- the schedule is paused in any other era
-    last_failure timestamptz,
-    last_error text,
-    failures int NOT NULL DEFAULT 0
+    cluster_auto bool NOT NULL,
+    last_error text
 );
+CREATE INDEX ON pipeline_internal.dataset (pipeline);
 
 -- Each refresh replaces its rows here and in "progress", and an old snapshot keeps the dead ones.
 -- With the version in the key, a backward scan meets the live row first.
@@ -75,6 +113,8 @@ CREATE TABLE pipeline_internal.progress (
     range_values text[] NOT NULL,      -- and what its bounds came to
     recompute_cost float8 NOT NULL,    -- microseconds for each row of the sources
     change_cost float8 NOT NULL,       -- and for each changed row
+    polled bool NOT NULL,              -- its result can change while no log does
+    unplaced bool NOT NULL,            -- its table was adopted, and it has not been told where to start
     version bigint DEFAULT nextval('pipeline_internal.version_number'),
     PRIMARY KEY (flow, version)
 );
@@ -119,37 +159,38 @@ CREATE TABLE pipeline_internal.note (
 );
 
 CREATE TABLE pipeline_internal.event (
-    dataset regclass,
+    pipeline regclass,                 -- an anchor, or a standalone dataset
     id bigint DEFAULT nextval('pipeline_internal.event_number'),
     "timestamp" timestamptz NOT NULL DEFAULT clock_timestamp(),
     level text NOT NULL,
     event_type text NOT NULL,
     message text NOT NULL,
     update_id uuid,
+    dataset regclass,
+    dataset_name text,                 -- for when the dataset is gone
     flow text,
     details jsonb NOT NULL,
     error jsonb,
-    PRIMARY KEY (dataset, id)
+    PRIMARY KEY (pipeline, id)
 );
 
--- Dump the catalog, and take back whatever ALTER DEFAULT PRIVILEGES has granted on it.
-DO $$
-DECLARE
-    relation regclass;
-    grantee text;
-BEGIN
-    FOR relation IN SELECT oid FROM pg_class
-                    WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'S') ORDER BY oid
-    LOOP
-        PERFORM pg_extension_config_dump(relation, '');
-        FOR grantee IN SELECT DISTINCT coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
-                       FROM pg_class, aclexplode(relacl) a WHERE oid = relation AND a.grantee <> relowner
-        LOOP
-            EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
-        END LOOP;
-    END LOOP;
-END
-$$;
+CREATE TABLE pipeline_internal.hook (
+    id int PRIMARY KEY,
+    pipeline regclass NOT NULL,        -- an anchor or a dataset
+    call regclass NOT NULL,            -- a view that names the function, owned by the role that added it
+    max_failures int,
+    failures int NOT NULL DEFAULT 0,   -- in a row
+    disabled bool NOT NULL DEFAULT false,
+    installation uuid NOT NULL
+);
+CREATE INDEX ON pipeline_internal.hook (pipeline);
+
+-- Events commit out of the order of their ids, so a hook is owed each one by name.
+CREATE TABLE pipeline_internal.hook_queue (
+    hook int,
+    event bigint,
+    PRIMARY KEY (hook, event)
+);
 
 --
 -- Triggers
@@ -210,8 +251,8 @@ CREATE FUNCTION pipeline_support.qualified_name(relation regclass) RETURNS text
 STABLE STRICT LANGUAGE sql
 RETURN (SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class WHERE oid = relation);
 
-CREATE FUNCTION pipeline_support.owned_dataset(name text) RETURNS regclass
-STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_owned_dataset';
+CREATE FUNCTION pipeline_support.owned_pipeline(name text, OUT relation oid, OUT home oid)
+STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_owned_pipeline';
 
 CREATE FUNCTION pipeline_support.pending_changes(dataset regclass) RETURNS bigint
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_pending_changes';
@@ -219,6 +260,10 @@ STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_pending_changes';
 CREATE FUNCTION pipeline_support.change_log_backlog(
     source regclass, OUT retained_changes bigint, OUT slowest_reader regclass)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_change_log_backlog';
+
+CREATE FUNCTION pipeline_support.running_refreshes()
+RETURNS TABLE (pid int, dataset regclass, flow text, phase text, rows bigint, started timestamptz)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_running_refreshes';
 
 --
 -- Defining and refreshing
@@ -273,9 +318,26 @@ RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline
 CREATE FUNCTION pipeline.reset_checkpoint(dataset regclass, flow text, skip_existing bool = false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_reset_checkpoint';
 
+--
+-- Pipelines
+--
+
 CREATE PROCEDURE pipeline.run(
     name text, full_refresh bool = false, datasets text[] = NULL, allow_data_loss bool = false)
 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_run';
+
+CREATE PROCEDURE pipeline.run_schedule(id int)
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_run_schedule';
+
+CREATE FUNCTION pipeline.configure(
+    name text, schedule text = NULL, continuous bool = NULL, development bool = NULL, paused bool = NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_configure';
+
+CREATE FUNCTION pipeline.add_event_hook(name text, hook regproc, max_failures int = NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_add_event_hook';
+
+CREATE FUNCTION pipeline.remove_event_hook(name text, hook regproc)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_remove_event_hook';
 
 --
 -- Observing.  Definitions, errors and events can quote rows, so they are for the owner's members.
@@ -287,23 +349,59 @@ STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_explain';
 CREATE FUNCTION pipeline.verify(dataset regclass) RETURNS TABLE (missing bigint, extra bigint)
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_verify';
 
+CREATE FUNCTION pipeline.graph(name text) RETURNS text
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_graph';
+
+CREATE VIEW pipeline_internal.schedules AS
+SELECT subject,
+       CASE kind WHEN 'every' THEN format('EVERY %s SECONDS', seconds)
+                 WHEN 'on_update' THEN 'TRIGGER ON UPDATE' || coalesce(' AT MOST EVERY INTERVAL ' || nullif(seconds, 0) || ' SECONDS', '')
+                 WHEN 'cron' THEN format('CRON %L', cron) || coalesce(' AT TIME ZONE ' || quote_literal(zone), '')
+       END AS schedule,
+       CASE kind WHEN 'every' THEN seconds * interval '1 second' END AS refresh_every,
+       continuous,
+       development,
+       paused OR installation <> (SELECT id FROM pipeline_internal.installation) AS paused,
+       failures
+FROM pipeline_internal.schedule;
+
+CREATE VIEW pipeline.pipelines WITH (security_barrier) AS
+SELECT p.name AS pipeline,
+       c.relowner::regrole AS owner,
+       p.target_schema,
+       (SELECT count(*) FROM pipeline_internal.dataset WHERE pipeline = p.anchor AND NOT retired) AS datasets,
+       s.schedule,
+       s.continuous IS TRUE AS continuous,
+       s.development IS TRUE AS development,
+       s.paused IS TRUE AS paused,
+       coalesce(s.failures, 0) AS failures
+FROM pipeline_internal.pipeline p
+JOIN pg_class c ON c.oid = p.anchor
+LEFT JOIN pipeline_internal.schedules s ON s.subject = p.anchor
+WHERE pg_has_role(c.relowner, 'USAGE');
+
 CREATE VIEW pipeline.datasets WITH (security_barrier) AS
 SELECT pipeline_support.qualified_name(d.relation) AS dataset,
        d.kind,
-       NULL::text AS pipeline,
+       p.name AS pipeline,
        (SELECT last_refresh FROM pipeline_internal.revision r WHERE r.dataset = d.relation
         ORDER BY version DESC LIMIT 1) AS last_refresh,
        CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN d.last_error END AS last_error,
        pipeline_support.pending_changes(d.relation) AS pending_changes,
        c.relowner::regrole AS owner,
        d.policy AS refresh_policy,
-       d.schedule_seconds * interval '1 second' AS refresh_every,
-       d.schedule_era <> (SELECT count(*) FROM pipeline_internal.era) IS TRUE AS paused,
+       s.refresh_every,
+       s.paused IS TRUE AS paused,
        jsonb_object(d.properties) AS properties,
-       obj_description(d.relation, 'pg_class') AS comment
+       obj_description(d.relation, 'pg_class') AS comment,
+       s.schedule,
+       s.continuous IS TRUE AS continuous
 FROM pipeline_internal.dataset d
 JOIN pg_class c ON c.oid = d.relation
-WHERE pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'SELECT');
+LEFT JOIN pipeline_internal.pipeline p ON p.anchor = d.pipeline
+LEFT JOIN LATERAL (SELECT * FROM pipeline_internal.schedules WHERE subject IN (d.relation, d.pipeline)
+                   ORDER BY schedule IS NULL AND NOT continuous, subject = d.pipeline LIMIT 1) s ON true
+WHERE NOT d.retired AND (pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'SELECT'));
 
 CREATE VIEW pipeline.flows WITH (security_barrier) AS
 SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
@@ -325,17 +423,49 @@ SELECT pipeline_support.qualified_name(l.source) AS source,
 FROM pipeline_internal.change_log l, pipeline_support.change_log_backlog(l.source) b
 WHERE b.retained_changes IS NOT NULL;
 
-CREATE VIEW pipeline.events WITH (security_barrier) AS
-SELECT e.dataset, e.id, e."timestamp", e.level, e.event_type, e.message,
-       jsonb_build_object('pipeline_name', pipeline_support.qualified_name(e.dataset),
+CREATE VIEW pipeline.lineage WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(i.source) AS source,
+       pipeline_support.qualified_name(f.dataset) AS dataset,
+       coalesce(nullif(f.name, ''), c.relname::text) AS flow,
+       i.stream
+FROM pipeline_internal.input i
+JOIN pipeline_internal.flow f ON f.id = i.flow
+JOIN pg_class c ON c.oid = f.dataset
+WHERE pg_has_role(c.relowner, 'USAGE');
+
+CREATE VIEW pipeline.progress AS
+SELECT pipeline_support.qualified_name(dataset) AS dataset, flow, phase, rows, started, pid
+FROM pipeline_support.running_refreshes();
+
+-- Events as users and hooks are given them, with what to look them up by.
+CREATE VIEW pipeline_internal.events AS
+SELECT e.pipeline, d.relation AS dataset, e.id, e."timestamp", e.level, e.event_type, e.message,
+       jsonb_build_object('pipeline_name', coalesce(p.name, pipeline_support.qualified_name(e.pipeline)),
                           'update_id', e.update_id,
-                          'dataset_name', pipeline_support.qualified_name(e.dataset),
+                          'dataset_name', coalesce(pipeline_support.qualified_name(d.relation), e.dataset_name),
                           'flow_name', e.flow) AS origin,
        jsonb_build_object(e.event_type, e.details) AS details,
        e.error
 FROM pipeline_internal.event e
-JOIN pg_class c ON c.oid = e.dataset
-WHERE pg_has_role(c.relowner, 'USAGE');
+LEFT JOIN pipeline_internal.pipeline p ON p.anchor = e.pipeline
+LEFT JOIN pipeline_internal.dataset d ON (d.relation, d.pipeline) = (e.dataset, e.pipeline);
+
+-- The conditions on "subject" reach the index, since comparing OIDs is leakproof.
+CREATE VIEW pipeline.events WITH (security_barrier) AS
+SELECT e.dataset, e.id, e."timestamp", e.level, e.event_type, e.message, e.origin, e.details, e.error,
+       e.pipeline::oid AS subject
+FROM pipeline_internal.events e
+JOIN pg_class c ON c.oid = e.pipeline
+LEFT JOIN pg_class d ON d.oid = e.dataset
+WHERE pg_has_role(coalesce(d.relowner, c.relowner), 'USAGE');
+
+CREATE VIEW pipeline.data_quality AS
+SELECT e.origin ->> 'dataset_name' AS dataset, x.name AS expectation, e."timestamp",
+       x.passed_records, x.failed_records, e.origin ->> 'flow_name' AS flow
+FROM pipeline.events e,
+     jsonb_to_recordset(e.details #> '{flow_progress,data_quality,expectations}')
+         AS x (name text, passed_records bigint, failed_records bigint)
+WHERE e.event_type = 'flow_progress';
 
 CREATE FUNCTION pipeline.event_log(name text)
 RETURNS TABLE (id bigint, "timestamp" timestamptz, level text, event_type text, message text,
@@ -344,9 +474,31 @@ STABLE STRICT LANGUAGE sql
 BEGIN ATOMIC
     SELECT e.id, e."timestamp", e.level, e.event_type, e.message, e.origin, e.details, e.error
     FROM pipeline.events e
-    WHERE e.dataset = (SELECT pipeline_support.owned_dataset(name))
+    WHERE e.subject = (SELECT home FROM pipeline_support.owned_pipeline(name))
+      AND (SELECT relation FROM pipeline_support.owned_pipeline(name)) IN (e.subject, e.dataset)
     ORDER BY e.id;
 END;
+
+-- Dump the catalog, and take back whatever ALTER DEFAULT PRIVILEGES has granted on it.
+DO $$
+DECLARE
+    relation regclass;
+    grantee text;
+BEGIN
+    FOR relation IN SELECT oid FROM pg_class
+                    WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'S', 'v') ORDER BY oid
+    LOOP
+        IF relation <> 'pipeline_internal.installation'::regclass AND pg_get_viewdef(relation) IS NULL THEN
+            PERFORM pg_extension_config_dump(relation, '');
+        END IF;
+        FOR grantee IN SELECT DISTINCT coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
+                       FROM pg_class, aclexplode(relacl) a WHERE oid = relation AND a.grantee <> relowner
+        LOOP
+            EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
+        END LOOP;
+    END LOOP;
+END
+$$;
 
 GRANT USAGE ON SCHEMA pipeline, pipeline_support TO PUBLIC;
 GRANT SELECT ON ALL TABLES IN SCHEMA pipeline TO PUBLIC;

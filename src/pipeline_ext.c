@@ -16,6 +16,7 @@
 #include "catalog/events.h"
 #include "ddl/follow.h"
 #include "delta/delta.h"
+#include "util/progress.h"
 #include "util/waitpoint.h"
 #include "util/wakeup.h"
 #include "worker/worker.h"
@@ -46,6 +47,7 @@ _PG_init(void)
 	probe_scan_init();
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
 	{
+		progress_init();
 		wakeup_init();
 		launcher_register();
 	}

@@ -107,9 +107,9 @@ define_dataset_from_call(FunctionCallInfo fcinfo, DatasetKind kind, int columns,
 	if (!PG_ARGISNULL(common + ARG_POLICY))
 		statement.policy = parse_policy_text(call_fragment(fcinfo, common + ARG_POLICY));
 	if (!PG_ARGISNULL(common + ARG_SCHEDULE))
-		statement.schedule_seconds =
-			parse_schedule_text(call_fragment(fcinfo, common + ARG_SCHEDULE));
+		statement.timing = parse_schedule_text(call_fragment(fcinfo, common + ARG_SCHEDULE));
 	statement.cluster_by = call_texts(fcinfo, common + ARG_CLUSTER_BY, "cluster_by");
+	statement.cluster_auto = strings_equal(statement.cluster_by, list_make1("AUTO"));
 	return run_definition(fcinfo, &statement, common, common + DATASET_ARGUMENTS);
 }
 

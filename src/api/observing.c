@@ -18,14 +18,19 @@
 #include "util/identity.h"
 #include "util/relation.h"
 
-PG_FUNCTION_INFO_V1(pipeline_owned_dataset);
+/* The relation that stands for it, and the one that its events are kept under. */
+PG_FUNCTION_INFO_V1(pipeline_owned_pipeline);
 Datum
-pipeline_owned_dataset(PG_FUNCTION_ARGS)
+pipeline_owned_pipeline(PG_FUNCTION_ARGS)
 {
-	Oid relid = relation_named(call_text(fcinfo, 0));
+	Pipeline *pipeline = pipeline_get(call_text(fcinfo, 0));
+	Datum values[] = {ObjectIdGetDatum(pipeline->relid),
+					  ObjectIdGetDatum(pipeline->named ? pipeline->relid
+													   : dataset_get(pipeline->relid)->pipeline)};
+	TupleDesc desc;
 
-	relation_check_owner(relid);
-	PG_RETURN_OID(dataset_get(relid)->relid);
+	get_call_result_type(fcinfo, NULL, &desc);
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, (bool[2]){0}));
 }
 
 static bool

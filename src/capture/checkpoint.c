@@ -56,9 +56,16 @@ checkpoint_of(Snapshot snapshot)
 Checkpoint
 checkpoint_push_snapshot(void)
 {
+	return checkpoint_push(NULL);
+}
+
+/* The same at an earlier snapshot, if one is given, with all that this transaction has written. */
+Checkpoint
+checkpoint_push(Snapshot earlier)
+{
 	buffer_flush_all();
 	CommandCounterIncrement();
-	PushCopiedSnapshot(GetTransactionSnapshot());
+	PushCopiedSnapshot(earlier ? earlier : GetTransactionSnapshot());
 	UpdateActiveSnapshotCommandId();
 	return checkpoint_of(GetActiveSnapshot());
 }

@@ -10,6 +10,7 @@
 #include "catalog/flows.h"
 
 extern Checkpoint checkpoint_push_snapshot(void);
+extern Checkpoint checkpoint_push(Snapshot earlier);
 extern Checkpoint checkpoint_latest(void);
 extern Checkpoint checkpoint_of(Snapshot snapshot);
 extern bool checkpoint_covers(const Checkpoint *checkpoint, Stamp stamp, int64 position);

@@ -10,11 +10,18 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "capture/checkpoint.h"
 #include "capture/layout.h"
 #include "capture/scan.h"
 #include "util/compat.h"
 #include "util/match.h"
 #include "util/relation.h"
+
+typedef struct Count
+{
+	Stamp first_unseen;
+	ChangeCounts counts;
+} Count;
 
 typedef struct LoggedColumn
 {
@@ -51,7 +58,8 @@ count_changes(TupleTableSlot *entry, void *argument)
 	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
 	const char *kinds = VARDATA_ANY(letters);
 	int count = VARSIZE_ANY_EXHDR(letters);
-	ChangeCounts *counts = argument;
+	Count *tally = argument;
+	ChangeCounts *counts = &tally->counts;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -61,6 +69,8 @@ count_changes(TupleTableSlot *entry, void *argument)
 		counts->truncates += kinds[i] == CHANGE_TRUNCATE;
 		counts->partitions_gone += kinds[i] == CHANGE_PARTITION_GONE;
 		counts->gaps += kinds[i] == CHANGE_GAP;
+		counts->discards += kinds[i] == CHANGE_DISCARDED &&
+							tally->first_unseen <= DatumGetInt64(entry->tts_values[LOG_POSITION]);
 	}
 }
 
@@ -68,17 +78,17 @@ count_changes(TupleTableSlot *entry, void *argument)
 ChangeCounts
 log_count(Batch batch)
 {
-	ChangeCounts counts = {0};
+	Count count = {checkpoint_first_unseen(batch.after)};
 
-	scan_batch(batch, count_changes, &counts);
-	return counts;
+	scan_batch(batch, count_changes, &count);
+	return count.counts;
 }
 
 int64
 change_total(ChangeCounts counts)
 {
 	return counts.inserts + counts.deletes + counts.updates + counts.truncates +
-		   counts.partitions_gone + counts.gaps;
+		   counts.partitions_gone + counts.gaps + counts.discards;
 }
 
 static void

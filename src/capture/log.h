@@ -30,7 +30,8 @@ typedef enum ChangeKind
 
 	CHANGE_TRUNCATE = 't',
 	CHANGE_PARTITION_GONE = 'p', /* detached or dropped, with rows */
-	CHANGE_GAP = 'g'			 /* changes of any kind may be missing */
+	CHANGE_GAP = 'g',			 /* changes of any kind may be missing */
+	CHANGE_DISCARDED = 'x'		 /* those up to the stamp that stands in its position are */
 } ChangeKind;
 
 typedef struct ChangeCounts
@@ -41,6 +42,7 @@ typedef struct ChangeCounts
 	int64 truncates;
 	int64 partitions_gone;
 	int64 gaps;
+	int64 discards;
 } ChangeCounts;
 
 /* The changes that one checkpoint covers and an earlier one does not. */
@@ -58,6 +60,9 @@ extern void log_read(Batch batch, const Input *input, RowSink *sink);
 
 /* prune.c */
 extern Stamp log_prune(Batch batch, Stamp from);
+
+/* discard.c */
+extern Stamp log_discard(Oid source, int64 limit);
 
 static inline Stamp
 make_stamp(int32 era, FullTransactionId xid)

@@ -14,13 +14,15 @@
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
+#include "util/wakeup.h"
 
 #define FROM_REVISION(dataset)                                                                     \
 	"FROM pipeline_internal.revision WHERE dataset = " dataset " ORDER BY version DESC LIMIT 1"
-#define SELECT_DATASET                                                                              \
-	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "       \
-	"schedule_seconds, schedule_era, version, last_refresh, last_failure, failures, cluster_index " \
-	"FROM pipeline_internal.dataset, LATERAL (SELECT * " FROM_REVISION("relation") ") r "
+#define SELECT_DATASET                                                                             \
+	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "      \
+	"pipeline, cluster_auto, version, last_refresh, last_error IS NOT NULL, cluster_index "        \
+	"FROM pipeline_internal.dataset LEFT JOIN LATERAL (SELECT * " FROM_REVISION(                   \
+		"relation") ") r ON true "
 
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
@@ -42,13 +44,12 @@ dataset_from_row(const Row *row)
 	dataset->properties = row_texts(row, 5);
 	dataset->comment = row_text(row, 6);
 	dataset->quarantine = row_oid(row, 7);
-	dataset->schedule_seconds = row_bigint(row, 8);
-	dataset->paused = dataset->schedule_seconds > 0 && row_int(row, 9) != catalog_era();
+	dataset->pipeline = row_oid(row, 8);
+	dataset->cluster_auto = row_bool(row, 9);
 	dataset->version = row_bigint(row, 10);
 	dataset->last_refresh = row_bigint(row, 11);
-	dataset->last_failure = row_bigint(row, 12);
-	dataset->failures = row_int(row, 13);
-	dataset->cluster_index = row_text(row, 14);
+	dataset->has_failed = row_bool(row, 12);
+	dataset->cluster_index = row_text(row, 13);
 	return dataset;
 }
 
@@ -66,7 +67,8 @@ datasets_from_rows(List *rows)
 Dataset *
 dataset_find(Oid relid)
 {
-	List *rows = sql_query(SELECT_DATASET "WHERE relation = $1", arg_relation(relid));
+	List *rows =
+		sql_query(SELECT_DATASET "WHERE relation = $1 AND NOT retired", arg_relation(relid));
 
 	return rows ? dataset_from_row(linitial(rows)) : NULL;
 }
@@ -118,21 +120,24 @@ dataset_lock(Oid relid)
 List *
 dataset_list(void)
 {
-	return datasets_from_rows(sql_query_all(SELECT_DATASET "ORDER BY relation"));
+	return datasets_from_rows(sql_query_all(SELECT_DATASET "WHERE NOT retired ORDER BY relation"));
 }
 
 List *
 dataset_list_among(List *relids)
 {
-	return datasets_from_rows(sql_query(
-		SELECT_DATASET "WHERE relation = ANY ($1) ORDER BY relation", arg_relations(relids)));
+	return datasets_from_rows(
+		sql_query(SELECT_DATASET "WHERE relation = ANY ($1) AND NOT retired ORDER BY relation",
+				  arg_relations(relids)));
 }
 
-List *
-dataset_list_scheduled(void)
+/* What a table was until its pipeline retired it, or NULL. */
+Dataset *
+dataset_find_retired(Oid relid)
 {
-	return datasets_from_rows(
-		sql_query_all(SELECT_DATASET "WHERE schedule_seconds > 0 ORDER BY relation"));
+	List *rows = sql_query(SELECT_DATASET "WHERE relation = $1 AND retired", arg_relation(relid));
+
+	return rows ? dataset_from_row(linitial(rows)) : NULL;
 }
 
 /* With a time of zero, the last refresh stays as it is. */
@@ -147,23 +152,21 @@ add_revision(Oid relid, TimestampTz refreshed)
 		arg_relation(relid), arg_time(refreshed), arg_bool(refreshed != 0));
 }
 
-/* Stores the definition.  A new one may mend what failed, so it is not kept waiting for a retry. */
 void
 dataset_save(const Dataset *dataset)
 {
 	sql_query(
-		"INSERT INTO pipeline_internal.dataset AS d (relation, kind, policy, elements, constraints, "
-		"properties, comment, quarantine, schedule_seconds, schedule_era, cluster_index) "
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, 0), CASE WHEN $9 > 0 THEN $10 END, $11) "
-		"ON CONFLICT (relation) DO UPDATE SET policy = $3, elements = $4, constraints = $5, "
-		"properties = $6, comment = $7, quarantine = $8, schedule_seconds = excluded.schedule_seconds, "
-		"schedule_era = CASE WHEN $9 > 0 THEN coalesce(d.schedule_era, $10) END, "
-		"cluster_index = $11, failures = 0",
+		"INSERT INTO pipeline_internal.dataset (relation, kind, policy, elements, constraints, "
+		"properties, comment, quarantine, pipeline, cluster_auto, cluster_index) "
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "
+		"ON CONFLICT (relation) DO UPDATE SET kind = $2, policy = $3, elements = $4, constraints = $5, "
+		"properties = $6, comment = $7, quarantine = $8, pipeline = $9, cluster_auto = $10, "
+		"cluster_index = $11, retired = false",
 		arg_relation(dataset->relid), arg_text(dataset_kind_names[dataset->kind]),
 		arg_text(policy_names[dataset->policy]), arg_text(dataset->elements),
 		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
-		arg_relation(dataset->quarantine), arg_bigint(dataset->schedule_seconds),
-		arg_int(catalog_era()), arg_text(dataset->cluster_index));
+		arg_relation(dataset->quarantine), arg_relation(dataset->pipeline),
+		arg_bool(dataset->cluster_auto), arg_text(dataset->cluster_index));
 	add_revision(dataset->relid, 0);
 }
 
@@ -171,7 +174,7 @@ void
 dataset_record_refresh(Oid relid, TimestampTz started)
 {
 	add_revision(relid, started);
-	sql_query("UPDATE pipeline_internal.dataset SET last_error = NULL, failures = 0 "
+	sql_query("UPDATE pipeline_internal.dataset SET last_error = NULL "
 			  "WHERE relation = $1 AND last_error IS NOT NULL",
 			  arg_relation(relid));
 }
@@ -179,29 +182,19 @@ dataset_record_refresh(Oid relid, TimestampTz started)
 void
 dataset_record_failure(Oid relid, const char *message)
 {
-	sql_query(
-		"UPDATE pipeline_internal.dataset SET last_failure = clock_timestamp(), last_error = $2, "
-		"failures = failures + 1 WHERE relation = $1",
-		arg_relation(relid), arg_text(message));
+	sql_query("UPDATE pipeline_internal.dataset SET last_error = $2 WHERE relation = $1",
+			  arg_relation(relid), arg_text(message));
 }
 
-/* Lets the schedule of a restored dataset run. */
+/* Keeps what it takes to define the table again. */
 void
-dataset_resume(Oid relid)
-{
-	sql_query("UPDATE pipeline_internal.dataset SET schedule_era = $2 WHERE relation = $1",
-			  arg_relation(relid), arg_int(catalog_era()));
-}
-
-void
-dataset_remove(Oid relid)
+dataset_retire(Oid relid)
 {
 	sql_query(
 		"WITH expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset = $1), "
 		"revisions AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1), "
-		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1), "
-		"events AS (DELETE FROM pipeline_internal.event WHERE dataset = $1) "
-		"DELETE FROM pipeline_internal.dataset WHERE relation = $1",
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1) "
+		"UPDATE pipeline_internal.dataset SET retired = true, last_error = NULL WHERE relation = $1",
 		arg_relation(relid));
 }
 
@@ -210,8 +203,9 @@ void
 dataset_forget_relations(List *relids)
 {
 	sql_query(
-		"WITH expectations AS (UPDATE pipeline_internal.expectation SET clause = NULL WHERE clause = ANY ($1)) "
-		"UPDATE pipeline_internal.dataset SET quarantine = NULL WHERE quarantine = ANY ($1)",
+		"WITH expectations AS (UPDATE pipeline_internal.expectation SET clause = NULL WHERE clause = ANY ($1)), "
+		"retired AS (DELETE FROM pipeline_internal.dataset WHERE relation = ANY ($1) AND retired) "
+		"UPDATE pipeline_internal.dataset SET quarantine = NULL WHERE quarantine = ANY ($1) AND relation <> ALL ($1)",
 		arg_relations(relids));
 }
 
@@ -283,6 +277,8 @@ note_add(Oid dataset, NoteKind kind, const char *detail)
 void
 note_add_always(Oid dataset, NoteKind kind, const char *detail)
 {
+	if (kind != NOTE_AT_RISK)
+		wakeup_at_commit();
 	sql_query("INSERT INTO pipeline_internal.note (dataset, kind, detail) "
 			  "SELECT relation, $2, $3 FROM pipeline_internal.dataset WHERE relation = $1",
 			  arg_relation(dataset), arg_text(note_names[kind]), arg_text(detail));

@@ -25,7 +25,8 @@ typedef enum RefreshPolicy
 typedef struct Dataset
 {
 	Oid relid;
-	char *name; /* qualified and quoted */
+	char *name;	  /* qualified and quoted */
+	Oid pipeline; /* its anchor, or the dataset itself if it is standalone */
 	DatasetKind kind;
 	RefreshPolicy policy;
 	char *elements;	   /* the declared columns and constraints as SQL, or NULL */
@@ -33,13 +34,11 @@ typedef struct Dataset
 	List *properties;  /* key, value, key, value... */
 	char *comment;
 	Oid quarantine;
-	char *cluster_index;	/* its name, or NULL */
-	int64 schedule_seconds; /* zero without a schedule */
-	bool paused;
+	char *cluster_index; /* its name, or NULL */
+	bool cluster_auto;
 	int64 version;
 	TimestampTz last_refresh; /* zero for never */
-	TimestampTz last_failure;
-	int failures; /* in a row */
+	bool has_failed;		  /* since its last refresh */
 } Dataset;
 
 typedef enum ViolationAction
@@ -74,12 +73,11 @@ extern Dataset *dataset_get(Oid relid);
 extern Dataset *dataset_lock(Oid relid);
 extern List *dataset_list(void);
 extern List *dataset_list_among(List *relids);
-extern List *dataset_list_scheduled(void);
+extern Dataset *dataset_find_retired(Oid relid);
 extern void dataset_save(const Dataset *dataset);
 extern void dataset_record_refresh(Oid relid, TimestampTz started);
 extern void dataset_record_failure(Oid relid, const char *message);
-extern void dataset_resume(Oid relid);
-extern void dataset_remove(Oid relid);
+extern void dataset_retire(Oid relid);
 extern void dataset_forget_relations(List *relids);
 extern const char *dataset_kind_label(DatasetKind kind);
 extern bool dataset_allows_reset(const Dataset *dataset);

@@ -10,7 +10,9 @@
 #include "utils/timestamp.h"
 
 #include "catalog/events.h"
+#include "util/relation.h"
 #include "util/sql.h"
+#include "util/wakeup.h"
 
 int event_retention_minutes = 30 * 24 * 60;
 
@@ -20,15 +22,25 @@ event_new_update_id(void)
 	return DatumGetCString(OidFunctionCall1(F_UUID_OUT, OidFunctionCall0(F_GEN_RANDOM_UUID)));
 }
 
+/* An event of a dataset goes to its pipeline's log, and to the hooks of both. */
 static void
 insert_event(EventOrigin origin, const char *level, const char *type, const char *message,
 			 const char *details, const char *error)
 {
-	sql_query(
-		"INSERT INTO pipeline_internal.event (dataset, update_id, flow, level, event_type, message, details, error) "
-		"VALUES ($1, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb)",
+	List *queued = sql_query(
+		"WITH event AS ("
+		"  INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error) "
+		"  SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb "
+		"  FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 RETURNING pipeline, id) "
+		"INSERT INTO pipeline_internal.hook_queue SELECT h.id, e.id FROM event e "
+		"JOIN pipeline_internal.hook h ON h.pipeline IN (e.pipeline, $1) "
+		"WHERE NOT h.disabled AND $5 <> 'hook_progress' RETURNING hook",
 		arg_relation(origin.dataset), arg_text(origin.update_id), arg_text(origin.flow),
-		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error));
+		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error),
+		arg_text(relation_name(origin.dataset)));
+
+	if (queued != NIL)
+		wakeup_at_commit();
 }
 
 /* The details are a JSON object. */
@@ -52,12 +64,12 @@ event_add_failure(EventOrigin origin, const char *type, const char *details, con
 
 /* Ids rise with time, so this reads no further than the first event that stays. */
 void
-event_expire(Oid dataset)
+event_expire(Oid pipeline)
 {
 	sql_query(
-		"DELETE FROM pipeline_internal.event WHERE dataset = $1 AND id < "
-		"(SELECT id FROM pipeline_internal.event WHERE dataset = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1)",
-		arg_relation(dataset),
+		"DELETE FROM pipeline_internal.event WHERE pipeline = $1 AND id < "
+		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1)",
+		arg_relation(pipeline),
 		arg_time(GetCurrentTimestamp() - event_retention_minutes * USECS_PER_MINUTE));
 }
 

@@ -9,7 +9,7 @@
 
 typedef struct EventOrigin
 {
-	Oid dataset;
+	Oid dataset;		   /* or a pipeline's anchor */
 	const char *update_id; /* these two may be NULL */
 	const char *flow;
 } EventOrigin;
@@ -21,7 +21,7 @@ extern void event_add(EventOrigin origin, const char *level, const char *type, c
 					  const char *details);
 extern void event_add_failure(EventOrigin origin, const char *type, const char *details,
 							  const ErrorData *error);
-extern void event_expire(Oid dataset);
+extern void event_expire(Oid pipeline);
 extern char *json_string(const char *string);
 
 #endif

@@ -10,6 +10,7 @@
 #include "catalog/shared.h"
 #include "util/relation.h"
 #include "util/sql.h"
+#include "util/wakeup.h"
 
 #define CHECKPOINT_COLUMNS "p.horizon, p.in_progress, p.own_stamp, p.own_position"
 #define JOIN_PROGRESS(flow)                                                                        \
@@ -19,7 +20,7 @@
 	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
-	"p.change_cost, p.pruned_sources "                                                             \
+	"p.change_cost, p.pruned_sources, p.polled, p.unplaced "                                       \
 	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
@@ -48,6 +49,8 @@ flow_from_row(const Row *row)
 	flow->progress.pruned_sources = row_oids(row, 23);
 	flow->progress.range_clause = row_oid(row, 7);
 	flow->progress.range_values = row_texts(row, 8);
+	flow->progress.polled = row_bool(row, 24);
+	flow->progress.unplaced = row_bool(row, 25);
 	flow->id = row_int(row, 9);
 	flow->dataset = row_oid(row, 10);
 	flow->name = row_text(row, 11);
@@ -158,7 +161,7 @@ flow_save_progress(const Flow *flow)
 	sql_query(
 		"WITH replaced AS (DELETE FROM pipeline_internal.progress WHERE flow = $1 AND version = "
 		"(SELECT version FROM pipeline_internal.progress WHERE flow = $1 ORDER BY version DESC LIMIT 1)) "
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
 		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
@@ -166,7 +169,8 @@ flow_save_progress(const Flow *flow)
 		arg_relations(progress->pruned_sources),
 		arg_bigints(progress->pruned, list_length(progress->pruned_sources)),
 		arg_relation(progress->range_clause), arg_texts(progress->range_values),
-		arg_float(progress->recompute_cost), arg_float(progress->change_cost));
+		arg_float(progress->recompute_cost), arg_float(progress->change_cost),
+		arg_bool(progress->polled), arg_bool(progress->unplaced));
 }
 
 /* If another flow has the table's new name, the one that was named after the table keeps the old.
@@ -297,6 +301,7 @@ input_replace_all(const Flow *flow, List *inputs)
 {
 	ListCell *lc;
 
+	wakeup_at_commit();
 	sql_query("DELETE FROM pipeline_internal.input WHERE flow = $1", arg_int(flow->id));
 	foreach (lc, inputs)
 	{
@@ -344,6 +349,7 @@ change_log_list_sources(void)
 void
 change_log_register(Oid source, Oid log)
 {
+	wakeup_at_commit();
 	sql_query("INSERT INTO pipeline_internal.change_log VALUES ($1, $2)", arg_relation(source),
 			  arg_relation(log));
 }

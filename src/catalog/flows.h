@@ -41,6 +41,8 @@ typedef struct Progress
 	List *range_values;	   /* and what its bounds came to, as text */
 	double recompute_cost; /* microseconds for each row of the sources, or zero */
 	double change_cost;	   /* microseconds for each changed row, or zero */
+	bool polled;		   /* its result can change while no log does */
+	bool unplaced;		   /* its table was adopted, and it has not been told where to start */
 } Progress;
 
 typedef struct Flow

@@ -173,25 +173,16 @@ take_unit(Cursor *cursor)
 	syntax_error(cursor->fragment, cursor->next, "SECONDS, MINUTES, HOURS, DAYS or WEEKS");
 }
 
-/* What follows the word SCHEDULE. */
+/* "5 MINUTES", with or without quotes around the number. */
 static int64
 take_period(Cursor *cursor)
 {
-	int position;
-	char *digits;
+	int position = cursor->next;
+	char *digits = peek(cursor).value;
 	double seconds;
 
-	take(cursor, "refresh");
-	if (looking_at(cursor, "cron"))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("SCHEDULE CRON is not supported by this version of pipeline_ext"),
-				errhint("Use SCHEDULE EVERY, or give pg_cron the job CALL pipeline.run('name')."),
-				error_at(cursor->fragment, cursor->next));
-	refuse_unbuilt(cursor, "trigger on update");
-	expect(cursor, "every");
-	position = cursor->next;
-	digits = peek(cursor).value;
-	if (peek(cursor).kind != TOKEN_NUMBER || digits[strspn(digits, "0123456789")] != '\0')
+	if ((peek(cursor).kind != TOKEN_NUMBER && peek(cursor).kind != TOKEN_STRING) ||
+		digits[strspn(digits, "0123456789")] != '\0')
 		syntax_error(cursor->fragment, position, "a whole number");
 	cursor->next++;
 	seconds = strtod(digits, NULL) * (double) take_unit(cursor);
@@ -200,27 +191,55 @@ take_period(Cursor *cursor)
 	return (int64) seconds;
 }
 
-bool
-take_schedule(Cursor *cursor, int64 *seconds)
+/* What follows the word SCHEDULE. */
+static Timing
+take_timing(Cursor *cursor)
 {
-	refuse_unbuilt(cursor, "trigger on update");
-	if (!take(cursor, "schedule"))
+	Timing timing = {SCHEDULE_CRON};
+
+	take(cursor, "refresh");
+	if (take(cursor, "every"))
+		return (Timing){SCHEDULE_EVERY, take_period(cursor)};
+	if (take(cursor, "trigger"))
+	{
+		expect(cursor, "on update");
+		if (!take(cursor, "at"))
+			return (Timing){SCHEDULE_ON_UPDATE};
+		expect(cursor, "most every interval");
+		return (Timing){SCHEDULE_ON_UPDATE, take_period(cursor)};
+	}
+	if (!take(cursor, "cron"))
+		syntax_error(cursor->fragment, cursor->next, "EVERY, CRON or TRIGGER ON UPDATE");
+	timing.cron = take_string(cursor);
+	if (take(cursor, "at"))
+	{
+		expect(cursor, "time zone");
+		timing.zone = take_string(cursor);
+	}
+	return timing;
+}
+
+bool
+take_schedule(Cursor *cursor, Timing *timing)
+{
+	if (!take(cursor, "schedule") && !looking_at(cursor, "trigger"))
 		return false;
-	*seconds = take_period(cursor);
+	*timing = take_timing(cursor);
 	return true;
 }
 
 /* The word SCHEDULE is optional. */
-int64
+Timing
 parse_schedule_text(Fragment fragment)
 {
 	Cursor cursor = {fragment};
-	int64 seconds;
+	Timing timing = {SCHEDULE_NONE};
 
 	take(&cursor, "schedule");
-	seconds = take(&cursor, "none") ? 0 : take_period(&cursor);
+	if (!take(&cursor, "none"))
+		timing = take_timing(&cursor);
 	expect_end(&cursor, "nothing after the schedule");
-	return seconds;
+	return timing;
 }
 
 /* Properties outside "pipelines." are the user's own. */

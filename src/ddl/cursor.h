@@ -30,7 +30,7 @@ extern char *take_loose_text(Cursor *cursor, const char *what);
 
 /* clauses.c */
 extern RefreshPolicy take_policy(Cursor *cursor);
-extern bool take_schedule(Cursor *cursor, int64 *seconds);
+extern bool take_schedule(Cursor *cursor, Timing *timing);
 extern List *take_properties(Cursor *cursor);
 
 #endif

@@ -28,7 +28,8 @@ typedef struct Mention
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
 	bool clusters;	   /* the text has stated its clustering, */
-	List *cluster_by;  /* with these names */
+	List *cluster_by;  /* with these names, */
+	bool cluster_auto; /* or as AUTO */
 	bool must_rebuild; /* a change needs a full refresh, even with refresh => false */
 	bool must_refresh; /* the stored rows do not fit the new columns or constraints */
 	List *refreshes;   /* the REFRESH statements for it */
@@ -44,9 +45,10 @@ extern Query *analyze_override(Oid relid, Fragment predicate);
 
 /* define_dataset.c */
 extern void define_dataset(Execution *execution, Statement *statement);
-extern void define_schedule(Dataset *dataset, int64 seconds);
+
 extern void define_finish(Mention *mention);
 extern void define_clustering(const Mention *mention);
+extern void define_automatic_clustering(List *relids);
 extern void define_after_refresh(const Mention *mention);
 extern void dataset_check_kind(const Dataset *dataset, DatasetKind kind);
 
@@ -57,6 +59,12 @@ extern void define_flow(Execution *execution, Dataset *dataset, FlowDefinition *
 extern Flow *flow_being_restated(Execution *execution, const Dataset *dataset,
 								 const FlowDefinition *definition, Query *query);
 extern FlowRun *flow_check(Dataset *dataset, Flow *flow, bool announce);
+
+/* schedule.c */
+extern bool timings_differ(Timing a, Timing b);
+extern void check_workers_are_available(const char *what);
+extern void define_schedule(Schedule *schedule, Timing timing);
+extern void schedule_try_again(Oid subject);
 
 /* compare.c */
 extern bool same_meaning(Oid view, Query *query);

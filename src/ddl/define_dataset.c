@@ -7,12 +7,14 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
+#include "ddl/cluster_auto.h"
 #include "ddl/elements.h"
 #include "target/cluster.h"
 #include "target/guard.h"
@@ -21,7 +23,6 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/sql.h"
-#include "util/wakeup.h"
 
 void
 dataset_check_kind(const Dataset *dataset, DatasetKind kind)
@@ -30,18 +31,6 @@ dataset_check_kind(const Dataset *dataset, DatasetKind kind)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("%s is a %s, not a %s", dataset->name, dataset_kind_label(dataset->kind),
 					   dataset_kind_label(kind)));
-}
-
-/* The caller saves the dataset. */
-void
-define_schedule(Dataset *dataset, int64 seconds)
-{
-	if (seconds > 0 && !wakeup_is_available())
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("a schedule needs pipeline_ext in shared_preload_libraries"),
-			errhint("Add it and restart the server, or have pg_cron CALL pipeline.run() instead."));
-	dataset->schedule_seconds = seconds;
 }
 
 /* Returns whether the columns have changed.  Runs with errors pointing into their list. */
@@ -81,6 +70,7 @@ create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
 	dataset->relid = table_create(
 		makeRangeVar(get_namespace_name(schema), statement->target->relname, -1), columns);
 	dataset->name = relation_name(dataset->relid);
+	dataset->pipeline = dataset->relid;
 	dataset->kind = statement->kind;
 	table_restate_constraints(dataset, NIL, elements->constraints);
 	dataset_save(dataset);
@@ -157,11 +147,14 @@ recompute_next_time(Oid relid)
 static void
 set_clauses(Dataset *dataset, Statement *statement, Elements *elements)
 {
-	if (dataset->schedule_seconds > 0 && statement->schedule_seconds == 0)
+	Schedule *schedule = schedule_get(dataset->relid);
+
+	if (schedule->timing.kind != SCHEDULE_NONE && statement->timing.kind == SCHEDULE_NONE)
 		ereport(NOTICE,
 				errmsg("%s is no longer scheduled, because its new definition has no SCHEDULE",
 					   dataset->name));
-	define_schedule(dataset, statement->schedule_seconds);
+	if (timings_differ(schedule->timing, statement->timing))
+		define_schedule(schedule, statement->timing);
 	set_comments(dataset, statement);
 	dataset->elements = elements->sql;
 	dataset->policy = statement->policy;
@@ -240,7 +233,9 @@ define_dataset(Execution *execution, Statement *statement)
 	mention = execution_mention(execution, dataset->relid, statement->place);
 	mention->defined = true;
 	mention->expectations = statement->expectations;
-	mention->clusters = statement->cluster_by != NIL || dataset->cluster_index != NULL;
+	mention->clusters = statement->cluster_by != NIL || statement->cluster_auto ||
+						dataset->cluster_index != NULL || dataset->cluster_auto;
+	mention->cluster_auto = statement->cluster_auto;
 	mention->cluster_by = statement->cluster_by;
 	mention->settings = settings_capture(NIL);
 	if (query && !OidIsValid(existing))
@@ -320,8 +315,7 @@ define_finish(Mention *mention)
 	}
 	place_pop(&place);
 	report_action(dataset->relid, "DEFINE");
-	if (dataset->schedule_seconds > 0)
-		wakeup_at_commit();
+	schedule_try_again(dataset->relid);
 }
 
 /* At the end of the text too, when the table has all its columns. */
@@ -332,9 +326,34 @@ define_clustering(const Mention *mention)
 	Place place;
 
 	place_push(&place, mention->place, sql_text_begin(""));
-	cluster_define(dataset, mention->cluster_by);
+	dataset->cluster_auto = mention->cluster_auto;
+	if (!dataset->cluster_auto)
+		cluster_define(dataset, mention->cluster_by);
 	place_pop(&place);
 	dataset_save(dataset);
+}
+
+/* For those with CLUSTER BY AUTO among the datasets and their sources, if they are the user's and
+ * idle. */
+void
+define_automatic_clustering(List *relids)
+{
+	List *affected = list_copy(relids);
+	ListCell *lc;
+
+	foreach (lc, relids)
+		affected = list_concat(affected, input_list_sources(lfirst_oid(lc)));
+	foreach (lc, dataset_list_among(affected))
+	{
+		Dataset *dataset = lfirst(lc);
+
+		if (!dataset->cluster_auto || !compat_owns_relation(dataset->relid, GetUserId()) ||
+			!lock_for_nowait(LOCK_DATASET, dataset->relid, ExclusiveLock))
+			continue;
+		dataset = dataset_lock(dataset->relid);
+		if (dataset->cluster_auto && cluster_define(dataset, cluster_choose_columns(dataset)))
+			dataset_save(dataset);
+	}
 }
 
 /* Adds the constraints that had to wait for the new rows. */

@@ -214,7 +214,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		CacheInvalidateRelcacheByRelid(dataset->relid);
 	CommandCounterIncrement();
 	run = flow_check(dataset, flow, changed);
-	dataset_check_no_cycle(dataset->relid);
+	datasets_check_no_cycle(list_make1_oid(dataset->relid));
 	if (is_new)
 		flow_restart(flow, "this is the first load");
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||

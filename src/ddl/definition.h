@@ -7,6 +7,7 @@
 
 #include "catalog/datasets.h"
 #include "catalog/flows.h"
+#include "catalog/schedules.h"
 #include "ddl/script.h"
 
 typedef struct FlowDefinition
@@ -59,8 +60,9 @@ typedef struct Statement
 	char *comment;
 	List *properties; /* key, value... */
 	List *cluster_by; /* names */
+	bool cluster_auto;
 	RefreshPolicy policy;
-	int64 schedule_seconds;
+	Timing timing;
 
 	/* REFRESH */
 	bool full;
@@ -80,7 +82,7 @@ extern void parse_elements(Statement *statement, Fragment fragment);
 extern List *parse_sequence(Fragment fragment);
 extern RangeVar *parse_name_text(Fragment fragment);
 extern RefreshPolicy parse_policy_text(Fragment fragment);
-extern int64 parse_schedule_text(Fragment fragment);
+extern Timing parse_schedule_text(Fragment fragment);
 extern void check_property(const char *key, const char *value);
 
 #endif

@@ -11,9 +11,11 @@
 
 #include "capture/install.h"
 #include "catalog/internal.h"
+#include "ddl/cron.h"
 #include "ddl/define.h"
 #include "target/guard.h"
 #include "util/relation.h"
+#include "util/wakeup.h"
 
 static List *
 flow_objects(const Flow *flow)
@@ -74,6 +76,21 @@ drop_prepare(Oid relid)
 		internal_attach(lfirst_oid(lc), relid);
 }
 
+/* Also for what a dataset has as a pipeline of its own. */
+static void
+remove_pipeline(Oid relid)
+{
+	Schedule *schedule = schedule_get(relid);
+	ListCell *lc;
+
+	if (schedule->timing.kind == SCHEDULE_CRON)
+		cron_remove(schedule);
+	foreach (lc, pipeline_hook_calls(relid))
+		internal_drop(lfirst_oid(lc));
+	pipeline_remove(relid);
+	wakeup_at_commit();
+}
+
 static void
 remove_dataset(const Dataset *dataset)
 {
@@ -83,7 +100,8 @@ remove_dataset(const Dataset *dataset)
 	foreach (lc, flow_list(dataset->relid))
 		drop_flow(lfirst(lc));
 	drop_objects(expectation_objects(dataset->relid));
-	dataset_remove(dataset->relid);
+	remove_pipeline(dataset->relid);
+	dataset_retire(dataset->relid);
 	if (relation_exists(dataset->quarantine))
 	{
 		performDeletion(&quarantine, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
@@ -131,6 +149,7 @@ drop_follow(List *relids)
 	foreach (lc, flow_list_using_views(relids))
 		follow_cascade(lfirst(lc));
 	dataset_forget_relations(relids);
+	pipeline_forget_relations(relids);
 	foreach (lc, input_forget_sources(relids))
 		capture_sync(lfirst_oid(lc));
 }

@@ -13,7 +13,6 @@
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
-#include "util/wakeup.h"
 
 Mention *
 execution_mention(Execution *execution, Oid relid, Fragment place)
@@ -105,7 +104,7 @@ change_existing(Execution *execution, Statement *statement)
 		return;
 	}
 	/* A refresh that keeps failing must not keep its schedule from being dropped. */
-	if (statement->type != STATEMENT_SET_SCHEDULE || statement->schedule_seconds > 0)
+	if (statement->type != STATEMENT_SET_SCHEDULE || statement->timing.kind != SCHEDULE_NONE)
 		mention = execution_mention(execution, dataset->relid, statement->place);
 	if (mention && statement->type == STATEMENT_REFRESH)
 		mention->refreshes = lappend(mention->refreshes, statement);
@@ -113,16 +112,15 @@ change_existing(Execution *execution, Statement *statement)
 	{
 		mention->clusters = true;
 		mention->cluster_by = statement->cluster_by;
+		mention->cluster_auto = statement->cluster_auto;
 	}
 	else if (statement->type == STATEMENT_DROP_FLOW)
 		drop_named_flow(dataset, statement);
 	else
 	{
-		define_schedule(dataset, statement->schedule_seconds);
-		dataset_save(dataset);
-		dataset_resume(dataset->relid);
+		define_schedule(schedule_get(dataset->relid), statement->timing);
+		schedule_resume(dataset->relid);
 		report_action(dataset->relid, "SCHEDULE");
-		wakeup_at_commit();
 	}
 }
 
@@ -254,6 +252,7 @@ finish(Execution *execution)
 			define_clustering(mention);
 		relids = lappend_oid(relids, mention->relid);
 	}
+	define_automatic_clustering(relids);
 	foreach (lc, datasets_upstream_first(relids))
 		results = list_concat(
 			results, refresh_mentioned(

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "ddl/cron.h"
 #include "ddl/elements.h"
 #include "ddl/follow.h"
 #include "target/guard.h"
@@ -50,6 +51,8 @@ follow_owner(Oid relid)
 	List *tables = dataset && owns_quarantine(dataset) ? list_make1_oid(dataset->quarantine) : NIL;
 	ListCell *lc;
 
+	if (schedule_get(relid)->timing.kind == SCHEDULE_CRON)
+		cron_sync(schedule_get(relid));
 	foreach (lc, flow_list(relid))
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
 	foreach (lc, tables)

@@ -183,7 +183,8 @@ take_clustering(Cursor *cursor, Statement *statement)
 {
 	ListCell *lc;
 
-	refuse_unbuilt(cursor, "cluster by auto");
+	if (take(cursor, "cluster by auto"))
+		return statement->cluster_auto = true;
 	if (take(cursor, "cluster by none"))
 		return true;
 	if (!take(cursor, "cluster by") && !take(cursor, "partitioned by"))
@@ -207,8 +208,7 @@ take_clause(Cursor *cursor, Statement *statement)
 		statement->policy = take_policy(cursor);
 	}
 	else
-		return take_clustering(cursor, statement) ||
-			   take_schedule(cursor, &statement->schedule_seconds);
+		return take_clustering(cursor, statement) || take_schedule(cursor, &statement->timing);
 	return true;
 }
 
@@ -220,12 +220,15 @@ take_clauses(Cursor *cursor, Statement *statement)
 	for (int first = cursor->next; take_clause(cursor, statement); first = cursor->next)
 	{
 		Token word = cursor->fragment.tokens[first];
+		char *clause = token_is(word, "trigger")	   ? "schedule"
+					   : token_is(word, "partitioned") ? "cluster"
+													   : word.value;
 
-		if (strings_contain(seen, word.value))
+		if (strings_contain(seen, clause))
 			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 					errmsg("clause %s is given twice", word.sql),
 					error_at(cursor->fragment, first));
-		seen = lappend(seen, word.value);
+		seen = lappend(seen, clause);
 	}
 }
 
@@ -303,7 +306,7 @@ parse_alter(Cursor *cursor, Statement *statement)
 	else if (take(cursor, "drop"))
 		expect(cursor, "schedule");
 	else if (!(take(cursor, "add") || take(cursor, "alter")) ||
-			 !take_schedule(cursor, &statement->schedule_seconds))
+			 !take_schedule(cursor, &statement->timing))
 		syntax_error(cursor->fragment, cursor->next,
 					 "ADD SCHEDULE, ALTER SCHEDULE, DROP SCHEDULE or CLUSTER BY");
 }

@@ -24,7 +24,7 @@ sync_inputs(void *argument)
 
 	settings_apply(flow->settings);
 	if (flow_sync_inputs(flow_open(dataset_get(flow->dataset), flow), false))
-		dataset_check_no_cycle(flow->dataset);
+		datasets_check_no_cycle(list_make1_oid(flow->dataset));
 	identity_restore(saved);
 }
 

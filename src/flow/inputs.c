@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "utils/acl.h"
 
 #include "capture/checkpoint.h"
@@ -171,6 +172,10 @@ why_changes_fall_short(Oid source, ChangeCounts counts)
 		return psprintf(
 			"changes of %s may have been missed, because a trigger was disabled or a partition with rows was attached",
 			relation_name(source));
+	if (counts.discards > 0)
+		return psprintf(
+			"changes of %s were discarded, because its log passed pipeline_ext.max_change_log_size",
+			relation_name(source));
 	if (counts.truncates > 0)
 		return psprintf("%s was truncated", relation_name(source));
 	if (counts.partitions_gone > 0)
@@ -221,6 +226,11 @@ flow_advance(FlowRun *run)
 	progress->checkpoint = run->now;
 	progress->load_reason = NULL;
 	progress->tracked = run->whole && run->untracked == NULL;
+	progress->unplaced = false;
+	progress->polled = !run->kind->streams &&
+					   (!progress->tracked || run->query->reads_clock ||
+						(OidIsValid(run->flow->clause) &&
+						 contain_mutable_functions((Node *) target_clause(run->flow->clause))));
 	flow_set_canary(run->flow);
 	flow_save_progress(run->flow);
 }

@@ -78,6 +78,12 @@ check_changes(FlowRun *run, const Input *input)
 			run,
 			psprintf("a trigger of %s was disabled, or a partition with rows was attached to it",
 					 relation_name(input->source)));
+	if (counts.discards > 0)
+		refuse_missed(
+			run,
+			psprintf(
+				"changes of %s were discarded, because its log passed pipeline_ext.max_change_log_size",
+				relation_name(input->source)));
 	if (!input->skip_changes && (counts.updates > 0 || has_removals(counts)))
 		refuse_changed(run, input->source, counts);
 	if (has_removals(counts))
@@ -91,6 +97,15 @@ streaming_choose_technique(FlowRun *run)
 {
 	ListCell *lc;
 
+	if (run->flow->progress.unplaced)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("flow \"%s\" of %s does not know where to start", run->flow->name,
+				   run->dataset->name),
+			errdetail(
+				"The table was adopted with its rows, which may or may not be those of the flow's sources."),
+			errhint(
+				"Call pipeline.reset_checkpoint(), with skip_existing => true if the table has the sources' rows already."));
 	run->reason = run->flow->progress.load_reason;
 	run->technique = run->reason ? TECHNIQUE_RECOMPUTE : TECHNIQUE_NO_OP;
 	if (run->reason || run->flow->once)

@@ -1,13 +1,17 @@
 /*
  * backlog.c
- *	  Counting the changes that wait in the logs.
+ *	  The changes that wait in the logs: counting them, and limiting them.
  */
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
+#include "catalog/events.h"
 #include "refresh/refresh.h"
+#include "util/relation.h"
+
+int max_change_log_kb = 0;
 
 static int64
 changes_between(Oid source, const Checkpoint *after, const Checkpoint *through)
@@ -67,4 +71,103 @@ source_backlog(Oid source, Oid *slowest_reader)
 	}
 	PopActiveSnapshot();
 	return retained;
+}
+
+static bool
+any_flow(const Pipeline *pipeline, bool (*test)(Flow *flow))
+{
+	ListCell *dataset;
+	ListCell *lc;
+
+	foreach (dataset, pipeline_datasets(pipeline))
+	{
+		foreach (lc, flow_list(lfirst_oid(dataset)))
+		{
+			if (test(lfirst(lc)))
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool
+has_work(Flow *flow)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+	bool found =
+		flow->progress.load_reason ||
+		(!flow_kind(flow->type)->streams &&
+		 (note_find(flow->dataset, NOTE_STALE) || note_find(flow->dataset, NOTE_RELOAD) ||
+		  note_find(flow->dataset, NOTE_USER_WRITE) || note_find(flow->dataset, NOTE_USER_DELETE)));
+	ListCell *lc;
+
+	foreach (lc, input_list(flow))
+	{
+		Input *input = lfirst(lc);
+
+		found = found || (input->captured &&
+						  changes_between(input->source, &flow->progress.checkpoint, &now) > 0);
+	}
+	PopActiveSnapshot();
+	return found;
+}
+
+/* Is there a load to do, or a logged change to read?  It locks no dataset and writes nothing. */
+bool
+update_has_work(const Pipeline *pipeline)
+{
+	return any_flow(pipeline, has_work);
+}
+
+static bool
+is_polled(Flow *flow)
+{
+	return flow->progress.polled;
+}
+
+/* Can a result change while no log does?  That is known from its first load on. */
+bool
+update_needs_polling(const Pipeline *pipeline)
+{
+	return any_flow(pipeline, is_polled);
+}
+
+static void
+report_discard(Flow *flow, Oid source)
+{
+	bool streams = flow_kind(flow->type)->streams;
+	ErrorData error = {
+		.sqlerrcode = ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+		.message = psprintf("changes of %s that flow \"%s\" had not read were discarded",
+							relation_name(source), flow->name),
+		.detail = "The change log passed pipeline_ext.max_change_log_size.",
+		.hint = streams ? "The flow needs a full refresh, or pipeline.reset_checkpoint()."
+						: "The next refresh recomputes."};
+
+	event_add_failure((EventOrigin){flow->dataset, NULL, flow->name}, "changes_discarded",
+					  psprintf("{\"source\": %s}", json_string(relation_name(source))), &error);
+	ereport(LOG, errmsg("%s: %s", relation_name(flow->dataset), error.message),
+			errdetail("%s", error.detail));
+}
+
+void
+change_logs_enforce_limit(void)
+{
+	ListCell *source;
+	ListCell *lc;
+
+	foreach (source, max_change_log_kb > 0 ? change_log_list_sources() : NIL)
+	{
+		Stamp highest = log_discard(lfirst_oid(source), (int64) max_change_log_kb * 1024);
+
+		foreach (lc, highest != 0 ? flow_list_readers(lfirst_oid(source)) : NIL)
+		{
+			Flow *flow = lfirst(lc);
+			Input *input = input_find(input_list(flow), lfirst_oid(source));
+
+			if (input && input->captured && flow->progress.load_reason == NULL &&
+				checkpoint_first_unseen(&flow->progress.checkpoint) <= highest)
+				report_discard(flow, lfirst_oid(source));
+		}
+	}
 }

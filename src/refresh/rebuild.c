@@ -14,6 +14,7 @@
 #include "refresh/refresh.h"
 #include "util/identity.h"
 #include "util/relation.h"
+#include "util/wakeup.h"
 
 /* For a refresh that deletes.  Above READ COMMITTED it must also be able to see what users wrote.
  */
@@ -128,7 +129,9 @@ reset_checkpoint(Oid relid, const char *name, bool skip_existing)
 				dataset->name),
 			errhint("Delete them first, or use a full refresh."));
 	streaming_note_deletes(flow, true);
+	flow->progress.unplaced = false;
 	flow_restart(flow, skip_existing ? NULL : "its checkpoint was reset");
 	dataset_save(dataset);
 	report_action(relid, "RESET_CHECKPOINT");
+	wakeup_at_commit();
 }

@@ -22,6 +22,7 @@
 #include "target/guard.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
+#include "util/progress.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
 
@@ -50,6 +51,14 @@ typedef struct Step
 	int64 microseconds;
 } Step;
 
+/* What opening a flow found before a shared snapshot was taken. */
+typedef struct Readiness
+{
+	bool newly_captured;
+	bool whole;
+	char *missed;
+} Readiness;
+
 typedef void (*StepAction)(Refresh *refresh, Step *step);
 
 static Refresh *innermost;
@@ -75,12 +84,13 @@ describe_refresh(void *arg)
 
 /* Under the flow's settings and name, and on its time. */
 static void
-perform(Refresh *refresh, Step *step, StepAction action)
+perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 {
 	TimestampTz started = GetCurrentTimestamp();
 	int guc_level = NewGUCNestLevel();
 
 	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
+	progress_phase(step->flow->name, phase);
 	settings_apply(step->flow->settings);
 	action(refresh, step);
 	AtEOXact_GUC(false, guc_level);
@@ -89,12 +99,12 @@ perform(Refresh *refresh, Step *step, StepAction action)
 }
 
 static void
-perform_each(Refresh *refresh, StepAction action)
+perform_each(Refresh *refresh, StepAction action, const char *phase)
 {
 	ListCell *lc;
 
 	foreach (lc, refresh->steps)
-		perform(refresh, lfirst(lc), action);
+		perform(refresh, lfirst(lc), action, phase);
 }
 
 /* A full refresh is the way past missed changes, so it also mends the cause. */
@@ -137,7 +147,7 @@ open_flow(Refresh *refresh, Step *step)
 	}
 	step->newly_captured = flow_sync_inputs(run, false);
 	if (step->newly_captured)
-		dataset_check_no_cycle(refresh->dataset->relid);
+		datasets_check_no_cycle(list_make1_oid(refresh->dataset->relid));
 	if (refresh->request->full)
 		mend_capture(step);
 	foreach (lc, run->inputs)
@@ -196,8 +206,8 @@ static void
 rebuild(Refresh *refresh)
 {
 	refresh->diff = diff_begin(refresh->target, NULL);
-	perform_each(refresh, produce_flow);
-	perform(refresh, linitial(refresh->steps), write_rebuilt_rows);
+	perform_each(refresh, produce_flow, "rebuilding");
+	perform(refresh, linitial(refresh->steps), write_rebuilt_rows, "writing");
 	rebuild_check_loss(refresh->dataset, refresh->diff->writer->deleted,
 					   refresh->request->allow_data_loss);
 	rebuild_finish(refresh->dataset, refresh->diff->writer->inserted);
@@ -246,12 +256,12 @@ static void
 record(Refresh *refresh)
 {
 	RefreshRequest *request = refresh->request;
-	bool silent = request->quiet && did_nothing(refresh) && refresh->dataset->failures == 0 &&
-				  refresh->dataset->last_refresh != 0;
+	bool silent = request->update && request->update->quiet && did_nothing(refresh) &&
+				  !refresh->dataset->has_failed && refresh->dataset->last_refresh != 0;
 	ListCell *lc;
 
 	if (!silent)
-		report_update(request, "RUNNING");
+		report_update_start(request->update);
 	foreach (lc, refresh->steps)
 	{
 		FlowRun *run = ((Step *) lfirst(lc))->run;
@@ -267,10 +277,49 @@ record(Refresh *refresh)
 	}
 	if (silent)
 		return;
-	report_update(request, "COMPLETED");
 	dataset_record_refresh(request->relid, refresh->started);
 	if (refresh->started / USECS_PER_MINUTE != refresh->dataset->last_refresh / USECS_PER_MINUTE)
-		event_expire(request->relid);
+		event_expire(refresh->dataset->pipeline);
+}
+
+/* A trigger that was disabled before a shared snapshot may have been enabled since. */
+static void
+recall_readiness(Step *step, const Readiness *readiness)
+{
+	if (step->newly_captured)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent change of the sources of %s",
+					   step->run->dataset->name),
+				errhint("Run the pipeline again."));
+	step->newly_captured = readiness->newly_captured;
+	step->run->whole &= readiness->whole;
+	if (step->run->missed == NULL)
+		step->run->missed = readiness->missed;
+}
+
+static void
+open_flows(Refresh *refresh, List *flows)
+{
+	ListCell *lc;
+
+	foreach (lc, flows)
+	{
+		Step *step = palloc0(sizeof(Step));
+
+		step->flow = lfirst(lc);
+		refresh->steps = lappend(refresh->steps, step);
+		perform(refresh, step, open_flow, "opening");
+		if (refresh->request->readied)
+			recall_readiness(step, list_nth(refresh->request->readied, foreach_current_index(lc)));
+	}
+}
+
+static void
+exclude_user_writes(Refresh *refresh, List *flows)
+{
+	if (refresh->dataset->kind == DATASET_STREAMING_TABLE &&
+		(refresh->request->full || flow_kind(((Flow *) linitial(flows))->type)->exclusive))
+		dataset_exclude_user_writes(refresh->dataset);
 }
 
 /* Everything that comes before the snapshot. */
@@ -278,19 +327,16 @@ static void
 prepare(Refresh *refresh, List *flows)
 {
 	Dataset *dataset = refresh->dataset;
-	FlowType type = ((Flow *) linitial(flows))->type;
-	ListCell *lc;
 
-	if (dataset->kind == DATASET_STREAMING_TABLE &&
-		(refresh->request->full || flow_kind(type)->exclusive))
-		dataset_exclude_user_writes(dataset);
+	refresh->streams = flow_kind(((Flow *) linitial(flows))->type)->streams;
+	exclude_user_writes(refresh, flows);
 	if (refresh->request->full)
 	{
 		rebuild_check_allowed(dataset);
 		rebuild_note_risks(dataset);
 		quarantine_empty(dataset);
 	}
-	if (!flow_kind(type)->streams && refresh->request->override == NULL)
+	if (!refresh->streams && refresh->request->override == NULL)
 	{
 		Progress *progress = &((Flow *) linitial(flows))->progress;
 		char *reload = note_take(dataset->relid, NOTE_RELOAD);
@@ -298,18 +344,25 @@ prepare(Refresh *refresh, List *flows)
 		refresh->stale = note_take(dataset->relid, NOTE_STALE);
 		progress->load_reason = progress->load_reason ? progress->load_reason : reload;
 	}
-	foreach (lc, flows)
-	{
-		Step *step = palloc0(sizeof(Step));
-
-		step->flow = lfirst(lc);
-		refresh->steps = lappend(refresh->steps, step);
-	}
-	perform_each(refresh, open_flow);
-	refresh->streams = flow_kind(type)->streams;
+	open_flows(refresh, flows);
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
 	refresh->target->cluster_index = cluster_index_of(dataset);
+}
+
+/* Only the locks and the capture, which may stay if the refresh then fails. */
+static void
+get_ready(Refresh *refresh)
+{
+	List *flows = flow_list(refresh->dataset->relid);
+	Identity saved;
+
+	if (flows == NIL)
+		return;
+	saved = identity_assume(relation_owner(refresh->dataset->relid));
+	exclude_user_writes(refresh, flows);
+	open_flows(refresh, flows);
+	identity_restore(saved);
 }
 
 static void
@@ -332,14 +385,14 @@ run_refresh(Refresh *refresh)
 	saved = identity_assume(relation_owner(refresh->dataset->relid));
 	prepare(refresh, flows);
 	wait_point("before_snapshot");
-	refresh->now = checkpoint_push_snapshot();
+	refresh->now = checkpoint_push(refresh->request->snapshot);
 	wait_point("after_snapshot");
-	perform_each(refresh, start_flow);
+	perform_each(refresh, start_flow, "starting");
 	if (refresh->request->full)
 		rebuild(refresh);
 	else
-		perform_each(refresh, refresh_flow);
-	perform_each(refresh, finish_flow);
+		perform_each(refresh, refresh_flow, "refreshing");
+	perform_each(refresh, finish_flow, "finishing");
 	target_close(refresh->target);
 	PopActiveSnapshot();
 	if (refresh->request->verdict == NULL)
@@ -384,21 +437,16 @@ results_of(Refresh *refresh)
 	return results;
 }
 
-/* Returns a FlowResult for each flow. */
-List *
-refresh_dataset(RefreshRequest *request)
+/* Locks the dataset and does the work, in a context of its own that the caller deletes. */
+static Refresh *
+with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext refresh", ALLOCSET_DEFAULT_SIZES);
-	Refresh *refresh = MemoryContextAllocZero(context, sizeof(Refresh));
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
-	MemoryContext caller;
-	List *results;
 
-	PreventCommandIfReadOnly("a refresh");
-	if (request->update_id == NULL)
-		request->update_id = event_new_update_id();
-	caller = MemoryContextSwitchTo(context);
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
 	refresh->started = GetCurrentTimestamp();
@@ -409,20 +457,54 @@ refresh_dataset(RefreshRequest *request)
 	refresh->outer = innermost;
 	check_not_nested(refresh);
 
+	progress_begin(request->relid);
 	innermost = refresh;
 	PG_TRY();
 	{
 		error_context_stack = &callback;
-		run_refresh(refresh);
+		work(refresh);
 	}
 	PG_FINALLY();
 	{
 		innermost = refresh->outer;
+		progress_end();
 	}
 	PG_END_TRY();
-
 	MemoryContextSwitchTo(caller);
+	return refresh;
+}
+
+/* For a refresh that is to read at a snapshot which the caller takes after this. */
+void
+refresh_get_ready(RefreshRequest *request)
+{
+	Refresh *refresh = with_dataset(request, get_ready);
+	ListCell *lc;
+
+	foreach (lc, refresh->steps)
+	{
+		Step *step = lfirst(lc);
+		Readiness *readiness = palloc(sizeof(Readiness));
+
+		*readiness = (Readiness){step->newly_captured, step->run->whole,
+								 step->run->missed ? pstrdup(step->run->missed) : NULL};
+		request->readied = lappend(request->readied, readiness);
+	}
+	MemoryContextDelete(GetMemoryChunkContext(refresh));
+}
+
+/* Returns a FlowResult for each flow. */
+List *
+refresh_dataset(RefreshRequest *request)
+{
+	Refresh *refresh;
+	List *results;
+
+	PreventCommandIfReadOnly("a refresh");
+	if (request->update_id == NULL)
+		request->update_id = event_new_update_id();
+	refresh = with_dataset(request, run_refresh);
 	results = results_of(refresh);
-	MemoryContextDelete(context);
+	MemoryContextDelete(GetMemoryChunkContext(refresh));
 	return results;
 }

@@ -5,7 +5,10 @@
 #ifndef PIPELINE_REFRESH_H
 #define PIPELINE_REFRESH_H
 
+#include "utils/snapshot.h"
+
 #include "flow/flow.h"
+#include "refresh/update.h"
 
 /* The rows that the query gives and the table lacks, and the other way round. */
 typedef struct Verdict
@@ -19,16 +22,16 @@ typedef struct RefreshRequest
 	Oid relid;
 	bool full;
 	bool allow_data_loss;
-	Query *override;  /* selects a REPLACE WHERE predicate from the dataset */
-	bool is_update;	  /* of pipeline.run() or a schedule: it has update_progress events */
-	bool quiet;		  /* write nothing if there is nothing to do */
-	Verdict *verdict; /* set to compare the result with the query; the caller rolls back */
+	Query *override;   /* selects a REPLACE WHERE predicate from the dataset */
+	Update *update;	   /* of which it is a part, or NULL */
+	Snapshot snapshot; /* to read at, taken after refresh_get_ready(); or NULL */
+	Verdict *verdict;  /* set to compare the result with the query; the caller rolls back */
 
 	/* Filled in as it goes, for the record of a failure. */
 	char *update_id;
 	char current_flow[NAMEDATALEN];
 
-	List *results; /* of update_attempt() */
+	List *readied; /* what refresh_get_ready() found for each flow */
 } RefreshRequest;
 
 typedef struct FlowResult
@@ -43,6 +46,7 @@ typedef struct FlowResult
 } FlowResult;
 
 /* refresh.c */
+extern void refresh_get_ready(RefreshRequest *request);
 extern List *refresh_dataset(RefreshRequest *request);
 
 /* rebuild.c */
@@ -55,20 +59,25 @@ extern void reset_checkpoint(Oid relid, const char *name, bool skip_existing);
 
 /* report.c */
 extern void report_flow(const RefreshRequest *request, const FlowRun *run);
-extern void report_update(const RefreshRequest *request, const char *state);
+extern void report_update_start(Update *update);
+extern void report_update_end(Update *update, const ErrorData *error);
+extern void report_skip(const RefreshRequest *request, Oid source);
 extern void report_failure(const RefreshRequest *request, const ErrorData *error);
 extern void report_action(Oid relid, const char *action);
 extern void report_definition(const FlowRun *run);
 
-/* update.c */
-extern ErrorData *update_attempt(RefreshRequest *request);
+/* order.c */
 extern List *datasets_upstream_first(List *relids);
-extern void dataset_check_no_cycle(Oid relid);
+extern void datasets_check_no_cycle(List *relids);
+
 /* verify.c */
 extern Verdict verify_dataset(Oid relid);
 extern void verify_flow(FlowRun *run, Verdict *verdict);
 
 /* backlog.c */
+extern int max_change_log_kb; /* zero for no limit */
+
+extern void change_logs_enforce_limit(void);
 extern int64 dataset_pending_changes(Oid relid, bool *unknown);
 extern int64 source_backlog(Oid source, Oid *slowest_reader);
 

@@ -51,24 +51,60 @@ report_flow(const RefreshRequest *request, const FlowRun *run)
 				 run->inserted, run->deleted, run->late, data_quality(run)));
 }
 
-void
-report_update(const RefreshRequest *request, const char *state)
+static EventOrigin
+origin_of(const Update *update)
 {
-	if (request->is_update)
-		event_add((EventOrigin){request->relid, request->update_id}, "INFO", "update_progress",
-				  psprintf("update is %s", state), psprintf("{\"state\": \"%s\"}", state));
+	return (EventOrigin){update->pipeline->relid, update->id};
+}
+
+/* Called before each event of an update, since a quiet one may turn out to have none. */
+void
+report_update_start(Update *update)
+{
+	if (update == NULL || update->reported)
+		return;
+	event_add(origin_of(update), "INFO", "update_progress", "update is RUNNING",
+			  "{\"state\": \"RUNNING\"}");
+	update->reported = true;
+}
+
+void
+report_update_end(Update *update, const ErrorData *error)
+{
+	if (error)
+	{
+		report_update_start(update);
+		event_add_failure(origin_of(update), "update_progress", "{\"state\": \"FAILED\"}", error);
+	}
+	else if (update->reported)
+		event_add(origin_of(update), "INFO", "update_progress", "update is COMPLETED",
+				  "{\"state\": \"COMPLETED\"}");
+}
+
+void
+report_skip(const RefreshRequest *request, Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(request->relid))
+	{
+		char *flow = ((Flow *) lfirst(lc))->name;
+
+		event_add((EventOrigin){request->relid, request->update_id, flow}, "WARN", "flow_progress",
+				  psprintf("flow \"%s\" is skipped, because %s was not updated", flow,
+						   relation_name(source)),
+				  "{\"status\": \"SKIPPED\"}");
+	}
 }
 
 /* After the refresh, and all that it reported, has been rolled back. */
 void
 report_failure(const RefreshRequest *request, const ErrorData *error)
 {
-	report_update(request, "RUNNING");
+	report_update_start(request->update);
 	event_add_failure((EventOrigin){request->relid, request->update_id,
 									request->current_flow[0] ? request->current_flow : NULL},
 					  "flow_progress", "{\"status\": \"FAILED\"}", error);
-	event_add_failure((EventOrigin){request->relid, request->update_id}, "update_progress",
-					  "{\"state\": \"FAILED\"}", error);
 	dataset_record_failure(request->relid, error->message);
 }
 

@@ -51,8 +51,9 @@ cluster_index_of(const Dataset *dataset)
 	return is_own && !list_member_int(index_columns(index), -1) ? index : InvalidOid;
 }
 
-/* Without names, there is no clustering.  No row is rewritten.  The caller saves the dataset. */
-void
+/* Without names, there is no clustering.  No row is rewritten.  Returns whether it has changed; the
+ * caller then saves the dataset. */
+bool
 cluster_define(Dataset *dataset, List *names)
 {
 	TupleDesc desc = relation_desc(dataset->relid);
@@ -70,12 +71,13 @@ cluster_define(Dataset *dataset, List *names)
 	if (OidIsValid(index))
 	{
 		if (equal(index_columns(index), columns))
-			return;
+			return false;
 		performDeletion(&(ObjectAddress){RelationRelationId, index, 0}, DROP_RESTRICT,
 						PERFORM_DELETION_INTERNAL);
 	}
 	dataset->cluster_index =
 		columns ? get_rel_name(create_plain_index(dataset->relid, columns)) : NULL;
+	return OidIsValid(index) || columns != NIL;
 }
 
 static void

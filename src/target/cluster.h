@@ -11,7 +11,7 @@
 typedef struct Sorter Sorter;
 
 extern Oid cluster_index_of(const Dataset *dataset);
-extern void cluster_define(Dataset *dataset, List *names);
+extern bool cluster_define(Dataset *dataset, List *names);
 extern Sorter *sorter_begin(Target *target);
 extern RowSink *sorter_sink(Sorter *sorter);
 extern void sorter_finish(Sorter *sorter, RowSink *sink);

@@ -16,6 +16,7 @@
 #include "target/cluster.h"
 #include "target/writer.h"
 #include "util/compat.h"
+#include "util/progress.h"
 
 static bool
 has_users_triggers(Relation relation)
@@ -90,6 +91,7 @@ writer_put(RowSink *sink, Row row, int64 weight)
 {
 	Writer *writer = (Writer *) sink;
 
+	progress_count(weight);
 	sink_put(writer->sorter ? sorter_sink(writer->sorter) : &writer->sorted, row, weight);
 }
 
@@ -127,6 +129,7 @@ writer_delete(Writer *writer, ItemPointer tid)
 	else
 		sink_put(&writer->gone->sink, (Row){(Datum[]){PointerGetDatum(tid)}, (bool[]){false}}, 1);
 	writer->deleted++;
+	progress_count(1);
 }
 
 /* The counts stay readable. */

@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/schedules.h"
 #include "catalog/shared.h"
 #include "refresh/refresh.h"
 #include "util/relation.h"
@@ -36,19 +37,19 @@
 
 /* The first time after "served" at which the dataset is due. */
 static TimestampTz
-next_due(const Dataset *dataset, TimestampTz served)
+next_due(const Schedule *dataset, TimestampTz served)
 {
-	int64 period = dataset->schedule_seconds * USECS_PER_SEC;
+	int64 period = dataset->timing.seconds * USECS_PER_SEC;
 
-	if (dataset->paused || dataset->name == NULL || period == 0)
+	if (dataset->paused || dataset->restored || period == 0)
 		return DT_NOEND;
 	if (dataset->failures > 0)
 		return dataset->last_failure +
 			   Min(FIRST_RETRY_SECONDS << Min(dataset->failures - 1, 16), LONGEST_RETRY_SECONDS) *
 				   USECS_PER_SEC;
-	if (dataset->last_refresh == 0)
+	if (dataset->last_update == 0)
 		return served + (served ? Min(period, USECS_PER_SEC) : 0);
-	return dataset->last_refresh + (Max(served - dataset->last_refresh, 0) / period + 1) * period;
+	return dataset->last_update + (Max(served - dataset->last_update, 0) / period + 1) * period;
 }
 
 static void
@@ -69,7 +70,7 @@ commit(void)
 static List *
 scheduled_datasets(void)
 {
-	return catalog_installed() ? dataset_list_scheduled() : NIL;
+	return catalog_installed() ? schedule_list() : NIL;
 }
 
 /* Their OIDs, upstream first, in a context that outlasts the transaction. */
@@ -82,16 +83,16 @@ due_datasets(List *scheduled, TimestampTz served, TimestampTz now)
 
 	foreach (lc, scheduled)
 	{
-		Dataset *dataset = lfirst(lc);
+		Schedule *dataset = lfirst(lc);
 
 		if (next_due(dataset, served) <= now)
-			due = lappend_oid(due, dataset->relid);
-		else if (dataset->paused && served <= NOTHING_SERVED)
+			due = lappend_oid(due, dataset->subject);
+		else if (dataset->restored && served <= NOTHING_SERVED)
 			ereport(
 				LOG,
 				errmsg(
 					"the schedule of %s is paused, because its database was restored from a dump",
-					dataset->name),
+					pipeline_of(dataset->subject)->name),
 				errhint("CALL pipeline.run() for it to resume."));
 	}
 	due = datasets_upstream_first(due);
@@ -105,16 +106,17 @@ due_datasets(List *scheduled, TimestampTz served, TimestampTz now)
 static bool
 serve(Oid relid)
 {
-	RefreshRequest request = {.relid = relid, .quiet = true};
-	Dataset *dataset;
+	Update request = {.quiet = true};
+	Schedule *dataset;
 	ErrorData *error;
 
 	if (!lock_for_nowait(LOCK_DATASET, relid, ExclusiveLock))
 		return false;
-	dataset = catalog_installed() ? dataset_find(relid) : NULL;
+	dataset = catalog_installed() ? schedule_get(relid) : NULL;
 	if (dataset == NULL || next_due(dataset, 0) == DT_NOEND)
 		return true;
-	pgstat_report_activity(STATE_RUNNING, psprintf("refresh of %s", dataset->name));
+	request.pipeline = pipeline_of(relid);
+	pgstat_report_activity(STATE_RUNNING, psprintf("refresh of %s", request.pipeline->name));
 	error = update_attempt(&request);
 	if (error)
 	{

@@ -1,0 +1,152 @@
+/*
+ * pipelines.c
+ *	  The functions that deploy, run, configure and drop a pipeline.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "api/call.h"
+#include "ddl/define.h"
+#include "util/relation.h"
+#include "util/wakeup.h"
+
+/* Names mean here what they do in the pipeline's source, whatever the search path. */
+static Oid
+selected_dataset(const Pipeline *pipeline, List *datasets, const char *text)
+{
+	RangeVar *wanted = parse_name_text(script_lex(text));
+	Oid found = InvalidOid;
+	ListCell *lc;
+
+	foreach (lc, datasets)
+	{
+		RangeVar *name = relation_rangevar(lfirst_oid(lc));
+
+		if (strcmp(name->relname, wanted->relname) != 0 ||
+			(wanted->schemaname && strcmp(name->schemaname, wanted->schemaname) != 0))
+			continue;
+		if (OidIsValid(found))
+			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_ALIAS),
+					errmsg("\"%s\" has several datasets named %s", pipeline->name, text),
+					errhint("Give the schema too."));
+		found = lfirst_oid(lc);
+	}
+	if (!OidIsValid(found))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("\"%s\" is not a part of %s", text, pipeline->name));
+	return found;
+}
+
+static bool
+can_commit(FunctionCallInfo fcinfo)
+{
+	return fcinfo->context && IsA(fcinfo->context, CallContext) &&
+		   !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
+}
+
+static void
+run_update(FunctionCallInfo fcinfo, Update *update)
+{
+	ErrorData *error;
+
+	wakeup_at_commit();
+	if (!can_commit(fcinfo))
+	{
+		update_run(update);
+		return;
+	}
+	error = update_attempt(update);
+	if (error == NULL)
+		return;
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	SPI_commit();
+	SPI_finish();
+	ReThrowError(error);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_run);
+Datum
+pipeline_run(PG_FUNCTION_ARGS)
+{
+	Update update = {
+		.full = call_flag(fcinfo, 1), .allow_data_loss = call_flag(fcinfo, 3), .notices = true};
+	List *datasets;
+	ListCell *lc;
+
+	call_require(fcinfo, 0, "name");
+	PreventCommandIfReadOnly("pipeline.run()");
+	update.pipeline = pipeline_get(call_text(fcinfo, 0));
+	pipeline_lock(update.pipeline);
+	datasets = pipeline_datasets(update.pipeline);
+	foreach (lc, call_texts(fcinfo, 2, "datasets"))
+		update.selected =
+			lappend_oid(update.selected, selected_dataset(update.pipeline, datasets, lfirst(lc)));
+	if (!PG_ARGISNULL(2) && update.selected == NIL)
+		PG_RETURN_VOID();
+	schedule_resume(update.pipeline->relid);
+	run_update(fcinfo, &update);
+	PG_RETURN_VOID();
+}
+
+/* What a pg_cron job calls.  The number outlasts renames, and a pause holds. */
+PG_FUNCTION_INFO_V1(pipeline_run_schedule);
+Datum
+pipeline_run_schedule(PG_FUNCTION_ARGS)
+{
+	Schedule *schedule = PG_ARGISNULL(0) ? NULL : schedule_find_by_id(PG_GETARG_INT32(0));
+	Update update = {.pipeline = schedule ? pipeline_of(schedule->subject) : NULL};
+
+	PreventCommandIfReadOnly("pipeline.run_schedule()");
+	if (update.pipeline == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the schedule does not exist"),
+				errhint("Remove the job with cron.unschedule()."));
+	pipeline_lock(update.pipeline);
+	schedule = schedule_get(schedule->subject);
+	if (schedule->restored)
+		ereport(
+			LOG,
+			errmsg("the schedule of %s is paused, because its database was restored from a dump",
+				   update.pipeline->name),
+			errhint("CALL pipeline.run() for it to resume."));
+	if (!schedule->paused && !schedule->restored)
+		run_update(fcinfo, &update);
+	PG_RETURN_VOID();
+}
+
+static bool
+flag_or(FunctionCallInfo fcinfo, int number, bool otherwise)
+{
+	return PG_ARGISNULL(number) ? otherwise : PG_GETARG_BOOL(number);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_configure);
+Datum
+pipeline_configure(PG_FUNCTION_ARGS)
+{
+	Pipeline *pipeline;
+	Schedule *schedule;
+
+	call_require(fcinfo, 0, "name");
+	PreventCommandIfReadOnly("pipeline.configure()");
+	pipeline = pipeline_get(call_text(fcinfo, 0));
+	pipeline_lock(pipeline);
+	schedule = schedule_get(pipeline->relid);
+	if (call_flag(fcinfo, 2))
+		check_workers_are_available("continuous mode");
+	schedule->continuous = flag_or(fcinfo, 2, schedule->continuous);
+	schedule->development = flag_or(fcinfo, 3, schedule->development);
+	schedule->paused = flag_or(fcinfo, 4, schedule->paused);
+	if (PG_ARGISNULL(1))
+		schedule_save(schedule);
+	else
+		define_schedule(schedule, parse_schedule_text(call_fragment(fcinfo, 1)));
+	if (!flag_or(fcinfo, 4, true))
+		schedule_resume(pipeline->relid);
+	schedule_try_again(pipeline->relid);
+	report_action(pipeline->relid, "CONFIGURE");
+	PG_RETURN_VOID();
+}

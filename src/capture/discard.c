@@ -1,0 +1,106 @@
+/*
+ * discard.c
+ *	  Cutting a change log down to a size, at the cost of its slowest readers.
+ *
+ * A marker tells the highest stamp that went.  Each reader compares that with its checkpoint when
+ *it meets the marker, so none has to be locked, and those that were past it notice nothing.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/relation.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/fmgrprotos.h"
+#include "utils/snapmgr.h"
+
+#include "capture/checkpoint.h"
+#include "capture/scan.h"
+#include "catalog/shared.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+/* A place to cut the log, and the bytes that would be left. */
+typedef struct Cut
+{
+	Stamp stamp;
+	int64 left;
+} Cut;
+
+typedef struct Discarding
+{
+	Relation log;
+	Stamp cut;
+	Stamp highest; /* of those discarded */
+} Discarding;
+
+static void
+weigh_entry(TupleTableSlot *entry, void *argument)
+{
+	int64 bytes = (int64) (toast_datum_size(entry->tts_values[LOG_ROWS]) + SizeofHeapTupleHeader +
+						   2 * sizeof(int64) + toast_datum_size(entry->tts_values[LOG_KINDS]));
+	ListCell *lc;
+
+	foreach (lc, (List *) argument)
+		((Cut *) lfirst(lc))->left += entry_stamp(entry) >= ((Cut *) lfirst(lc))->stamp ? bytes : 0;
+}
+
+/* The earliest reader's place that leaves little enough, or else the end. */
+static Stamp
+choose_cut(Relation log, Oid source, int64 limit)
+{
+	Stamp chosen = PG_INT64_MAX;
+	List *cuts = NIL;
+	ListCell *lc;
+
+	foreach (lc, input_list_checkpoints(source))
+	{
+		cuts = lappend(cuts, palloc0(sizeof(Cut)));
+		((Cut *) llast(cuts))->stamp = checkpoint_first_unseen(lfirst(lc));
+	}
+	scan_since(log, GetActiveSnapshot(), 0, weigh_entry, cuts);
+	foreach (lc, cuts)
+	{
+		if (((Cut *) lfirst(lc))->left <= limit)
+			chosen = Min(chosen, ((Cut *) lfirst(lc))->stamp);
+	}
+	return chosen;
+}
+
+static void
+discard_entry(TupleTableSlot *entry, void *argument)
+{
+	Discarding *discarding = argument;
+	TM_FailureData failure;
+
+	if (entry_stamp(entry) < discarding->cut &&
+		table_tuple_delete(discarding->log, &entry->tts_tid, GetCurrentCommandId(true),
+						   GetActiveSnapshot(), InvalidSnapshot, false, &failure, false) == TM_Ok)
+		discarding->highest = Max(discarding->highest, entry_stamp(entry));
+}
+
+/* Returns the highest stamp that it has discarded, or zero.  It waits for nothing. */
+Stamp
+log_discard(Oid source, int64 limit)
+{
+	Oid log = change_log_find(source);
+	Discarding discarding = {0};
+
+	if (!OidIsValid(log) || !ConditionalLockRelationOid(log, RowExclusiveLock) ||
+		!relation_exists(log) ||
+		DatumGetInt64(DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(log))) <= limit)
+		return 0;
+	PushActiveSnapshot(GetLatestSnapshot());
+	discarding.log = relation_open(log, NoLock);
+	discarding.cut = choose_cut(discarding.log, source, limit);
+	scan_since(discarding.log, GetActiveSnapshot(), 0, discard_entry, &discarding);
+	relation_close(discarding.log, NoLock);
+	PopActiveSnapshot();
+	if (discarding.highest != 0)
+		sql_run_as_extension(
+			"INSERT INTO %s VALUES (" INT64_FORMAT ", " INT64_FORMAT ", '%c', '{}')",
+			relation_name(log), make_stamp(catalog_era(), GetTopFullTransactionId()),
+			discarding.highest, CHANGE_DISCARDED);
+	return discarding.highest;
+}

@@ -1,0 +1,228 @@
+/*
+ * pipelines.c
+ *	  The catalog of pipelines, and of what they have deployed besides datasets.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/varlena.h"
+
+#include "catalog/datasets.h"
+#include "catalog/pipelines.h"
+#include "catalog/shared.h"
+#include "util/compat.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define SELECT_PIPELINE                                                                            \
+	"SELECT anchor, name, target_schema, private_schema FROM pipeline_internal.pipeline "
+
+static const char *const part_names[] = {"view", "index", "grant"};
+
+static Pipeline *
+pipeline_from_row(const Row *row)
+{
+	Pipeline *pipeline = palloc(sizeof(Pipeline));
+
+	*pipeline =
+		(Pipeline){row_oid(row, 0), row_text(row, 1), true, row_text(row, 2), row_text(row, 3)};
+	return pipeline;
+}
+
+/* A named pipeline, or NULL. */
+Pipeline *
+pipeline_find(const char *name)
+{
+	List *rows = sql_query(SELECT_PIPELINE "WHERE name = $1", arg_text(name));
+
+	return rows ? pipeline_from_row(linitial(rows)) : NULL;
+}
+
+/* NULL if the relation is neither an anchor nor a dataset. */
+Pipeline *
+pipeline_of(Oid relid)
+{
+	List *rows = sql_query(SELECT_PIPELINE "WHERE anchor = $1", arg_relation(relid));
+	Dataset *dataset = rows ? NULL : dataset_find(relid);
+	Pipeline *pipeline;
+
+	if (rows)
+		return pipeline_from_row(linitial(rows));
+	if (dataset == NULL || dataset->name == NULL)
+		return NULL;
+	pipeline = palloc(sizeof(Pipeline));
+	*pipeline = (Pipeline){relid, dataset->name};
+	return pipeline;
+}
+
+/* A pipeline's name need not be fit for a table. */
+static Oid
+relation_if_named(const char *name)
+{
+	List *parts;
+
+	if (!SplitIdentifierString(pstrdup(name), '.', &parts) || parts == NIL ||
+		list_length(parts) > 3)
+		return InvalidOid;
+	return RangeVarGetRelid(makeRangeVarFromNameList(compat_parse_name(name)), NoLock, true);
+}
+
+/* The pipeline of that name, or else the dataset.  The current user must own it. */
+Pipeline *
+pipeline_get(const char *name)
+{
+	Pipeline *pipeline = pipeline_find(name);
+
+	if (pipeline == NULL)
+	{
+		Oid relid = relation_if_named(name);
+
+		if (!OidIsValid(relid))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("there is no pipeline or dataset named \"%s\"", name),
+					errhint("The views pipeline.pipelines and pipeline.datasets list them."));
+		relation_check_owner(relid);
+		pipeline = pipeline_of(dataset_get(relid)->relid);
+	}
+	pipeline_check_owner(pipeline);
+	return pipeline;
+}
+
+List *
+pipeline_list_among(List *relids)
+{
+	List *rows = sql_query(SELECT_PIPELINE "WHERE anchor = ANY ($1)", arg_relations(relids));
+	ListCell *lc;
+
+	foreach (lc, rows)
+		lfirst(lc) = pipeline_from_row(lfirst(lc));
+	return rows;
+}
+
+/* Their OIDs, in the order in which they are locked. */
+List *
+pipeline_datasets(const Pipeline *pipeline)
+{
+	if (!pipeline->named)
+		return list_make1_oid(pipeline->relid);
+	return row_oids(
+		linitial(sql_query("SELECT ARRAY(SELECT relation FROM pipeline_internal.dataset "
+						   "WHERE pipeline = $1 AND NOT retired ORDER BY relation)",
+						   arg_relation(pipeline->relid))),
+		0);
+}
+
+void
+pipeline_check_owner(const Pipeline *pipeline)
+{
+	if (!relation_exists(pipeline->relid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("\"%s\" has just been dropped", pipeline->name));
+	if (!pipeline->named)
+		relation_check_owner(pipeline->relid);
+	else if (!compat_owns_relation(pipeline->relid, GetUserId()))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
+}
+
+/* Queues behind others who update, deploy or configure it.  This comes before its datasets' locks.
+ */
+void
+pipeline_lock(const Pipeline *pipeline)
+{
+	pipeline_check_owner(pipeline);
+	lock_for(LOCK_DATASET, pipeline->relid, ExclusiveLock);
+	pipeline_check_owner(pipeline);
+}
+
+void
+pipeline_save(const Pipeline *pipeline)
+{
+	sql_query("INSERT INTO pipeline_internal.pipeline VALUES ($1, $2, $3, $4) "
+			  "ON CONFLICT (anchor) DO UPDATE SET target_schema = $3, private_schema = $4",
+			  arg_relation(pipeline->relid), arg_text(pipeline->name),
+			  arg_text(pipeline->target_schema), arg_text(pipeline->private_schema));
+}
+
+/* A standalone dataset joins a pipeline, with its events. */
+void
+pipeline_absorb(Oid anchor, Oid dataset)
+{
+	sql_query(
+		"WITH events AS (UPDATE pipeline_internal.event SET pipeline = $1 WHERE pipeline = $2) "
+		"UPDATE pipeline_internal.dataset SET pipeline = $1 WHERE relation = $2",
+		arg_relation(anchor), arg_relation(dataset));
+}
+
+/* The OIDs of the views that name its hooks' functions. */
+List *
+pipeline_hook_calls(Oid relid)
+{
+	return row_oids(linitial(sql_query(
+						"SELECT ARRAY(SELECT call FROM pipeline_internal.hook WHERE pipeline = $1)",
+						arg_relation(relid))),
+					0);
+}
+
+/* All that is kept under an anchor, or under a dataset as a pipeline of its own. */
+void
+pipeline_remove(Oid relid)
+{
+	sql_query("WITH parts AS (DELETE FROM pipeline_internal.part WHERE pipeline = $1), "
+			  "retired AS (DELETE FROM pipeline_internal.dataset WHERE pipeline = $1 AND retired), "
+			  "schedules AS (DELETE FROM pipeline_internal.schedule WHERE subject = $1), "
+			  "hooks AS (DELETE FROM pipeline_internal.hook WHERE pipeline = $1 RETURNING id), "
+			  "queued AS (DELETE FROM pipeline_internal.hook_queue WHERE hook IN (TABLE hooks)), "
+			  "events AS (DELETE FROM pipeline_internal.event WHERE pipeline = $1) "
+			  "DELETE FROM pipeline_internal.pipeline WHERE anchor = $1",
+			  arg_relation(relid));
+}
+
+List *
+part_list(Oid pipeline)
+{
+	List *rows = sql_query("SELECT kind, relation, definition, index FROM pipeline_internal.part "
+						   "WHERE pipeline = $1 ORDER BY ordinal",
+						   arg_relation(pipeline));
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		Part *part = palloc(sizeof(Part));
+
+		*part = (Part){catalog_decode(part_names, lengthof(part_names), row_text(row, 0)),
+					   row_oid(row, 1), row_text(row, 2), row_text(row, 3)};
+		lfirst(lc) = part;
+	}
+	return rows;
+}
+
+void
+part_replace_all(Oid pipeline, List *parts)
+{
+	ListCell *lc;
+
+	sql_query("DELETE FROM pipeline_internal.part WHERE pipeline = $1", arg_relation(pipeline));
+	foreach (lc, parts)
+	{
+		Part *part = lfirst(lc);
+
+		sql_query("INSERT INTO pipeline_internal.part VALUES ($1, $2, $3, $4, $5, $6)",
+				  arg_relation(pipeline), arg_int(foreach_current_index(lc)),
+				  arg_text(part_names[part->kind]), arg_relation(part->relid),
+				  arg_text(part->definition), arg_text(part->index));
+	}
+}
+
+/* Removes the parts and hooks whose relations have been dropped. */
+void
+pipeline_forget_relations(List *relids)
+{
+	sql_query(
+		"WITH hooks AS (DELETE FROM pipeline_internal.hook WHERE call = ANY ($1) RETURNING id), "
+		"queued AS (DELETE FROM pipeline_internal.hook_queue WHERE hook IN (TABLE hooks)) "
+		"DELETE FROM pipeline_internal.part WHERE relation = ANY ($1)",
+		arg_relations(relids));
+}

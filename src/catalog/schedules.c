@@ -1,0 +1,118 @@
+/*
+ * schedules.c
+ *	  The catalog of when pipelines and datasets are updated.
+ */
+#include "postgres.h"
+
+#include "catalog/schedules.h"
+#include "catalog/shared.h"
+#include "util/sql.h"
+
+#define INSTALLATION "(SELECT id FROM pipeline_internal.installation)"
+#define SELECT_SCHEDULE                                                                            \
+	"SELECT id, subject, kind, seconds, cron, zone, continuous, development, paused, "             \
+	"installation <> " INSTALLATION ", "                                                           \
+	"(SELECT max((SELECT last_refresh FROM pipeline_internal.revision WHERE dataset = relation "   \
+	"ORDER BY version DESC LIMIT 1)) FROM pipeline_internal.dataset "                              \
+	"WHERE subject IN (relation, pipeline)), last_failure, failures "                              \
+	"FROM pipeline_internal.schedule "
+
+static const char *const kind_names[] = {"none", "every", "on_update", "cron"};
+
+static Schedule *
+schedule_from_row(const Row *row)
+{
+	Schedule *schedule = palloc(sizeof(Schedule));
+
+	*schedule = (Schedule){row_int(row, 0),
+						   row_oid(row, 1),
+						   {catalog_decode(kind_names, lengthof(kind_names), row_text(row, 2)),
+							row_bigint(row, 3), row_text(row, 4), row_text(row, 5)},
+						   row_bool(row, 6),
+						   row_bool(row, 7),
+						   row_bool(row, 8),
+						   row_bool(row, 9),
+						   row_bigint(row, 10),
+						   row_bigint(row, 11),
+						   row_int(row, 12)};
+	return schedule;
+}
+
+/* One that does nothing, if the subject has none. */
+Schedule *
+schedule_get(Oid subject)
+{
+	List *rows = sql_query(SELECT_SCHEDULE "WHERE subject = $1", arg_relation(subject));
+	Schedule *schedule = rows ? schedule_from_row(linitial(rows)) : palloc0(sizeof(Schedule));
+
+	schedule->subject = subject;
+	return schedule;
+}
+
+Schedule *
+schedule_find_by_id(int32 id)
+{
+	List *rows = sql_query(SELECT_SCHEDULE "WHERE id = $1", arg_int(id));
+
+	return rows ? schedule_from_row(linitial(rows)) : NULL;
+}
+
+/* Those that may ask for an update, paused ones too. */
+List *
+schedule_list(void)
+{
+	List *rows =
+		sql_query_all(SELECT_SCHEDULE "WHERE kind <> 'none' OR continuous ORDER BY subject");
+	ListCell *lc;
+
+	foreach (lc, rows)
+		lfirst(lc) = schedule_from_row(lfirst(lc));
+	return rows;
+}
+
+/* A restored schedule stays restored. */
+void
+schedule_save(Schedule *schedule)
+{
+	if (schedule->id == 0)
+		schedule->id = catalog_next_number();
+	sql_query("INSERT INTO pipeline_internal.schedule "
+			  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, " INSTALLATION ") "
+			  "ON CONFLICT (subject) DO UPDATE SET kind = $3, seconds = $4, cron = $5, zone = $6, "
+			  "continuous = $7, development = $8, paused = $9",
+			  arg_relation(schedule->subject), arg_int(schedule->id),
+			  arg_text(kind_names[schedule->timing.kind]), arg_bigint(schedule->timing.seconds),
+			  arg_text(schedule->timing.cron), arg_text(schedule->timing.zone),
+			  arg_bool(schedule->continuous), arg_bool(schedule->development),
+			  arg_bool(schedule->paused));
+}
+
+/* Lets what a dump has restored run again: the subject's schedule and hooks, and its datasets'. */
+void
+schedule_resume(Oid subject)
+{
+	sql_query(
+		"WITH subjects AS (SELECT $1 UNION SELECT relation FROM pipeline_internal.dataset WHERE pipeline = $1), "
+		"hooks AS (UPDATE pipeline_internal.hook SET installation = " INSTALLATION
+		" WHERE pipeline IN (TABLE subjects) AND installation <> " INSTALLATION ") "
+		"UPDATE pipeline_internal.schedule SET installation = " INSTALLATION
+		" WHERE subject IN (TABLE subjects) AND installation <> " INSTALLATION,
+		arg_relation(subject));
+}
+
+void
+schedule_record_failure(Oid subject)
+{
+	sql_query("UPDATE pipeline_internal.schedule SET last_failure = clock_timestamp(), "
+			  "failures = failures + 1 WHERE subject = $1",
+			  arg_relation(subject));
+}
+
+/* Writes nothing if there are none. */
+void
+schedule_forget_failures(Oid subject)
+{
+	sql_query(
+		"UPDATE pipeline_internal.schedule SET failures = 0 WHERE subject = $1 AND failures > 0",
+		arg_relation(subject));
+}

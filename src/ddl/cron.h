@@ -1,0 +1,13 @@
+/*
+ * cron.h
+ *	  The pg_cron job behind SCHEDULE CRON.
+ */
+#ifndef PIPELINE_CRON_H
+#define PIPELINE_CRON_H
+
+#include "catalog/schedules.h"
+
+extern void cron_sync(const Schedule *schedule);
+extern void cron_remove(const Schedule *schedule);
+
+#endif

@@ -1,0 +1,77 @@
+/*
+ * order.c
+ *	  The order in which datasets are refreshed.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "refresh/refresh.h"
+#include "util/relation.h"
+
+typedef struct Ordering
+{
+	List *wanted;
+	bool checks; /* none of those may be in a cycle */
+	List *path;	 /* the datasets being visited, each a source of the one before */
+	List *visited;
+	List *ordered;
+} Ordering;
+
+static void
+refuse_cycle(Ordering *ordering, Oid relid)
+{
+	StringInfo cycle = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, ordering->path)
+	{
+		if (cycle->len > 0 || lfirst_oid(lc) == relid)
+			appendStringInfo(cycle, "%s reads ", relation_name(lfirst_oid(lc)));
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_RECURSION),
+			errmsg("datasets cannot read each other in a cycle"),
+			errdetail("%s%s.", cycle->data, relation_name(relid)));
+}
+
+static void
+visit(Ordering *ordering, Oid relid)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	if (ordering->checks && list_member_oid(ordering->path, relid) &&
+		list_member_oid(ordering->wanted, relid))
+		refuse_cycle(ordering, relid);
+	if (list_member_oid(ordering->visited, relid))
+		return;
+	ordering->visited = lappend_oid(ordering->visited, relid);
+	ordering->path = lappend_oid(ordering->path, relid);
+	foreach (lc, input_list_sources(relid))
+		visit(ordering, lfirst_oid(lc));
+	ordering->path = list_delete_last(ordering->path);
+	if (list_member_oid(ordering->wanted, relid))
+		ordering->ordered = lappend_oid(ordering->ordered, relid);
+}
+
+/* Each comes after those that it reads, directly or not. */
+List *
+datasets_upstream_first(List *relids)
+{
+	Ordering ordering = {relids};
+	ListCell *lc;
+
+	foreach (lc, relids)
+		visit(&ordering, lfirst_oid(lc));
+	return ordering.ordered;
+}
+
+void
+datasets_check_no_cycle(List *relids)
+{
+	Ordering ordering = {relids, true};
+	ListCell *lc;
+
+	foreach (lc, relids)
+		visit(&ordering, lfirst_oid(lc));
+}
