@@ -322,6 +322,14 @@ RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_reset_checkpoint';
 -- Pipelines
 --
 
+CREATE FUNCTION pipeline.deploy(
+    name text, source text, parameters jsonb = '{}', target_schema name = current_schema,
+    dry_run bool = false, allow_full_refresh bool = false, allow_data_loss bool = false)
+RETURNS TABLE (dataset text, action text, detail text) LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_deploy';
+
+CREATE FUNCTION pipeline.drop_pipeline(name text, drop_tables bool = false)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_drop_pipeline';
+
 CREATE PROCEDURE pipeline.run(
     name text, full_refresh bool = false, datasets text[] = NULL, allow_data_loss bool = false)
 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_run';

@@ -6,13 +6,64 @@
 
 #include "access/xact.h"
 #include "executor/spi.h"
+#include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
 #include "ddl/define.h"
+#include "ddl/deploy.h"
 #include "util/relation.h"
+#include "util/sql.h"
 #include "util/wakeup.h"
+
+PG_FUNCTION_INFO_V1(pipeline_deploy);
+Datum
+pipeline_deploy(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	DeployRequest request = {.name = call_text(fcinfo, 0),
+							 .source = call_text(fcinfo, 1),
+							 .parameters = call_pairs(fcinfo, 2, "parameters"),
+							 .dry_run = call_flag(fcinfo, 4),
+							 .allow_full_refresh = call_flag(fcinfo, 5),
+							 .allow_data_loss = call_flag(fcinfo, 6)};
+	ListCell *lc;
+
+	call_require(fcinfo, 0, "name");
+	call_require(fcinfo, 1, "source");
+	call_require(fcinfo, 3, "target_schema");
+	request.target_schema = NameStr(*PG_GETARG_NAME(3));
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (lc, deploy_pipeline(&request))
+	{
+		DeployAction *action = lfirst(lc);
+
+		tuplestore_putvalues(set->setResult, set->setDesc,
+							 (Datum[]){arg_text(action->dataset).value,
+									   arg_text(action->action).value,
+									   arg_text(action->detail).value},
+							 (bool[]){false, false, action->detail == NULL});
+	}
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_drop_pipeline);
+Datum
+pipeline_drop_pipeline(PG_FUNCTION_ARGS)
+{
+	Pipeline *pipeline;
+
+	call_require(fcinfo, 0, "name");
+	PreventCommandIfReadOnly("pipeline.drop_pipeline()");
+	pipeline = pipeline_get(call_text(fcinfo, 0));
+	if (!pipeline->named)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is a dataset, not a pipeline", pipeline->name),
+				errhint("Use DROP TABLE."));
+	drop_pipeline(pipeline, call_flag(fcinfo, 1));
+	PG_RETURN_VOID();
+}
 
 /* Names mean here what they do in the pipeline's source, whatever the search path. */
 static Oid

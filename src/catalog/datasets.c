@@ -27,7 +27,8 @@
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
 static const char *const action_names[] = {"keep", "drop", "fail", "quarantine"};
-static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale", "reload"};
+static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale",
+										 "reload",	   "adopted",	  "returns"};
 
 static Dataset *
 dataset_from_row(const Row *row)
@@ -216,12 +217,18 @@ dataset_kind_label(DatasetKind kind)
 }
 
 bool
+property_is_on(List *properties, const char *key, bool otherwise)
+{
+	const char *value = pairs_get(properties, key);
+	bool on;
+
+	return value && parse_bool(value, &on) ? on : otherwise;
+}
+
+bool
 dataset_allows_reset(const Dataset *dataset)
 {
-	const char *value = pairs_get(dataset->properties, "pipelines.reset.allowed");
-	bool allowed = true;
-
-	return value == NULL || !parse_bool(value, &allowed) || allowed;
+	return property_is_on(dataset->properties, PROPERTY_RESET_ALLOWED, true);
 }
 
 List *
@@ -293,6 +300,17 @@ note_find(Oid dataset, NoteKind kind)
 		arg_relation(dataset), arg_text(note_names[kind]));
 
 	return rows ? row_text(linitial(rows), 0) : NULL;
+}
+
+/* The details of all of that kind. */
+List *
+note_list(Oid dataset, NoteKind kind)
+{
+	return row_texts(
+		linitial(sql_query(
+			"SELECT array_agg(detail) FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2",
+			arg_relation(dataset), arg_text(note_names[kind]))),
+		0);
 }
 
 /* As note_find(), and removes all of that kind. */

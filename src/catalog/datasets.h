@@ -22,6 +22,9 @@ typedef enum RefreshPolicy
 	POLICY_FULL
 } RefreshPolicy;
 
+#define PROPERTY_ADOPT "pipelines.adopt"
+#define PROPERTY_RESET_ALLOWED "pipelines.reset.allowed"
+
 typedef struct Dataset
 {
 	Oid relid;
@@ -63,7 +66,10 @@ typedef enum NoteKind
 	NOTE_USER_DELETE, /* a user deleted rows */
 	NOTE_AT_RISK,	  /* some rows cannot be rebuilt, for the reason in the detail */
 	NOTE_STALE,		  /* what the query means has changed, as the detail says */
-	NOTE_RELOAD		  /* its state is of no use any more, so it is loaded again under any policy */
+	NOTE_RELOAD,	  /* its state is of no use any more, so it is loaded again under any policy */
+	NOTE_ADOPTED,	  /* it was a plain table */
+	NOTE_RETURNS /* a deploy took away the flow in the detail, or else all; if it is back, rebuild
+				  */
 } NoteKind;
 
 extern const char *const dataset_kind_names[];
@@ -80,6 +86,7 @@ extern void dataset_record_failure(Oid relid, const char *message);
 extern void dataset_retire(Oid relid);
 extern void dataset_forget_relations(List *relids);
 extern const char *dataset_kind_label(DatasetKind kind);
+extern bool property_is_on(List *properties, const char *key, bool otherwise);
 extern bool dataset_allows_reset(const Dataset *dataset);
 
 extern List *expectation_list(Oid dataset);
@@ -88,6 +95,7 @@ extern void expectation_replace_all(Oid dataset, List *expectations);
 extern void note_add(Oid dataset, NoteKind kind, const char *detail);
 extern void note_add_always(Oid dataset, NoteKind kind, const char *detail);
 extern char *note_find(Oid dataset, NoteKind kind);
+extern List *note_list(Oid dataset, NoteKind kind);
 extern char *note_take(Oid dataset, NoteKind kind);
 
 #endif

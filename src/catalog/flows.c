@@ -142,7 +142,7 @@ flow_save(const Flow *flow)
 
 	sql_query(
 		"INSERT INTO pipeline_internal.flow VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
-		"ON CONFLICT (id) DO UPDATE SET kind = $4, once = $5, definition = $6, comment = $7, "
+		"ON CONFLICT (id) DO UPDATE SET name = $3, kind = $4, once = $5, definition = $6, comment = $7, "
 		"query = $8, clause = $9, key_count = $10, settings = $11, states = $12",
 		arg_int(flow->id), arg_relation(flow->dataset),
 		arg_text(strcmp(flow->name, table) == 0 ? "" : flow->name),

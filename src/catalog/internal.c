@@ -14,6 +14,7 @@
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "commands/view.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -27,18 +28,23 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-/* A new name that tells the reader of a message whose object this is. */
-char *
-internal_name(Oid subject, const char *label)
+static char *
+unused_name(const char *stem, const char *label)
 {
 	char *name;
 
 	/* A schema-only dump restores the objects, but not the counter. */
 	do
-		name = makeObjectName(get_rel_name(subject), NULL,
-							  psprintf("%s_%d", label, catalog_next_number()));
+		name = makeObjectName(stem, NULL, psprintf("%s_%d", label, catalog_next_number()));
 	while (OidIsValid(get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false))));
 	return name;
+}
+
+/* A new name that tells the reader of a message whose object this is. */
+char *
+internal_name(Oid subject, const char *label)
+{
+	return unused_name(get_rel_name(subject), label);
 }
 
 bool
@@ -104,6 +110,58 @@ internal_create_view(Oid dataset, const char *label, Query *query)
 	identity_restore(saved);
 	internal_attach(view, dataset);
 	return view;
+}
+
+/* An empty view of the current user's, which stands for a pipeline. */
+Oid
+internal_create_anchor(const char *pipeline)
+{
+	char *name = unused_name(pipeline, "pipeline");
+	char *qualified = quote_qualified_identifier(INTERNAL_SCHEMA, name);
+
+	sql_run_as_extension("CREATE VIEW %s AS SELECT", qualified);
+	sql_run_as_extension("ALTER VIEW %s OWNER TO %s", qualified,
+						 quote_identifier(GetUserNameFromId(GetUserId(), false)));
+	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
+}
+
+/* The view keeps its columns, grants and dependents, and reads nothing.  It need not be internal.
+ */
+void
+internal_hollow_view(Oid view)
+{
+	TupleDesc desc = relation_desc(view);
+	Query *query = query_new();
+	Identity saved;
+
+	if (!internal_is_relation(view))
+		relation_check_owner(view);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		query_output(
+			query,
+			(Expr *) makeNullConst(column->atttypid, column->atttypmod, column->attcollation),
+			NameStr(column->attname));
+	}
+	saved = identity_assume_extension();
+	StoreViewQuery(view, query, true);
+	identity_restore(saved);
+	CommandCounterIncrement();
+}
+
+/* The OIDs of any views that read the column themselves, or with NULL the relation. */
+List *
+internal_views_on(Oid relid, const char *column)
+{
+	return row_oids(
+		linitial(sql_query(
+			"SELECT ARRAY(SELECT DISTINCT r.ev_class FROM pg_depend d "
+			"JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid) "
+			"WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, $1) AND $2 IN (0, d.refobjsubid) AND r.ev_class <> $1)",
+			arg_relation(relid), arg_int(column ? get_attnum(relid, column) : 0))),
+		0);
 }
 
 /* A copy, under the view's present column names, with its relations locked.  Not yet rewritten. */

@@ -14,9 +14,12 @@
 #include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "ddl/analyze.h"
+#include "ddl/definition.h"
 #include "ddl/spelling.h"
+#include "ddl/temporary.h"
 #include "source/stream.h"
 #include "util/identity.h"
 #include "util/query.h"
@@ -156,7 +159,7 @@ check_only_reads(Query *query)
 }
 
 static Query *
-analyze_sql(const char *sql, List *exceptions)
+analyze_sql(const char *sql, List *exceptions, List *temporary_views)
 {
 	List *statements = raw_parser(sql, RAW_PARSE_DEFAULT);
 	ParseState *pstate = make_parsestate(NULL);
@@ -168,8 +171,10 @@ analyze_sql(const char *sql, List *exceptions)
 	pstate->p_sourcetext = sql;
 	pstate->p_pre_columnref_hook = expand_star_except;
 	pstate->p_ref_hook_state = exceptions;
+	pstate->p_queryEnv = temporary_views_environment(temporary_views);
 	query = transformTopLevelStmt(pstate, linitial(statements));
 	free_parsestate(pstate);
+	temporary_views_expand(query, temporary_views);
 	check_only_reads(query);
 	return exceptions ? (Query *) unwrap_fields((Node *) query, NULL) : query;
 }
@@ -178,7 +183,7 @@ analyze_sql(const char *sql, List *exceptions)
 Query *
 analyze_stored(const char *sql)
 {
-	return analyze_sql(sql, NIL);
+	return analyze_sql(sql, NIL, NIL);
 }
 
 static void
@@ -210,17 +215,40 @@ check_outputs(Query *query, Place *place)
 	}
 }
 
+/* Left to PostgreSQL, these would be reported as a misuse of TABLESAMPLE. */
+static void
+check_is_table(Fragment name)
+{
+	RangeVar *relation = parse_name_text(name);
+	Place place;
+	char relkind;
+
+	place_push(&place, name, NULL);
+	relkind = get_rel_relkind(RangeVarGetRelid(relation, NoLock, false));
+	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot read \"%s\" as a stream", relation->relname),
+			errdetail("Only the changes of tables and datasets can be captured."),
+			errhint(
+				"Stream from the table that it is made from, or use a materialized view or a REPLACE WHERE flow."));
+	place_pop(&place);
+}
+
 Query *
-analyze_query(Fragment fragment)
+analyze_query(Fragment fragment, List *temporary_views)
 {
 	SqlText *text = sql_text_begin("");
-	List *exceptions = respell(text, fragment);
+	Respelled respelled = respell(text, fragment, temporary_views);
 	int guc_level = spellings_begin();
 	Place place;
 	Query *query;
+	ListCell *lc;
 
+	foreach (lc, respelled.streams)
+		check_is_table(*(Fragment *) lfirst(lc));
 	place_push(&place, fragment, text);
-	query = analyze_sql(text->sql.data, exceptions);
+	query = analyze_sql(text->sql.data, respelled.exceptions, temporary_views);
 	check_outputs(query, &place);
 	place_pop(&place);
 	AtEOXact_GUC(false, guc_level);
@@ -276,7 +304,7 @@ analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
 	{
 		Fragment *fragment = lfirst(lc);
 		SqlText *text = sql_text_begin("SELECT (");
-		List *exceptions = respell(text, *fragment);
+		List *exceptions = respell(text, *fragment, NIL).exceptions;
 		Query *single;
 		Place place;
 
@@ -286,7 +314,7 @@ analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
 														  : "one condition");
 		appendStringInfo(&text->sql, ") AS c1 FROM ONLY %s", relation_name(dataset));
 		place_push(&place, *fragment, text);
-		single = analyze_sql(text->sql.data, exceptions);
+		single = analyze_sql(text->sql.data, exceptions, NIL);
 		check_clause(single, kind);
 		place_pop(&place);
 		if (query)

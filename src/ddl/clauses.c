@@ -253,10 +253,11 @@ check_property(const char *key, const char *value)
 				errhint("The extension's properties start with \"pipelines.\"."));
 	if (pg_strncasecmp(key, "pipelines.", strlen("pipelines.")) != 0)
 		return;
-	if (pg_strcasecmp(key, "pipelines.reset.allowed") != 0)
+	if (pg_strcasecmp(key, PROPERTY_RESET_ALLOWED) != 0 && pg_strcasecmp(key, PROPERTY_ADOPT) != 0)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("unrecognized property \"%s\"", key),
-				errhint("The only property under \"pipelines\" is pipelines.reset.allowed."));
+				errhint("The properties under \"pipelines\" are " PROPERTY_RESET_ALLOWED
+						" and " PROPERTY_ADOPT "."));
 	if (!parse_bool(value, &allowed))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("property \"%s\" must be true or false", key));

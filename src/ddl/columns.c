@@ -260,16 +260,28 @@ add_column(Oid relid, ColumnDef *column)
 		table_alter(relid, AT_ColumnDefault, column->colname, initial->raw_expr);
 }
 
+/* As in a table that is being adopted. */
+static bool
+is_generated_already(Oid relid, ColumnDef *before, ColumnDef *after)
+{
+	TupleDesc desc = relation_desc(relid);
+	Form_pg_attribute column = TupleDescAttr(desc, desc_find(desc, after->colname));
+
+	return before == NULL && (column_constraint(after, CONSTR_GENERATED) ? column->attgenerated
+																		 : column->attidentity);
+}
+
 /* "before" or "after" is NULL for a column that was not, or is no longer, declared. */
 static void
 change_declaration(Oid relid, const char *name, ColumnDef *before, ColumnDef *after, bool retyped)
 {
 	Constraint *initial = column_constraint(after, CONSTR_DEFAULT);
 
-	if (after && (!equal(column_constraint(before, CONSTR_GENERATED),
-						 column_constraint(after, CONSTR_GENERATED)) ||
-				  !equal(column_constraint(before, CONSTR_IDENTITY),
-						 column_constraint(after, CONSTR_IDENTITY))))
+	if (after && !is_generated_already(relid, before, after) &&
+		(!equal(column_constraint(before, CONSTR_GENERATED),
+				column_constraint(after, CONSTR_GENERATED)) ||
+		 !equal(column_constraint(before, CONSTR_IDENTITY),
+				column_constraint(after, CONSTR_IDENTITY))))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change how column \"%s\" is generated", name),
 				errhint("Declare the column under a new name."));
@@ -305,6 +317,8 @@ change_declarations(Oid relid, ColumnChange change, ColumnPlan plan)
 static void
 remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 {
+	List *dropped =
+		plan.added != NIL || dataset->kind == DATASET_MATERIALIZED_VIEW ? plan.gone : NIL;
 	ListCell *lc;
 
 	if (dataset->kind == DATASET_STREAMING_TABLE)
@@ -316,10 +330,23 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 	locator_drop_indexes(dataset->relid);
 	if (plan.retyped != NIL)
 		execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;
-	foreach (lc, plan.added != NIL || dataset->kind == DATASET_MATERIALIZED_VIEW ? plan.gone : NIL)
+	foreach (lc, list_concat_copy(dropped, plan.retyped))
+		execution_make_way(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
+	foreach (lc, dropped)
 		table_alter(dataset->relid, AT_DropColumn, lfirst_node(ColumnDef, lc)->colname, NULL);
 	foreach (lc, plan.retyped)
 		replace_type(dataset->relid, lfirst(lc));
+}
+
+static void
+note_columns(Execution *execution, const Dataset *dataset, List *columns, const char *what)
+{
+	ListCell *lc;
+
+	foreach (lc, columns)
+		execution_note_change(
+			execution, dataset->relid,
+			psprintf("column %s %s", quote_identifier(lfirst_node(ColumnDef, lc)->colname), what));
 }
 
 /* Returns whether any column has come, gone or changed its type. */
@@ -334,6 +361,10 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 
 	if (removes)
 		remove_columns(execution, dataset, plan);
+	note_columns(execution, dataset, plan.added, "is added");
+	note_columns(execution, dataset, plan.widened, "is widened");
+	note_columns(execution, dataset, plan.retyped, "changes its type");
+	note_columns(execution, dataset, plan.gone, removes ? "goes" : "is no longer filled");
 	foreach (lc, plan.widened)
 		change_type(dataset->relid, lfirst(lc), NULL);
 	foreach (lc, plan.added)

@@ -8,14 +8,19 @@
 #include "ddl/definition.h"
 #include "refresh/refresh.h"
 
-/* One call of pipeline.execute(), or of a defining function. */
+#define EXPECTATIONS_CHANGE "its expectations change"
+
+/* One call of pipeline.execute(), of pipeline.deploy(), or of a defining function. */
 typedef struct Execution
 {
+	Pipeline *pipeline; /* that is being deployed, or NULL */
 	bool refresh;
 	bool allow_full_refresh;
 	bool allow_data_loss;
 	List *parameters; /* key, value... */
 	List *settings;	  /* those that SET has given */
+	List *temporary_views;
+	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
 	List *mentions;
 } Execution;
 
@@ -24,6 +29,9 @@ typedef struct Mention
 {
 	Oid relid;
 	Fragment place;
+	bool created;
+	bool adopted;
+	List *changes;		/* in words */
 	bool defined;		/* its expectations are to be bound, and its flows checked */
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
@@ -38,21 +46,37 @@ typedef struct Mention
 /* execute.c */
 extern List *execute_text(Execution *execution, const char *text);
 extern List *execute_statement(Execution *execution, Statement *statement);
+extern void execution_run(Execution *execution, Statement *statement);
+extern List *execution_finish(Execution *execution);
+extern Query *analyze_override(Oid relid, Fragment predicate);
+
+/* execution.c */
 extern Mention *execution_mention(Execution *execution, Oid relid, Fragment place);
+extern void execution_note_change(Execution *execution, Oid relid, const char *change);
 extern void execution_require_rebuild(Execution *execution, const Dataset *dataset,
 									  const char *change);
-extern Query *analyze_override(Oid relid, Fragment predicate);
+extern void execution_make_way(Execution *execution, Oid relid, const char *column);
+
+/* membership.c */
+extern Dataset *adopt_table(Execution *execution, Statement *statement, Oid relid);
+extern bool flow_might_repeat_rows(Execution *execution, const Flow *flow);
+extern void join_pipeline(Execution *execution, Dataset *dataset, const Statement *statement);
+extern void drop_pipeline(Pipeline *pipeline, bool drop_tables);
 
 /* define_dataset.c */
 extern void define_dataset(Execution *execution, Statement *statement);
 
-extern void define_finish(Mention *mention);
-extern void define_clustering(const Mention *mention);
-extern void define_automatic_clustering(List *relids);
-extern void define_after_refresh(const Mention *mention);
 extern void dataset_check_kind(const Dataset *dataset, DatasetKind kind);
+extern void recompute_next_time(Oid relid);
+
+/* define_finish.c */
+extern void define_finish(Execution *execution, Mention *mention);
+extern void define_clustering(Execution *execution, const Mention *mention);
+extern void define_automatic_clustering(Execution *execution, List *relids);
+extern void define_after_refresh(const Mention *mention);
 
 /* define_flow.c */
+extern Query *analyze_flow_query(Execution *execution, const FlowDefinition *definition);
 extern void define_flow_statement(Execution *execution, Statement *statement);
 extern void define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition,
 						Query *query);
@@ -71,7 +95,9 @@ extern bool same_meaning(Oid view, Query *query);
 extern const char *stream_shape_change(const Flow *flow, Query *query);
 
 /* drop.c */
-extern void drop_flow(Flow *flow);
+extern void drop_flow_keeping_rows(Flow *flow);
+extern void drop_relations(ObjectType type, List *relids, DropBehavior behavior);
+extern void retire_dataset(const Dataset *dataset);
 extern void drop_follow(List *relids);
 extern void drop_prepare(Oid relid);
 

@@ -7,18 +7,14 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
-#include "ddl/cluster_auto.h"
 #include "ddl/elements.h"
-#include "target/cluster.h"
 #include "target/guard.h"
-#include "target/quarantine.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -47,6 +43,9 @@ change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChan
 								.declared = true};
 	else if (before->columns != NIL && change.after != NIL)
 		change.before = before->columns;
+	if (!equal(before->columns, after->columns) || !equal(before->constraints, after->constraints))
+		execution_note_change(execution, dataset->relid,
+							  "its declared columns or constraints change");
 	table_restate_constraints(dataset, before->constraints, after->constraints);
 	changed = change.after != NIL && table_change_columns(execution, dataset, change);
 	violation = table_try_to_enforce(dataset, after);
@@ -61,7 +60,8 @@ change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChan
 }
 
 static Dataset *
-create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
+create_table(Execution *execution, Statement *statement, Oid schema, Elements *elements,
+			 Query *query)
 {
 	Dataset *dataset = palloc0(sizeof(Dataset));
 	List *columns = elements->columns == NIL && query ? columns_from_desc(query_result_desc(query))
@@ -70,7 +70,8 @@ create_table(Statement *statement, Oid schema, Elements *elements, Query *query)
 	dataset->relid = table_create(
 		makeRangeVar(get_namespace_name(schema), statement->target->relname, -1), columns);
 	dataset->name = relation_name(dataset->relid);
-	dataset->pipeline = dataset->relid;
+	dataset->pipeline = execution->pipeline ? execution->pipeline->relid : dataset->relid;
+	execution_mention(execution, dataset->relid, statement->place)->created = true;
 	dataset->kind = statement->kind;
 	table_restate_constraints(dataset, NIL, elements->constraints);
 	dataset_save(dataset);
@@ -103,7 +104,7 @@ set_comments(Dataset *dataset, Statement *statement)
 /* One that is stated as before keeps its binding.  define_finish() checks that it still means the
  * same. */
 static bool
-set_expectations(const Dataset *dataset, List *definitions)
+set_expectations(Execution *execution, const Dataset *dataset, List *definitions)
 {
 	List *before = expectation_list(dataset->relid);
 	List *after = NIL;
@@ -122,17 +123,21 @@ set_expectations(const Dataset *dataset, List *definitions)
 			(Expectation){definition->name, definition->action,
 						  fragment_text(definition->condition), old ? old->clause : InvalidOid};
 		changed |= old && old->action != definition->action;
+		if (old && strcmp(old->name, definition->name) != 0)
+			execution_note_change(execution, dataset->relid, EXPECTATIONS_CHANGE);
 		after = lappend(after, expectation);
 	}
 	foreach (lc, list_copy_tail(before, list_length(after)))
 		internal_drop(((Expectation *) lfirst(lc))->clause);
 	if (before != NIL || after != NIL)
 		expectation_replace_all(dataset->relid, after);
+	if (changed)
+		execution_note_change(execution, dataset->relid, EXPECTATIONS_CHANGE);
 	return changed;
 }
 
 /* For flows that read whole tables, whose stored rows must follow the definition. */
-static void
+void
 recompute_next_time(Oid relid)
 {
 	ListCell *lc;
@@ -144,17 +149,47 @@ recompute_next_time(Oid relid)
 	}
 }
 
+static bool
+comments_differ(const Dataset *dataset, Statement *statement)
+{
+	List *before = list_make1(dataset->comment);
+	List *after = list_make1(statement->comment);
+
+	for (int i = 0; i < list_length(statement->column_comments); i += 2)
+	{
+		before = lappend(before, GetComment(dataset->relid, RelationRelationId,
+											get_attnum(dataset->relid,
+													   list_nth(statement->column_comments, i))));
+		after = lappend(after, list_nth(statement->column_comments, i + 1));
+	}
+	return !strings_equal(before, after);
+}
+
 static void
-set_clauses(Dataset *dataset, Statement *statement, Elements *elements)
+set_schedule(Execution *execution, const Dataset *dataset, Timing timing)
 {
 	Schedule *schedule = schedule_get(dataset->relid);
 
-	if (schedule->timing.kind != SCHEDULE_NONE && statement->timing.kind == SCHEDULE_NONE)
+	if (!timings_differ(schedule->timing, timing))
+		return;
+	if (timing.kind == SCHEDULE_NONE)
 		ereport(NOTICE,
 				errmsg("%s is no longer scheduled, because its new definition has no SCHEDULE",
 					   dataset->name));
-	if (timings_differ(schedule->timing, statement->timing))
-		define_schedule(schedule, statement->timing);
+	define_schedule(schedule, timing);
+	execution_note_change(execution, dataset->relid, "its schedule changes");
+}
+
+static void
+set_clauses(Execution *execution, Dataset *dataset, Statement *statement, Elements *elements)
+{
+	if (comments_differ(dataset, statement))
+		execution_note_change(execution, dataset->relid, "its comments change");
+	if (dataset->policy != statement->policy)
+		execution_note_change(execution, dataset->relid, "its refresh policy changes");
+	if (!pairs_equal(dataset->properties, statement->properties))
+		execution_note_change(execution, dataset->relid, "its properties change");
+	set_schedule(execution, dataset, statement->timing);
 	set_comments(dataset, statement);
 	dataset->elements = elements->sql;
 	dataset->policy = statement->policy;
@@ -168,6 +203,8 @@ claim_existing(Execution *execution, Statement *statement, Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
 
+	if (dataset == NULL && (dataset = adopt_table(execution, statement, relid)) != NULL)
+		return dataset_lock(relid);
 	if (dataset == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -176,7 +213,9 @@ claim_existing(Execution *execution, Statement *statement, Oid relid)
 			get_rel_relkind(relid) == RELKIND_RELATION && guard_is_whole(relid)
 				? errhint(
 					  "It was restored without the catalog, as by a schema-only dump. Drop it, and define it again.")
-				: errhint("Choose another name, or drop or rename the relation."));
+				: errhint(
+					  "Choose another name, or take the table over with TBLPROPERTIES ('" PROPERTY_ADOPT
+					  "' = 'true')."));
 	if (!statement->may_exist && !statement->may_skip)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("%s %s already exists", dataset_kind_label(dataset->kind), dataset->name),
@@ -207,11 +246,15 @@ define_dataset(Execution *execution, Statement *statement)
 
 	if (OidIsValid(existing) && dataset == NULL)
 		return;
+	if (statement->is_private && execution->pipeline == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("only a pipeline's dataset can be PRIVATE"),
+				errhint("Use pipeline.deploy(), or leave the word out."));
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a %s cannot be temporary", dataset_kind_label(statement->kind)));
 	elements = elements_parse(statement->elements);
-	query = statement->flow ? analyze_query(statement->flow->query) : NULL;
+	query = statement->flow ? analyze_flow_query(execution, statement->flow) : NULL;
 	if (dataset && query)
 		change = inferred_columns(
 			dataset, flow_being_restated(execution, dataset, statement->flow, query), query);
@@ -224,12 +267,12 @@ define_dataset(Execution *execution, Statement *statement)
 	if (dataset)
 		changed = change_table(execution, dataset, elements, change);
 	else
-		dataset = create_table(statement, schema, elements, query);
+		dataset = create_table(execution, statement, schema, elements, query);
 	place_pop(&place);
 	AtEOXact_GUC(false, guc_level);
 
-	set_clauses(dataset, statement, elements);
-	changed |= set_expectations(dataset, statement->expectations);
+	set_clauses(execution, dataset, statement, elements);
+	changed |= set_expectations(execution, dataset, statement->expectations);
 	mention = execution_mention(execution, dataset->relid, statement->place);
 	mention->defined = true;
 	mention->expectations = statement->expectations;
@@ -244,128 +287,4 @@ define_dataset(Execution *execution, Statement *statement)
 		define_flow(execution, dataset, statement->flow, query);
 	if (changed)
 		recompute_next_time(dataset->relid);
-}
-
-/* Returns whether it means something else now.  "stated" is NULL if this text has not stated it. */
-static bool
-bind_expectation(const Dataset *dataset, Expectation *expectation,
-				 const ExpectationDefinition *stated)
-{
-	Query *clause;
-
-	if (stated == NULL && OidIsValid(expectation->clause))
-		return false;
-	clause = analyze_clause(
-		dataset->relid,
-		list_make1(fragment_keep(stated ? stated->condition : script_lex(expectation->condition))),
-		CLAUSE_EXPECTATION);
-	if (same_meaning(expectation->clause, clause))
-		return false;
-	internal_drop(expectation->clause);
-	expectation->clause = internal_create_view(dataset->relid, "expectation", clause);
-	return true;
-}
-
-static void
-bind_expectations(Dataset *dataset, Mention *mention)
-{
-	List *expectations = expectation_list(dataset->relid);
-	Identity saved = identity_assume(relation_owner(dataset->relid));
-	bool quarantines = OidIsValid(dataset->quarantine);
-	bool changed = false;
-	ListCell *lc;
-
-	settings_apply(mention->settings);
-	foreach (lc, expectations)
-	{
-		changed |= bind_expectation(dataset, lfirst(lc),
-									mention->expectations
-										? list_nth(mention->expectations, foreach_current_index(lc))
-										: NULL);
-		quarantines |= ((Expectation *) lfirst(lc))->action == VIOLATION_QUARANTINE;
-	}
-	if (quarantines)
-		quarantine_sync(dataset);
-	identity_restore(saved);
-	if (changed)
-	{
-		expectation_replace_all(dataset->relid, expectations);
-		recompute_next_time(dataset->relid);
-	}
-}
-
-/*
- * At the end of the text, since a later statement may bring the columns that an expectation uses.
- * A table that has none yet keeps its expectations as text.
- */
-void
-define_finish(Mention *mention)
-{
-	Dataset *dataset = dataset_get(mention->relid);
-	Place place;
-	ListCell *lc;
-
-	place_push(&place, mention->place, sql_text_begin(""));
-	if (desc_names(relation_desc(dataset->relid)) != NIL)
-		bind_expectations(dataset, mention);
-	foreach (lc, flow_list(dataset->relid))
-	{
-		if (flow_is_defined(lfirst(lc)))
-			flow_check(dataset, lfirst(lc), false);
-	}
-	place_pop(&place);
-	report_action(dataset->relid, "DEFINE");
-	schedule_try_again(dataset->relid);
-}
-
-/* At the end of the text too, when the table has all its columns. */
-void
-define_clustering(const Mention *mention)
-{
-	Dataset *dataset = dataset_get(mention->relid);
-	Place place;
-
-	place_push(&place, mention->place, sql_text_begin(""));
-	dataset->cluster_auto = mention->cluster_auto;
-	if (!dataset->cluster_auto)
-		cluster_define(dataset, mention->cluster_by);
-	place_pop(&place);
-	dataset_save(dataset);
-}
-
-/* For those with CLUSTER BY AUTO among the datasets and their sources, if they are the user's and
- * idle. */
-void
-define_automatic_clustering(List *relids)
-{
-	List *affected = list_copy(relids);
-	ListCell *lc;
-
-	foreach (lc, relids)
-		affected = list_concat(affected, input_list_sources(lfirst_oid(lc)));
-	foreach (lc, dataset_list_among(affected))
-	{
-		Dataset *dataset = lfirst(lc);
-
-		if (!dataset->cluster_auto || !compat_owns_relation(dataset->relid, GetUserId()) ||
-			!lock_for_nowait(LOCK_DATASET, dataset->relid, ExclusiveLock))
-			continue;
-		dataset = dataset_lock(dataset->relid);
-		if (dataset->cluster_auto && cluster_define(dataset, cluster_choose_columns(dataset)))
-			dataset_save(dataset);
-	}
-}
-
-/* Adds the constraints that had to wait for the new rows. */
-void
-define_after_refresh(const Mention *mention)
-{
-	Dataset *dataset = dataset_get(mention->relid);
-	Identity saved = identity_assume(relation_owner(dataset->relid));
-
-	settings_apply(mention->settings);
-	spellings_begin();
-	table_enforce(dataset, elements_recall(dataset->elements));
-	identity_restore(saved);
-	dataset_save(dataset);
 }

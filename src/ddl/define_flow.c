@@ -25,6 +25,12 @@ name_of(const Dataset *dataset, const FlowDefinition *definition)
 	return definition->name ? definition->name : get_rel_name(dataset->relid);
 }
 
+Query *
+analyze_flow_query(Execution *execution, const FlowDefinition *definition)
+{
+	return analyze_query(definition->query, execution->temporary_views);
+}
+
 static void
 check_definition(const Dataset *dataset, const FlowDefinition *definition, Query *query)
 {
@@ -173,6 +179,14 @@ flow_check(Dataset *dataset, Flow *flow, bool announce)
 	return run;
 }
 
+/* Names are bound already, so another search path is no change to speak of. */
+static bool
+settings_differ(List *a, List *b)
+{
+	return !pairs_equal(pairs_set(list_copy(a), "search_path", ""),
+						pairs_set(list_copy(b), "search_path", ""));
+}
+
 /* The table must have its columns already. */
 void
 define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, Query *query)
@@ -191,6 +205,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 					   .dataset = dataset->relid,
 					   .name = name_of(dataset, definition),
 					   .type = definition->type};
+		flow->progress.unplaced = flow_might_repeat_rows(execution, flow);
 	}
 	changed = store_clause(execution, dataset, flow, definition);
 	changed |= store_query(dataset, flow, query);
@@ -200,6 +215,12 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		ereport(NOTICE, errmsg("flow \"%s\" of %s now runs with %s = %s; its earlier rows had %s",
 							   flow->name, dataset->name, setting, pairs_get(settings, setting),
 							   pairs_get(flow->settings, setting)));
+	if (is_new || changed || settings_differ(flow->settings, settings) ||
+		!strings_equal(list_make1(flow->comment), list_make1(definition->comment)))
+		execution_note_change(
+			execution, dataset->relid,
+			psprintf("flow \"%s\" %s", flow->name, is_new ? "is added" : "changes"));
+	execution->replaced = list_delete_oid(execution->replaced, flow->query);
 	if (!strings_equal(flow->settings, settings))
 		CacheInvalidateRelcacheByRelid(flow->query);
 	flow->type = definition->type;
@@ -214,7 +235,9 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		CacheInvalidateRelcacheByRelid(dataset->relid);
 	CommandCounterIncrement();
 	run = flow_check(dataset, flow, changed);
-	datasets_check_no_cycle(list_make1_oid(dataset->relid));
+	/* A deploy checks all its datasets at once. */
+	if (execution->pipeline == NULL)
+		datasets_check_no_cycle(list_make1_oid(dataset->relid));
 	if (is_new)
 		flow_restart(flow, "this is the first load");
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
@@ -239,7 +262,7 @@ define_flow_statement(Execution *execution, Statement *statement)
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("flow \"%s\" of %s already exists", name_of(dataset, definition), dataset->name),
 			errhint("To change it, write CREATE OR REFRESH FLOW."), error_at(definition->place, 0));
-	query = analyze_query(definition->query);
+	query = analyze_flow_query(execution, definition);
 	restated = flow_being_restated(execution, dataset, definition, query);
 	if (elements_recall(dataset->elements)->columns == NIL)
 		table_change_columns(execution, dataset, inferred_columns(dataset, restated, query));

@@ -35,6 +35,7 @@ typedef enum StatementType
 {
 	STATEMENT_CREATE_DATASET,
 	STATEMENT_CREATE_FLOW,
+	STATEMENT_CREATE_TEMPORARY_VIEW,
 	STATEMENT_REFRESH,
 	STATEMENT_SET_SCHEDULE,
 	STATEMENT_SET_CLUSTER,
@@ -54,6 +55,7 @@ typedef struct Statement
 	FlowDefinition *flow; /* to define; of one to drop, only the name */
 
 	/* CREATE of a dataset */
+	bool is_private;
 	List *elements;		   /* of Fragment: columns and constraints */
 	List *column_comments; /* column, comment... */
 	List *expectations;

@@ -14,7 +14,9 @@
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "target/guard.h"
+#include "target/locator.h"
 #include "util/relation.h"
+#include "util/sql.h"
 #include "util/wakeup.h"
 
 static List *
@@ -44,8 +46,7 @@ drop_objects(List *relids)
 		internal_drop(lfirst_oid(lc));
 }
 
-/* The rows stay. */
-void
+static void
 drop_flow(Flow *flow)
 {
 	drop_objects(flow_objects(flow));
@@ -53,6 +54,35 @@ drop_flow(Flow *flow)
 	flow_remove(flow);
 	if (relation_exists(flow->dataset))
 		CacheInvalidateRelcacheByRelid(flow->dataset);
+}
+
+void
+drop_flow_keeping_rows(Flow *flow)
+{
+	drop_flow(flow);
+	note_add(flow->dataset, NOTE_AT_RISK,
+			 psprintf("rows from the dropped flow \"%s\"", flow->name));
+}
+
+/* In one command, as the current user.  Those that are gone already are passed over. */
+void
+drop_relations(ObjectType type, List *relids, DropBehavior behavior)
+{
+	DropStmt *drop = makeNode(DropStmt);
+	ListCell *lc;
+
+	drop->removeType = type;
+	drop->behavior = behavior;
+	foreach (lc, relids)
+	{
+		RangeVar *name = relation_exists(lfirst_oid(lc)) ? relation_rangevar(lfirst_oid(lc)) : NULL;
+
+		if (name)
+			drop->objects = lappend(
+				drop->objects, list_make2(makeString(name->schemaname), makeString(name->relname)));
+	}
+	if (drop->objects != NIL)
+		sql_run_parsed((Node *) drop, "DROP");
 }
 
 /* A restore or upgrade loses the dependencies that let a dataset take its own objects with it. */
@@ -91,10 +121,10 @@ remove_pipeline(Oid relid)
 	wakeup_at_commit();
 }
 
-static void
-remove_dataset(const Dataset *dataset)
+/* Leaves a plain table, unless that is gone too. */
+void
+retire_dataset(const Dataset *dataset)
 {
-	ObjectAddress quarantine = {RelationRelationId, dataset->quarantine, 0};
 	ListCell *lc;
 
 	foreach (lc, flow_list(dataset->relid))
@@ -102,12 +132,34 @@ remove_dataset(const Dataset *dataset)
 	drop_objects(expectation_objects(dataset->relid));
 	remove_pipeline(dataset->relid);
 	dataset_retire(dataset->relid);
+	if (!relation_exists(dataset->relid))
+		return;
+	guard_remove(dataset->relid);
+	locator_drop_indexes(dataset->relid);
+}
+
+static void
+remove_dataset(const Dataset *dataset)
+{
+	ObjectAddress quarantine = {RelationRelationId, dataset->quarantine, 0};
+
+	retire_dataset(dataset);
 	if (relation_exists(dataset->quarantine))
 	{
 		performDeletion(&quarantine, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 		CommandCounterIncrement();
 		drop_follow(list_make1_oid(dataset->quarantine));
 	}
+}
+
+static void
+remove_named_pipeline(const Pipeline *pipeline)
+{
+	ListCell *lc;
+
+	foreach (lc, dataset_list_among(pipeline_datasets(pipeline)))
+		retire_dataset(lfirst(lc));
+	remove_pipeline(pipeline->relid);
 }
 
 static Oid
@@ -146,6 +198,8 @@ drop_follow(List *relids)
 
 	foreach (lc, dataset_list_among(relids))
 		remove_dataset(lfirst(lc));
+	foreach (lc, pipeline_list_among(relids))
+		remove_named_pipeline(lfirst(lc));
 	foreach (lc, flow_list_using_views(relids))
 		follow_cascade(lfirst(lc));
 	dataset_forget_relations(relids);

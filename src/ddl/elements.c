@@ -112,7 +112,7 @@ elements_parse(List *fragments)
 	foreach (lc, fragments)
 	{
 		appendStringInfoString(&elements->text->sql, foreach_current_index(lc) > 0 ? ", " : "");
-		respell(elements->text, *(Fragment *) lfirst(lc));
+		respell(elements->text, *(Fragment *) lfirst(lc), NIL);
 	}
 	place_push(&place, *(Fragment *) linitial(fragments), elements->text);
 	parse_text(elements);
@@ -214,13 +214,34 @@ constraint_names(Oid relid)
 		0);
 }
 
+/* An adopted table may have the declared key already.  Its name, or NULL. */
+static char *
+primary_key_on(Oid relid, List *keys)
+{
+	List *names = NIL;
+	List *rows;
+	ListCell *lc;
+
+	foreach (lc, keys)
+		names = lappend(names, strVal(lfirst(lc)));
+	rows = sql_query(
+		"SELECT conname::text FROM pg_constraint WHERE conrelid = $1 AND contype = 'p' AND $2 = "
+		"ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (conkey) ORDER BY array_position(conkey, attnum))",
+		arg_relation(relid), arg_texts(names));
+	return rows ? row_text(linitial(rows), 0) : NULL;
+}
+
 /* Returns the name that PostgreSQL has given it. */
 static char *
 add_constraint(Oid relid, Constraint *constraint)
 {
 	List *before = constraint_names(relid);
+	char *key =
+		constraint->contype == CONSTR_PRIMARY ? primary_key_on(relid, constraint->keys) : NULL;
 	ListCell *lc;
 
+	if (key)
+		return key;
 	table_alter(relid, AT_AddConstraint, NULL, (Node *) constraint);
 	foreach (lc, constraint_names(relid))
 	{

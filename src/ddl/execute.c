@@ -10,44 +10,9 @@
 
 #include "ddl/analyze.h"
 #include "ddl/define.h"
+#include "ddl/temporary.h"
 #include "util/identity.h"
 #include "util/relation.h"
-#include "util/sql.h"
-
-Mention *
-execution_mention(Execution *execution, Oid relid, Fragment place)
-{
-	Mention *mention;
-	ListCell *lc;
-
-	foreach (lc, execution->mentions)
-	{
-		if (((Mention *) lfirst(lc))->relid == relid)
-			return lfirst(lc);
-	}
-	mention = palloc(sizeof(Mention));
-	*mention = (Mention){relid, place};
-	execution->mentions = lappend(execution->mentions, mention);
-	return mention;
-}
-
-/* Must be called before the change is made, while the old definition can tell what is at risk. */
-void
-execution_require_rebuild(Execution *execution, const Dataset *dataset, const char *change)
-{
-	Mention *mention = execution_mention(execution, dataset->relid, (Fragment){0});
-
-	if (!execution->allow_full_refresh)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s cannot be changed in place: %s", dataset->name, change),
-				errhint("Pass allow_full_refresh => true to rebuild it from its sources."));
-	if (mention->must_rebuild)
-		return;
-	rebuild_check_allowed(dataset);
-	dataset_exclude_user_writes(dataset);
-	rebuild_note_risks(dataset);
-	mention->must_rebuild = true;
-}
 
 /* NULL if it does not exist and the statement allows that. */
 static Dataset *
@@ -77,8 +42,7 @@ drop_named_flow(const Dataset *dataset, Statement *statement)
 		ereport(NOTICE, errmsg("%s has no flow \"%s\", skipping", dataset->name, name));
 		return;
 	}
-	drop_flow(flow_get(dataset->relid, name));
-	note_add(dataset->relid, NOTE_AT_RISK, psprintf("rows from the dropped flow \"%s\"", name));
+	drop_flow_keeping_rows(flow_get(dataset->relid, name));
 	dataset_save(dataset);
 	report_action(dataset->relid, "DROP_FLOW");
 }
@@ -93,14 +57,8 @@ change_existing(Execution *execution, Statement *statement)
 		return;
 	if (statement->type == STATEMENT_DROP_DATASET)
 	{
-		DropStmt *drop = makeNode(DropStmt);
-		RangeVar *name = relation_rangevar(dataset->relid);
-
-		drop->removeType = OBJECT_TABLE;
-		drop->objects =
-			list_make1(list_make2(makeString(name->schemaname), makeString(name->relname)));
-		drop->behavior = statement->cascade ? DROP_CASCADE : DROP_RESTRICT;
-		sql_run_parsed((Node *) drop, "DROP TABLE");
+		drop_relations(OBJECT_TABLE, list_make1_oid(dataset->relid),
+					   statement->cascade ? DROP_CASCADE : DROP_RESTRICT);
 		return;
 	}
 	/* A refresh that keeps failing must not keep its schedule from being dropped. */
@@ -150,7 +108,22 @@ run_set(Execution *execution, Statement *statement)
 }
 
 static void
-run_statement(Execution *execution, Statement *statement)
+define_temporary_view(Execution *execution, Statement *statement)
+{
+	TemporaryView *earlier = temporary_view_find(execution->temporary_views, statement->target);
+	TemporaryView *view = palloc(sizeof(TemporaryView));
+
+	if (earlier && !statement->may_exist)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("temporary view \"%s\" already exists", earlier->name));
+	*view = (TemporaryView){statement->target->relname,
+							analyze_query(statement->flow->query, execution->temporary_views)};
+	execution->temporary_views =
+		lappend(list_delete_ptr(execution->temporary_views, earlier), view);
+}
+
+void
+execution_run(Execution *execution, Statement *statement)
 {
 	List *settings = statement->flow ? statement->flow->settings : NIL;
 	Place place;
@@ -165,6 +138,8 @@ run_statement(Execution *execution, Statement *statement)
 		define_dataset(execution, statement);
 	else if (statement->type == STATEMENT_CREATE_FLOW)
 		define_flow_statement(execution, statement);
+	else if (statement->type == STATEMENT_CREATE_TEMPORARY_VIEW)
+		define_temporary_view(execution, statement);
 	else
 		change_existing(execution, statement);
 	place_pop(&place);
@@ -186,6 +161,23 @@ analyze_override(Oid relid, Fragment predicate)
 	clause = analyze_clause(relid, list_make1(fragment_keep(predicate)), CLAUSE_PREDICATE);
 	identity_restore(saved);
 	return clause;
+}
+
+/* Refreshing a table that has just been adopted would only undo that. */
+static bool
+waits_for_its_place(const Mention *mention)
+{
+	ListCell *lc;
+
+	foreach (lc, mention->adopted ? flow_list(mention->relid) : NIL)
+	{
+		if (!((Flow *) lfirst(lc))->progress.unplaced)
+			continue;
+		ereport(NOTICE, errmsg("%s is adopted, but not refreshed", relation_name(mention->relid)),
+				errhint("Say with pipeline.reset_checkpoint() where each of its flows starts."));
+		return true;
+	}
+	return false;
 }
 
 /* One ordinary or full refresh, unless overrides were all that was asked for; then each override.
@@ -215,7 +207,7 @@ refresh_mentioned(Execution *execution, Mention *mention)
 		request.full |= statement->full;
 		request.allow_data_loss |= statement->allow_data_loss;
 	}
-	if (wanted)
+	if (wanted && (request.full || mention->refreshes != NIL || !waits_for_its_place(mention)))
 		results = refresh_dataset(&request);
 	if (mention->must_refresh)
 		define_after_refresh(mention);
@@ -232,8 +224,9 @@ refresh_mentioned(Execution *execution, Mention *mention)
 	return results;
 }
 
-static List *
-finish(Execution *execution)
+/* Returns a FlowResult for each flow that was refreshed. */
+List *
+execution_finish(Execution *execution)
 {
 	List *relids = NIL;
 	List *results = NIL;
@@ -243,16 +236,16 @@ finish(Execution *execution)
 	{
 		Mention *mention = lfirst(lc);
 
-		/* A later statement may have dropped it. */
-		if (!relation_exists(mention->relid))
+		/* A later statement may have dropped it, or none may have named it. */
+		if (dataset_find(mention->relid) == NULL || mention->place.text == NULL)
 			continue;
 		if (mention->defined)
-			define_finish(mention);
+			define_finish(execution, mention);
 		if (mention->clusters)
-			define_clustering(mention);
+			define_clustering(execution, mention);
 		relids = lappend_oid(relids, mention->relid);
 	}
-	define_automatic_clustering(relids);
+	define_automatic_clustering(execution, relids);
 	foreach (lc, datasets_upstream_first(relids))
 		results = list_concat(
 			results, refresh_mentioned(
@@ -267,9 +260,9 @@ execute_statement(Execution *execution, Statement *statement)
 	int guc_level = NewGUCNestLevel();
 
 	PreventCommandIfReadOnly("a definition");
-	run_statement(execution, statement);
+	execution_run(execution, statement);
 	AtEOXact_GUC(false, guc_level);
-	return finish(execution);
+	return execution_finish(execution);
 }
 
 /* Each statement is parsed in its turn, because a SET before it may give it a parameter. */
@@ -285,9 +278,9 @@ execute_text(Execution *execution, const char *text)
 		Fragment *fragment = lfirst(lc);
 
 		if (fragment->count > 0)
-			run_statement(execution,
+			execution_run(execution,
 						  parse_statement(fragment_substitute(*fragment, execution->parameters)));
 	}
 	AtEOXact_GUC(false, guc_level);
-	return finish(execution);
+	return execution_finish(execution);
 }

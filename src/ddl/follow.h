@@ -24,6 +24,7 @@ extern bool switches_triggers(const AlterTableCmd *command);
 extern void follow_dataset_subcommand(Dataset *dataset, const AlterTableCmd *command);
 extern void follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to);
 extern void follow_rename_table(Oid relid, const char *from, const char *to);
+extern void check_has_no_actions(const Dataset *dataset);
 extern void check_no_view_inherits(Oid relid);
 
 /* stale.c */

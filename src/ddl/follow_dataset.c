@@ -120,7 +120,7 @@ distrust_rows(const Dataset *dataset, const char *reason)
 
 /* Such an action would write to the view, and so fail whoever writes the table that it refers to.
  */
-static void
+void
 check_has_no_actions(const Dataset *dataset)
 {
 	if (dataset->kind == DATASET_MATERIALIZED_VIEW &&

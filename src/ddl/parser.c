@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include "nodes/makefuncs.h"
+
 #include "ddl/cursor.h"
 #include "util/relation.h"
 
@@ -259,23 +261,41 @@ parse_create_dataset(Cursor *cursor, Statement *statement)
 }
 
 static void
+parse_temporary_view(Cursor *cursor, Statement *statement)
+{
+	statement->type = STATEMENT_CREATE_TEMPORARY_VIEW;
+	expect(cursor, "view");
+	statement->place = rest_of(cursor);
+	statement->target = makeRangeVar(NULL, take_identifier(cursor, "the view's name"), -1);
+	if (take(cursor, "comment"))
+		take_string(cursor);
+	expect(cursor, "as");
+	statement->flow = new_flow(cursor, FLOW_VIEW);
+	take_query(cursor, statement->flow);
+}
+
+static void
 parse_create(Cursor *cursor, Statement *statement)
 {
 	if (take(cursor, "or"))
 	{
 		if (!take(cursor, "replace"))
 			expect(cursor, "refresh");
-		else if (!looking_at(cursor, "materialized") && !looking_at(cursor, "private"))
+		else if (!token_is_among(peek(cursor), "materialized temporary temp") &&
+				 !looking_at(cursor, "private materialized"))
 			syntax_error(cursor->fragment, cursor->next - 1,
 						 "OR REFRESH; only a materialized view can be replaced");
 		statement->may_exist = true;
 	}
-	refuse_unbuilt(cursor, "private");
-	refuse_unbuilt(cursor, "temporary view");
-	if (take(cursor, "flow"))
+	if (take(cursor, "temporary") || take(cursor, "temp"))
+		parse_temporary_view(cursor, statement);
+	else if (take(cursor, "flow"))
 		parse_create_flow(cursor, statement);
 	else
+	{
+		statement->is_private = take(cursor, "private");
 		parse_create_dataset(cursor, statement);
+	}
 }
 
 static void

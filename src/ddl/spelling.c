@@ -6,13 +6,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "ddl/cursor.h"
 #include "ddl/spelling.h"
+#include "ddl/temporary.h"
 #include "source/stream.h"
 
 #define SINGULAR_UNITS "second minute hour day month year"
@@ -23,7 +22,8 @@ typedef struct Respelling
 {
 	Cursor cursor;
 	SqlText *text;
-	List *exceptions;
+	List *temporary_views;
+	Respelled found;
 } Respelling;
 
 static Token
@@ -101,8 +101,8 @@ respell_star_except(Respelling *state)
 		expect_end(&name, "\",\" or \")\"");
 	}
 	replace(state, cursor.next - state->cursor.next,
-			psprintf("\"" EXCEPT_MARKER "%d\".*", list_length(state->exceptions)));
-	state->exceptions = lappend(state->exceptions, names);
+			psprintf("\"" EXCEPT_MARKER "%d\".*", list_length(state->found.exceptions)));
+	state->found.exceptions = lappend(state->found.exceptions, names);
 	return true;
 }
 
@@ -136,23 +136,20 @@ take_stream_options(Cursor *cursor, bool skip_changes)
 	return skip_changes;
 }
 
-/* Left to PostgreSQL, these would be reported as a misuse of TABLESAMPLE. */
+/* STREAM only confirms what the view is. */
 static void
-check_is_table(Fragment name, RangeVar *relation)
+check_view_streams(const Cursor *cursor, Fragment name, const TemporaryView *view)
 {
-	Place place;
-	char relkind;
-
-	place_push(&place, name, NULL);
-	relkind = get_rel_relkind(RangeVarGetRelid(relation, NoLock, false));
-	if (relkind != RELKIND_RELATION && relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot read \"%s\" as a stream", relation->relname),
-			errdetail("Only the changes of tables and datasets can be captured."),
-			errhint(
-				"Stream from the table that it is made from, or use a materialized view or a REPLACE WHERE flow."));
-	place_pop(&place);
+	if (!query_reads_stream(view->query))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot read \"%s\" as a stream", view->name),
+				errdetail("The temporary view reads no stream."),
+				errhint("Write STREAM(...) in the view's query too."), error_at(name, 0));
+	if (looking_at(cursor, "with ("))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream of a temporary view takes no options"),
+				errhint("Give them to the stream in the view's query."),
+				error_at(cursor->fragment, cursor->next));
 }
 
 static void
@@ -184,10 +181,17 @@ respell_stream(Respelling *state)
 	relation = take_relation(cursor);
 	if (looking_at(cursor, "("))
 		not_supported(name, 0, psprintf("a stream from %s()", relation->relname));
-	check_is_table(name, relation);
+	name = fragment_slice(name, 0, cursor->next - from);
 	copy_range(state, from, cursor->next);
 	if (bracketed)
 		expect(cursor, ")");
+	if (temporary_view_find(state->temporary_views, relation))
+	{
+		check_view_streams(cursor, name, temporary_view_find(state->temporary_views, relation));
+		appendStringInfoChar(&state->text->sql, ' ');
+		return true;
+	}
+	state->found.streams = lappend(state->found.streams, fragment_keep(name));
 	skip_changes = take_stream_options(cursor, false);
 	from = cursor->next;
 	skip_alias(cursor);
@@ -245,15 +249,15 @@ respell_level(Respelling *state, bool in_from)
 }
 
 /* Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself. */
-List *
-respell(SqlText *text, Fragment fragment)
+Respelled
+respell(SqlText *text, Fragment fragment, List *temporary_views)
 {
-	Respelling state = {{fragment}, text};
+	Respelling state = {{fragment}, text, temporary_views};
 
 	respell_level(&state, false);
 	expect_end(&state.cursor, "no closing bracket without an opening one");
 
 	/* An error at what follows is at the fragment's end. */
 	sql_text_add(text, fragment, fragment.count, NULL);
-	return state.exceptions;
+	return state.found;
 }

@@ -10,7 +10,12 @@
 /* "* EXCEPT (a, b)" becomes a star on a relation with this name and the exception's number. */
 #define EXCEPT_MARKER "* except "
 
-/* Returns the names in each * EXCEPT, as a list of lists of Fragment. */
-extern List *respell(SqlText *text, Fragment fragment);
+typedef struct Respelled
+{
+	List *exceptions; /* the names in each * EXCEPT, as a list of lists of Fragment */
+	List *streams;	  /* a Fragment for the name of each table that is read as a stream */
+} Respelled;
+
+extern Respelled respell(SqlText *text, Fragment fragment, List *temporary_views);
 
 #endif

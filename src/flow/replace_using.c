@@ -40,6 +40,7 @@ typedef struct Replacer
 	Tuplesortstate *sort;
 	TupleTableSlot *sorted; /* the row, its keys' hash, and its sequence's fields */
 	Locator *locator;		/* NULL if no stored row counts */
+	bool rereads; /* the first load of an adopted table, whose groups it does not add to */
 	Writer *writer;
 } Replacer;
 
@@ -221,7 +222,7 @@ make_way(Replacer *replacer, Row newest)
 
 		evaluate_sequence(replacer, row_of_slot(stored), stored_sequence);
 		order = compare_sequences(replacer, sequence_of(replacer, newest), stored_sequence);
-		if (order <= 0)
+		if (order < 0 || (order == 0 && !replacer->rereads))
 			return order == 0;
 		outdated[count++ % REMEMBERED_ROWS] = stored->tts_tid;
 	}
@@ -285,6 +286,8 @@ replace_using_refresh(FlowRun *run)
 	replacer = read_batch(run);
 	if (RelationGetNumberOfBlocks(run->target->relation) > 0)
 		replacer->locator = locator_begin(run->target, replacer->keys, MATCH_KEY);
+	replacer->rereads =
+		run->technique == TECHNIQUE_RECOMPUTE && note_find(run->dataset->relid, NOTE_ADOPTED);
 	replacer->writer = writer_begin(run->target, replacer->locator != NULL);
 	pass_winners(replacer, &replacer->writer->sink);
 	if (replacer->locator)

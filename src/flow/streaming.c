@@ -103,7 +103,7 @@ streaming_choose_technique(FlowRun *run)
 			errmsg("flow \"%s\" of %s does not know where to start", run->flow->name,
 				   run->dataset->name),
 			errdetail(
-				"The table was adopted with its rows, which may or may not be those of the flow's sources."),
+				"The table was adopted, or the flow has come back, so the table may have its rows already."),
 			errhint(
 				"Call pipeline.reset_checkpoint(), with skip_existing => true if the table has the sources' rows already."));
 	run->reason = run->flow->progress.load_reason;

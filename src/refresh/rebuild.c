@@ -51,6 +51,24 @@ rebuild_note_risks(const Dataset *dataset)
 	}
 }
 
+/*
+ * A flow that a deploy has brought back has lost its place.  Rebuilding finds it again, and is
+ * refused as ever if it would lose rows.
+ */
+bool
+rebuild_is_due(const Dataset *dataset, List *flows)
+{
+	ListCell *lc;
+
+	foreach (lc, flows)
+	{
+		if (((Flow *) lfirst(lc))->progress.unplaced)
+			return note_find(dataset->relid, NOTE_RETURNS) &&
+				   !note_find(dataset->relid, NOTE_ADOPTED) && dataset_allows_reset(dataset);
+	}
+	return false;
+}
+
 void
 rebuild_check_allowed(const Dataset *dataset)
 {
@@ -63,13 +81,13 @@ rebuild_check_allowed(const Dataset *dataset)
 				"State its definition again without that property, or use pipeline.reset_checkpoint(), which keeps the rows."));
 }
 
-/* A full refresh that removes nothing loses nothing, whatever the table's past. */
+/* A full refresh that removes nothing loses nothing, but adopted rows are never taken on trust. */
 void
 rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss)
 {
 	const char *at_risk;
 
-	if (removed == 0 || allow_data_loss)
+	if (allow_data_loss || (removed == 0 && !note_find(dataset->relid, NOTE_ADOPTED)))
 		return;
 	at_risk = note_find(dataset->relid, NOTE_AT_RISK);
 	if (at_risk == NULL && note_find(dataset->relid, NOTE_USER_WRITE))
@@ -89,6 +107,8 @@ rebuild_finish(const Dataset *dataset, int64 inserted)
 {
 	note_take(dataset->relid, NOTE_AT_RISK);
 	note_take(dataset->relid, NOTE_USER_WRITE);
+	note_take(dataset->relid, NOTE_ADOPTED);
+	note_take(dataset->relid, NOTE_RETURNS);
 	if (note_take(dataset->relid, NOTE_USER_DELETE) && inserted > 0)
 		ereport(
 			WARNING,

@@ -359,6 +359,7 @@ get_ready(Refresh *refresh)
 
 	if (flows == NIL)
 		return;
+	refresh->request->full |= rebuild_is_due(refresh->dataset, flows);
 	saved = identity_assume(relation_owner(refresh->dataset->relid));
 	exclude_user_writes(refresh, flows);
 	open_flows(refresh, flows);
@@ -382,6 +383,7 @@ run_refresh(Refresh *refresh)
 			dataset_record_refresh(refresh->dataset->relid, refresh->started);
 		return;
 	}
+	refresh->request->full |= rebuild_is_due(refresh->dataset, flows);
 	saved = identity_assume(relation_owner(refresh->dataset->relid));
 	prepare(refresh, flows);
 	wait_point("before_snapshot");

@@ -7,6 +7,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
 
 #include "catalog/shared.h"
@@ -27,6 +28,26 @@ guard_install(const Dataset *dataset)
 						 ROW_EVENTS | TRIGGER_TYPE_TRUNCATE, false, kind);
 	relation_add_trigger(dataset->relid, "pipeline_guard_rows", function, TRIGGER_TYPE_AFTER,
 						 ROW_EVENTS, true, kind);
+}
+
+static void
+remove_trigger(Oid relid, bool for_each_row)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	Trigger *trigger = relation_trigger(relation, catalog_function("guard"), for_each_row);
+	ObjectAddress address = {TriggerRelationId, trigger ? trigger->tgoid : InvalidOid, 0};
+
+	table_close(relation, NoLock);
+	if (OidIsValid(address.objectId))
+		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+void
+guard_remove(Oid relid)
+{
+	remove_trigger(relid, true);
+	remove_trigger(relid, false);
 }
 
 static bool

@@ -8,6 +8,7 @@
 #include "catalog/datasets.h"
 
 extern void guard_install(const Dataset *dataset);
+extern void guard_remove(Oid relid);
 extern bool guard_is_whole(Oid relid);
 extern bool guard_restore(const Dataset *dataset);
 

@@ -122,6 +122,14 @@ settings_apply(List *settings)
 		setting_apply(list_nth(settings, i), list_nth(settings, i + 1));
 }
 
+void
+search_path_prepend(const char *schema)
+{
+	setting_apply("search_path",
+				  psprintf("%s%s%s", quote_identifier(schema), namespace_search_path[0] ? ", " : "",
+						   namespace_search_path));
+}
+
 /* Under these, a value's text reads back as the same value. */
 void
 settings_apply_portable(void)
@@ -176,4 +184,18 @@ pairs_set(List *pairs, const char *key, const char *value)
 		return lappend(lappend(pairs, pstrdup(key)), pstrdup(value));
 	lfirst(existing) = pstrdup(value);
 	return pairs;
+}
+
+/* In any order. */
+bool
+pairs_equal(List *a, List *b)
+{
+	for (int i = 0; i < list_length(a); i += 2)
+	{
+		const char *value = pairs_get(b, list_nth(a, i));
+
+		if (value == NULL || strcmp(value, list_nth(a, i + 1)) != 0)
+			return false;
+	}
+	return list_length(a) == list_length(b);
 }

@@ -29,7 +29,9 @@ extern void settings_apply(List *settings);
 extern const char *settings_first_difference(List *a, List *b);
 extern void settings_apply_portable(void);
 extern void setting_apply(const char *name, const char *value);
+extern void search_path_prepend(const char *schema);
 extern const char *pairs_get(List *pairs, const char *key);
+extern bool pairs_equal(List *a, List *b);
 extern List *pairs_set(List *pairs, const char *key, const char *value);
 
 #endif

@@ -1,0 +1,407 @@
+/*
+ * deploy.c
+ *	  Making a pipeline match its source.
+ *
+ * The statements are those of pipeline.execute(), run in the order of what they read.  What is
+ * particular to a deploy is that it also takes away what the source no longer has.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "ddl/analyze.h"
+#include "ddl/deploy.h"
+#include "ddl/source.h"
+#include "util/attempt.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+typedef struct Deployment
+{
+	const DeployRequest *request;
+	Execution execution;
+	Source *source;
+	List *old_parts;
+	List *parts;
+	List *retired; /* DeployActions */
+	List *actions;
+} Deployment;
+
+static Pipeline *
+create_pipeline(const char *name)
+{
+	Pipeline *pipeline = palloc(sizeof(Pipeline));
+
+	*pipeline = (Pipeline){internal_create_anchor(name), pstrdup(name), true};
+	return pipeline;
+}
+
+static Oid
+relation_in(const char *schema, const char *name)
+{
+	return schema ? get_relname_relid(name, get_namespace_oid(schema, true)) : InvalidOid;
+}
+
+static bool
+is_dataset(const Member *member)
+{
+	return member->kind == MEMBER_DATASET || member->kind == MEMBER_PRIVATE_DATASET;
+}
+
+static char *
+private_schema(Pipeline *pipeline)
+{
+	if (pipeline->private_schema && OidIsValid(get_namespace_oid(pipeline->private_schema, true)))
+		return pipeline->private_schema;
+	pipeline->private_schema =
+		makeObjectName("pipeline_private", pipeline->name, psprintf("%d", catalog_next_number()));
+	sql_run_as_extension("CREATE SCHEMA %s AUTHORIZATION %s",
+						 quote_identifier(pipeline->private_schema),
+						 quote_identifier(GetUserNameFromId(GetUserId(), false)));
+	pipeline_save(pipeline);
+	return pipeline->private_schema;
+}
+
+static char *
+schema_of(Pipeline *pipeline, const Member *member)
+{
+	return member->kind == MEMBER_PRIVATE_DATASET ? private_schema(pipeline) : member->schema;
+}
+
+static bool
+is_or_was_in(const Pipeline *pipeline, Oid relid)
+{
+	Dataset *dataset = dataset_find(relid);
+
+	dataset = dataset ? dataset : dataset_find_retired(relid);
+	return dataset && dataset->pipeline == pipeline->relid;
+}
+
+/* A dataset that gains or loses PRIVATE moves, with its rows. */
+static void
+find_dataset(Deployment *deployment, Member *member)
+{
+	Pipeline *pipeline = deployment->execution.pipeline;
+	char *schema = schema_of(pipeline, member);
+	Oid elsewhere = relation_in(member->schema ? pipeline->private_schema : pipeline->target_schema,
+								member->name);
+
+	member->relid = relation_in(schema, member->name);
+	if (OidIsValid(member->relid) || !OidIsValid(elsewhere) || !is_or_was_in(pipeline, elsewhere))
+		return;
+	if (member->schema && strcmp(member->schema, pipeline->target_schema) != 0)
+		return;
+	sql_run("ALTER TABLE %s SET SCHEMA %s", relation_name(elsewhere), quote_identifier(schema));
+	member->relid = elsewhere;
+	execution_note_change(&deployment->execution, elsewhere,
+						  member->schema ? "it is no longer PRIVATE" : "it is PRIVATE now");
+}
+
+/* The private schema comes first on the search path, so what is left in it would be read. */
+static void
+check_reads_nothing_retired(Deployment *deployment, const Member *member)
+{
+	ListCell *lc;
+
+	foreach (lc, member->references)
+	{
+		RangeVar *name = lfirst(lc);
+		Member *meant = source_find(deployment->source, name);
+		Oid relid = relation_in(deployment->execution.pipeline->private_schema, name->relname);
+
+		if (name->schemaname == NULL && (meant == NULL || meant->schema) && OidIsValid(relid) &&
+			dataset_find_retired(relid))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+					errmsg("\"%s\" reads \"%s\", a PRIVATE dataset that the source no longer has",
+						   member->name, name->relname),
+					errhint("Define it again, give the name a schema, or drop the table %s.",
+							relation_name(relid)),
+					error_at(((Entry *) linitial(member->entries))->text, 0));
+	}
+}
+
+static DeployAction *
+make_action(Oid relid, const char *action, char *detail)
+{
+	DeployAction *made = palloc(sizeof(DeployAction));
+
+	*made = (DeployAction){relation_name(relid), action, detail};
+	return made;
+}
+
+/* Also lists the views that the deploy will replace or drop, which so need block nothing. */
+static void
+retire_the_rest(Deployment *deployment, List *kept)
+{
+	Execution *execution = &deployment->execution;
+	ListCell *lc;
+	ListCell *flow;
+
+	foreach (lc, list_difference_oid(pipeline_datasets(execution->pipeline), kept))
+	{
+		deployment->retired =
+			lappend(deployment->retired,
+					make_action(lfirst_oid(lc), "retire", "its rows stay, as a plain table"));
+		retire_dataset(dataset_get(lfirst_oid(lc)));
+	}
+	foreach (lc, pipeline_datasets(execution->pipeline))
+	{
+		foreach (flow, flow_list(lfirst_oid(lc)))
+			execution->replaced = lappend_oid(execution->replaced, ((Flow *) lfirst(flow))->query);
+	}
+	foreach (lc, deployment->old_parts)
+	{
+		if (((Part *) lfirst(lc))->kind == PART_VIEW)
+			execution->replaced = lappend_oid(execution->replaced, ((Part *) lfirst(lc))->relid);
+	}
+}
+
+/* Those of the source's datasets and views that exist. */
+static List *
+existing_members(const Source *source)
+{
+	List *relids = NIL;
+	ListCell *lc;
+
+	foreach (lc, source->members)
+	{
+		if (OidIsValid(((Member *) lfirst(lc))->relid))
+			relids = lappend_oid(relids, ((Member *) lfirst(lc))->relid);
+	}
+	return relids;
+}
+
+static void
+take_away(Deployment *deployment)
+{
+	Pipeline *pipeline = deployment->execution.pipeline;
+	ListCell *lc;
+
+	foreach (lc, pipeline_datasets(pipeline))
+		dataset_lock(lfirst_oid(lc));
+	foreach (lc, deployment->source->members)
+	{
+		Member *member = lfirst(lc);
+
+		if (is_dataset(member))
+			find_dataset(deployment, member);
+		else
+			member->relid = relation_in(member->schema, member->name);
+	}
+	retire_the_rest(deployment, existing_members(deployment->source));
+	foreach (lc, deployment->source->members)
+		check_reads_nothing_retired(deployment, lfirst(lc));
+	parts_withdraw(&deployment->execution, deployment->old_parts, deployment->source->trimmings,
+				   existing_members(deployment->source));
+}
+
+/* Puts the entry's settings in force, and the pipeline's schemas first.  Returns the level to end.
+ */
+static int
+enter_entry(Deployment *deployment, const Entry *entry)
+{
+	Pipeline *pipeline = deployment->execution.pipeline;
+	int guc_level = NewGUCNestLevel();
+
+	deployment->execution.settings = entry->settings;
+	settings_apply(entry->settings);
+	search_path_prepend(pipeline->target_schema);
+	if (pipeline->private_schema)
+		search_path_prepend(pipeline->private_schema);
+	return guc_level;
+}
+
+/* Only a flow that comes while another goes has to be analyzed this early. */
+static void
+match_flows(Deployment *deployment, const Member *member, Dataset *dataset)
+{
+	List *definitions = NIL;
+	List *queries = NIL;
+	ListCell *lc;
+
+	foreach (lc, member->entries)
+	{
+		FlowDefinition *definition = ((Entry *) lfirst(lc))->statement->flow;
+		int guc_level = enter_entry(deployment, lfirst(lc));
+
+		if (definition)
+		{
+			bool exists =
+				flow_find(dataset->relid, definition->name ? definition->name : member->name);
+
+			definitions = lappend(definitions, definition);
+			queries = lappend(
+				queries, exists ? NULL : analyze_flow_query(&deployment->execution, definition));
+		}
+		AtEOXact_GUC(false, guc_level);
+	}
+	deploy_match_flows(&deployment->execution, dataset, definitions, queries);
+}
+
+static void
+define_entry(Deployment *deployment, Member *member, Entry *entry)
+{
+	Execution *execution = &deployment->execution;
+	int guc_level = enter_entry(deployment, entry);
+
+	if (entry->plain)
+	{
+		((ViewStmt *) entry->plain)->view->schemaname = member->schema;
+		deployment->parts =
+			lappend(deployment->parts, part_define_view(execution, entry, deployment->old_parts));
+	}
+	else
+	{
+		entry->statement->target->schemaname = schema_of(execution->pipeline, member);
+		entry->statement->may_exist |= entry->statement->type == STATEMENT_CREATE_FLOW;
+		execution_run(execution, entry->statement);
+	}
+	AtEOXact_GUC(false, guc_level);
+}
+
+static void
+define_member(Deployment *deployment, Member *member)
+{
+	Pipeline *pipeline = deployment->execution.pipeline;
+	Statement *statement = ((Entry *) linitial(member->entries))->statement;
+	Dataset *dataset = is_dataset(member) ? dataset_find(member->relid) : NULL;
+	Place place;
+	ListCell *lc;
+
+	if (dataset)
+	{
+		place_push(&place, statement->place, sql_text_begin(""));
+		join_pipeline(&deployment->execution, dataset, statement);
+		match_flows(deployment, member, dataset);
+		place_pop(&place);
+		statement->may_exist = true;
+		statement->may_skip = false;
+	}
+	foreach (lc, member->entries)
+		define_entry(deployment, member, lfirst(lc));
+	member->relid = relation_in(schema_of(pipeline, member), member->name);
+}
+
+static void
+define_trimmings(Deployment *deployment)
+{
+	List *own = existing_members(deployment->source);
+	ListCell *lc;
+
+	foreach (lc, dataset_list_among(own))
+		own = lappend_oid(own, ((Dataset *) lfirst(lc))->quarantine);
+	foreach (lc, deployment->source->trimmings)
+	{
+		int guc_level = enter_entry(deployment, lfirst(lc));
+
+		deployment->parts =
+			list_concat(deployment->parts, parts_define(&deployment->execution, lfirst(lc),
+														deployment->old_parts, own));
+		AtEOXact_GUC(false, guc_level);
+	}
+
+	/* A retired table keeps its indexes and grants, and may come back. */
+	foreach (lc, deployment->old_parts)
+	{
+		if (dataset_find_retired(((Part *) lfirst(lc))->relid))
+			deployment->parts = lappend(deployment->parts, lfirst(lc));
+	}
+}
+
+static DeployAction *
+action_for(Deployment *deployment, Oid relid)
+{
+	Mention *mention = execution_mention(&deployment->execution, relid, (Fragment){0});
+	StringInfo detail = makeStringInfo();
+	ListCell *lc;
+
+	if (mention->created)
+		return make_action(relid, "create", NULL);
+	foreach (lc, mention->changes)
+		appendStringInfo(detail, "%s%s", detail->len ? "; " : "", (char *) lfirst(lc));
+	if (mention->must_rebuild)
+		return make_action(relid, "full_refresh", detail->data);
+	return make_action(relid,
+					   mention->adopted ? "create"
+					   : detail->len	? "alter"
+										: "unchanged",
+					   detail->len ? detail->data : NULL);
+}
+
+static void
+deploy_as_owner(Deployment *deployment)
+{
+	const DeployRequest *request = deployment->request;
+	Pipeline *pipeline = deployment->execution.pipeline;
+	ListCell *lc;
+
+	deployment->source = source_read(request->source, request->parameters, request->target_schema);
+	deployment->old_parts = part_list(pipeline->relid);
+	take_away(deployment);
+	foreach (lc, deployment->source->members)
+		define_member(deployment, lfirst(lc));
+	parts_drop_views(deployment->old_parts, deployment->parts);
+	datasets_check_no_cycle(pipeline_datasets(pipeline));
+	execution_finish(&deployment->execution);
+	define_trimmings(deployment);
+	part_replace_all(pipeline->relid, deployment->parts);
+	foreach (lc, deployment->source->members)
+	{
+		if (is_dataset(lfirst(lc)))
+			deployment->actions = lappend(deployment->actions,
+										  action_for(deployment, ((Member *) lfirst(lc))->relid));
+	}
+}
+
+/* What it makes is the pipeline's owner's, whichever of its members deploys. */
+static void
+deploy(void *argument)
+{
+	Deployment *deployment = argument;
+	const DeployRequest *request = deployment->request;
+	Pipeline *pipeline = pipeline_find(request->name);
+	List *settings = settings_capture(NIL);
+	Identity saved;
+
+	pipeline = pipeline ? pipeline : create_pipeline(request->name);
+	pipeline_lock(pipeline);
+	if (pipeline->target_schema)
+		pipeline = pipeline_of(pipeline->relid);
+	pipeline->target_schema = pstrdup(request->target_schema);
+	pipeline_save(pipeline);
+	report_action(pipeline->relid, "DEPLOY");
+	deployment->execution = (Execution){.pipeline = pipeline,
+										.allow_full_refresh = request->allow_full_refresh,
+										.allow_data_loss = request->allow_data_loss};
+	saved = identity_assume(relation_owner(pipeline->relid));
+	setting_apply("search_path", pairs_get(settings, "search_path"));
+	deploy_as_owner(deployment);
+	identity_restore(saved);
+	schedule_try_again(pipeline->relid);
+}
+
+/* Returns a DeployAction for each dataset. */
+List *
+deploy_pipeline(const DeployRequest *request)
+{
+	Deployment deployment = {request};
+
+	PreventCommandIfReadOnly("pipeline.deploy()");
+	if (request->name[0] == '\0' || strlen(request->name) >= NAMEDATALEN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("a pipeline's name must be from 1 to %d bytes long", NAMEDATALEN - 1));
+	(void) get_namespace_oid(request->target_schema, false);
+	if (request->dry_run)
+		rehearse(deploy, &deployment);
+	else
+		deploy(&deployment);
+	return list_concat(deployment.actions, deployment.retired);
+}

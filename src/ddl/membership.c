@@ -1,0 +1,158 @@
+/*
+ * membership.c
+ *	  Tables becoming datasets and ceasing to be, and datasets joining a pipeline.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/internal.h"
+#include "ddl/follow.h"
+#include "ddl/source.h"
+#include "target/guard.h"
+#include "util/attempt.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+static void
+check_can_be_dataset(Oid relid)
+{
+	const char *obstacle = NULL;
+	Relation relation;
+
+	relation_check_owner(relid);
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		obstacle = "it is not an ordinary table";
+	else
+	{
+		relation = table_open(relid, ShareRowExclusiveLock);
+		if (relation->rd_rel->relpersistence != RELPERSISTENCE_PERMANENT)
+			obstacle = "it is unlogged";
+		else if (relation->rd_rel->relforcerowsecurity)
+			obstacle = "it forces row security on its owner";
+		table_close(relation, NoLock);
+	}
+	if (obstacle)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot adopt %s, because %s", relation_name(relid), obstacle));
+}
+
+/*
+ * Takes over a plain table, if the statement asks for that or its pipeline has retired the table.
+ * Returns NULL otherwise.
+ */
+Dataset *
+adopt_table(Execution *execution, Statement *statement, Oid relid)
+{
+	Dataset *dataset = dataset_find_retired(relid);
+	bool returns = dataset && dataset->kind == statement->kind && execution->pipeline &&
+				   dataset->pipeline == execution->pipeline->relid;
+
+	if (!returns && !property_is_on(statement->properties, PROPERTY_ADOPT, false))
+		return NULL;
+	check_can_be_dataset(relid);
+	if (dataset == NULL)
+		dataset = palloc0(sizeof(Dataset));
+	dataset->relid = relid;
+	dataset->name = relation_name(relid);
+	dataset->kind = statement->kind;
+	dataset->pipeline = execution->pipeline ? execution->pipeline->relid : relid;
+	dataset_save(dataset);
+	check_no_view_inherits(relid);
+	check_has_no_actions(dataset);
+
+	/* A dump without the catalog leaves them. */
+	guard_remove(relid);
+	guard_install(dataset);
+	if (dataset->kind == DATASET_STREAMING_TABLE && relation_has_rows(relid, false))
+		note_add(relid, NOTE_AT_RISK,
+				 returns ? "rows from before it was retired" : "rows that were adopted");
+	note_add(relid, returns ? NOTE_RETURNS : NOTE_ADOPTED, "");
+	execution_mention(execution, relid, statement->place)->adopted = true;
+	execution_note_change(execution, relid,
+						  returns ? "the retired table is taken back, with its rows"
+								  : "the table is adopted, with its rows");
+	return dataset;
+}
+
+/* Could a new flow that started from the beginning give the table rows that it has already? */
+bool
+flow_might_repeat_rows(Execution *execution, const Flow *flow)
+{
+	List *returning = note_list(flow->dataset, NOTE_RETURNS);
+	bool is_first = execution_mention(execution, flow->dataset, (Fragment){0})->adopted ||
+					dataset_get(flow->dataset)->last_refresh == 0;
+
+	if (!flow_kind(flow->type)->streams)
+		return false;
+	if (strings_contain(returning, flow->name) || (is_first && strings_contain(returning, "")))
+		return true;
+	return is_first && flow->type == FLOW_APPEND && note_find(flow->dataset, NOTE_ADOPTED);
+}
+
+/* A deploy has found the dataset under a name that its source defines. */
+void
+join_pipeline(Execution *execution, Dataset *dataset, const Statement *statement)
+{
+	Pipeline *pipeline = execution->pipeline;
+
+	dataset_check_kind(dataset, statement->kind);
+	if (dataset->pipeline == pipeline->relid)
+		return;
+	*dataset = *dataset_lock(dataset->relid);
+	if (dataset->pipeline != dataset->relid)
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			errmsg("%s belongs to pipeline \"%s\"", dataset->name,
+				   pipeline_of(dataset->pipeline)->name),
+			errhint("Choose another name or target_schema, or deploy that pipeline without it."));
+	if (!statement->may_exist)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("%s %s already exists", dataset_kind_label(dataset->kind), dataset->name),
+				errhint("To make it a part of the pipeline, write CREATE OR REFRESH."));
+	pipeline_absorb(pipeline->relid, dataset->relid);
+	dataset->pipeline = pipeline->relid;
+	execution_note_change(execution, dataset->relid, "it joins the pipeline");
+}
+
+static void
+drop_schema(void *argument)
+{
+	sql_run("DROP SCHEMA IF EXISTS %s", quote_identifier(argument));
+}
+
+/* Retired tables, and so a private schema that has any, stay in either case. */
+void
+drop_pipeline(Pipeline *pipeline, bool drop_tables)
+{
+	List *relids;
+	ListCell *lc;
+
+	pipeline_lock(pipeline);
+	relids = pipeline_datasets(pipeline);
+	foreach (lc, relids)
+		dataset_lock(lfirst_oid(lc));
+	foreach (lc, relids)
+	{
+		drop_prepare(lfirst_oid(lc));
+		retire_dataset(dataset_get(lfirst_oid(lc)));
+	}
+	if (drop_tables)
+	{
+		parts_drop_views(part_list(pipeline->relid), NIL);
+		drop_relations(OBJECT_TABLE, relids, DROP_RESTRICT);
+	}
+	if (pipeline->private_schema)
+	{
+		ErrorData *error = attempt(drop_schema, pipeline->private_schema);
+
+		if (error && error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+			ReThrowError(error);
+	}
+	internal_drop(pipeline->relid);
+	drop_follow(list_make1_oid(pipeline->relid));
+}
