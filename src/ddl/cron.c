@@ -1,16 +1,214 @@
+/*
+ * cron.c
+ *	  SCHEDULE CRON: keeping a pg_cron job in step with a schedule.
+ *
+ * A job is known by its name and command, which hold the schedule's id.  Both catalogs are dumped,
+ * so the two meet again after a restore.
+ */
 #include "postgres.h"
 
-#include "ddl/cron.h"
+#include "commands/dbcommands.h"
+#include "commands/extension.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
 
+#include "catalog/pipelines.h"
+#include "ddl/cron.h"
+#include "ddl/crontab.h"
+#include "util/attempt.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+#define OWN_JOBS "FROM cron.job WHERE starts_with(jobname::text, $1) AND command = $2"
+#define OTHER_WAYS "use SCHEDULE EVERY, or have another scheduler run CALL pipeline.run(...)."
+
+static char *
+job_prefix(const Schedule *schedule)
+{
+	return psprintf("pipeline %d: ", schedule->id);
+}
+
+static char *
+job_name(const Schedule *schedule)
+{
+	char *name = psprintf("%s%s", job_prefix(schedule), pipeline_of(schedule->subject)->name);
+
+	return pnstrdup(name, pg_mbcliplen(name, (int) strlen(name), NAMEDATALEN - 1));
+}
+
+static char *
+job_command(const Schedule *schedule)
+{
+	return psprintf("CALL pipeline.run_schedule(%d)", schedule->id);
+}
+
+static bool
+cron_is_installed(void)
+{
+	return OidIsValid(get_extension_oid("pg_cron", true));
+}
+
+/* NULL unless a loaded library has defined it: anyone can put any such name in the configuration.
+ */
+static const char *
+cron_setting(const char *name)
+{
+	return GetConfigOptionFlags(name, true) & GUC_CUSTOM_PLACEHOLDER
+			   ? NULL
+			   : GetConfigOption(name, true, false);
+}
+
+static void
+check_cron_serves_database(void)
+{
+	const char *served = cron_setting("cron.database_name");
+	char *database = get_database_name(MyDatabaseId);
+
+	if (served == NULL || strcmp(served, database) != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("SCHEDULE CRON needs pg_cron, which does not serve this database"),
+				errhint("Add pg_cron to shared_preload_libraries, set cron.database_name = %s, "
+						"restart and CREATE EXTENSION pg_cron. Or " OTHER_WAYS,
+						quote_literal_cstr(database)));
+	if (!cron_is_installed())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("SCHEDULE CRON needs pg_cron, which is not installed in this database"),
+				errhint("Run CREATE EXTENSION pg_cron. Or " OTHER_WAYS));
+}
+
+/* pg_cron would accept the job of a role that cannot log in, and then fail each time. */
+static void
+check_role_can_run_jobs(const char *role)
+{
+	const char *quoted = quote_identifier(role);
+	Row *rights = linitial(sql_query(
+		"SELECT has_schema_privilege(oid, 'cron', 'USAGE'), rolcanlogin, "
+		"has_database_privilege(oid, current_database(), 'CONNECT') FROM pg_roles WHERE rolname = $1",
+		arg_text(role)));
+	const char *remedies[] = {
+		psprintf("GRANT USAGE ON SCHEMA cron TO %s", quoted),
+		psprintf("ALTER ROLE %s LOGIN", quoted),
+		psprintf("GRANT CONNECT ON DATABASE %s TO %s",
+				 quote_identifier(get_database_name(MyDatabaseId)), quoted),
+	};
+
+	for (int i = 0; i < (int) lengthof(remedies); i++)
+	{
+		if (!row_bool(rights, i))
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("role \"%s\" cannot run pg_cron jobs", role),
+					errdetail("A CRON schedule runs as the owner of its dataset or pipeline."),
+					errhint("Have an administrator run %s, or use SCHEDULE EVERY.", remedies[i]));
+	}
+}
+
+static void
+check_cron_knows_last_day(void)
+{
+	if (sql_query_all("SELECT FROM pg_extension WHERE extname = 'pg_cron' "
+					  "AND extversion ~ '^1[.][0-5]([^0-9]|$)'") != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("this version of pg_cron cannot express the last day of the month"),
+			errhint("Update pg_cron to 1.6 or later, or run on the first day, as in '0 0 1 * *'."));
+}
+
+/* The timing as this server's pg_cron needs it. */
+static char *
+job_schedule(const Timing *timing)
+{
+	Crontab crontab = crontab_parse(timing->cron);
+	const char *zone = cron_setting("cron.timezone");
+
+	check_cron_serves_database();
+	if (crontab.last_day)
+		check_cron_knows_last_day();
+	if (timing->zone)
+		crontab_change_zone(&crontab, timing->zone, zone ? zone : "GMT");
+	return crontab_text(&crontab);
+}
+
+/*
+ * cron.schedule() changes a job of the same name and role in place, but leaves where it connects
+ * to, which is wrong after a restore elsewhere.
+ */
+static void
+remove_outdated_jobs(const Schedule *schedule, const char *role)
+{
+	sql_query("SELECT cron.unschedule(jobid) " OWN_JOBS
+			  " AND (jobname::text, username, database, nodeport) <> "
+			  "($3, $4, current_database()::text, current_setting('port')::int)",
+			  arg_text(job_prefix(schedule)), arg_text(job_command(schedule)),
+			  arg_text(job_name(schedule)), arg_text(role));
+}
+
+/* As the owner, so that pg_cron applies its own rules on who may have jobs. */
+static void
+put_job(const Schedule *schedule, Oid owner, const char *when)
+{
+	Identity saved = identity_assume(owner);
+
+	setting_apply("search_path", "pg_catalog, pg_temp");
+	sql_run("SELECT cron.schedule(%s, %s, %s)", quote_literal_cstr(job_name(schedule)),
+			quote_literal_cstr(when), quote_literal_cstr(job_command(schedule)));
+	identity_restore(saved);
+}
+
+/* Creates, changes or removes the schedule's job. */
 void
 cron_sync(const Schedule *schedule)
 {
-	if (schedule->timing.kind == SCHEDULE_CRON)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("SCHEDULE CRON is not supported by this version of pipeline_ext"));
+	char *when;
+	Oid owner;
+
+	if (schedule->timing.kind != SCHEDULE_CRON)
+	{
+		cron_remove(schedule);
+		return;
+	}
+	when = job_schedule(&schedule->timing);
+	owner = relation_owner(schedule->subject);
+	check_role_can_run_jobs(GetUserNameFromId(owner, false));
+	remove_outdated_jobs(schedule, GetUserNameFromId(owner, false));
+	put_job(schedule, owner, when);
 }
 
+static void
+remove_jobs(void *argument)
+{
+	const Schedule *schedule = argument;
+	SqlArg prefix = arg_text(job_prefix(schedule));
+	SqlArg command = arg_text(job_command(schedule));
+	Identity saved;
+
+	if (cron_setting("cron.database_name"))
+	{
+		sql_query("SELECT cron.unschedule(jobid) " OWN_JOBS, prefix, command);
+		return;
+	}
+	/* Unless it was preloaded, pg_cron's library refuses to load, even for its table's trigger. */
+	saved = identity_assume_extension();
+	setting_apply("session_replication_role", "replica");
+	sql_query("DELETE " OWN_JOBS, prefix, command);
+	identity_restore(saved);
+}
+
+/* The subject may be gone already.  Only a cancel makes this fail. */
 void
 cron_remove(const Schedule *schedule)
 {
+	ErrorData *error =
+		cron_is_installed() ? attempt(remove_jobs, unconstify(Schedule *, schedule)) : NULL;
+
+	if (error == NULL)
+		return;
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("could not remove the pg_cron job that runs \"%s\": %s", job_command(schedule),
+				   error->message),
+			errhint("Find it in cron.job, and remove it with cron.unschedule()."));
 }
