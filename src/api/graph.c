@@ -1,10 +1,136 @@
+/*
+ * graph.c
+ *	  pipeline.graph(): lineage as a Mermaid flowchart.
+ */
 #include "postgres.h"
 
-#include "fmgr.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+
+#include "api/call.h"
+#include "catalog/datasets.h"
+#include "catalog/flows.h"
+#include "catalog/pipelines.h"
+#include "util/relation.h"
+
+typedef struct Vertex
+{
+	Oid relid;
+	int number;
+} Vertex;
+
+typedef struct Chart
+{
+	HTAB *vertices;
+	int count;
+	StringInfoData nodes;
+	StringInfoData edges;
+} Chart;
+
+static bool
+is_alphanumeric(char c)
+{
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
+
+/* Within a word, these two mean nothing to Markdown, which Mermaid applies to labels. */
+static bool
+is_plain(const char *text, const char *c)
+{
+	if (*c == '_' || *c == '.')
+		return c > text && is_alphanumeric(c[-1]) && is_alphanumeric(c[1]);
+	return is_alphanumeric(*c) || IS_HIGHBIT_SET(*c);
+}
+
+/* Spaces become entity codes too, since Mermaid takes "direction TB" for a command even in quotes.
+ */
+static char *
+label(const char *text)
+{
+	StringInfo quoted = makeStringInfo();
+
+	appendStringInfoChar(quoted, '"');
+	for (const char *c = text; *c; c++)
+	{
+		if (is_plain(text, c))
+			appendStringInfoChar(quoted, *c);
+		else
+			appendStringInfo(quoted, "#%d;", *c);
+	}
+	appendStringInfoChar(quoted, '"');
+	return quoted->data;
+}
+
+static char *
+shape(Oid relid)
+{
+	Dataset *dataset = dataset_find(relid);
+	char *name = label(relation_name(relid));
+
+	if (dataset == NULL)
+		return psprintf("[(%s)]", name);
+	return dataset->kind == DATASET_STREAMING_TABLE ? psprintf("[%s]", name)
+													: psprintf("([%s])", name);
+}
+
+/* The relation's number in the chart, to which it is added on first use. */
+static int
+vertex(Chart *chart, Oid relid)
+{
+	bool found;
+	Vertex *entry = hash_search(chart->vertices, &relid, HASH_ENTER, &found);
+
+	if (!found)
+	{
+		entry->number = ++chart->count;
+		appendStringInfo(&chart->nodes, "\n    n%d%s", entry->number, shape(relid));
+	}
+	return entry->number;
+}
+
+static void
+add_flow(Chart *chart, const Flow *flow)
+{
+	bool named = strcmp(flow->name, relation_rangevar(flow->dataset)->relname) != 0;
+	char *caption = named ? psprintf("|%s|", label(flow->name)) : "";
+	ListCell *lc;
+
+	foreach (lc, input_list(flow))
+	{
+		Input *input = lfirst(lc);
+		int source = vertex(chart, input->source);
+
+		appendStringInfo(&chart->edges, "\n    n%d %s%s n%d", source,
+						 input->stream ? "-->" : "-.->", caption, vertex(chart, flow->dataset));
+	}
+}
+
+static char *
+draw(List *datasets)
+{
+	HASHCTL options = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Vertex), .hcxt = CurrentMemoryContext};
+	Chart chart = {
+		hash_create("graph vertices", 64, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	ListCell *dataset;
+	ListCell *flow;
+
+	initStringInfo(&chart.nodes);
+	initStringInfo(&chart.edges);
+	foreach (dataset, datasets)
+	{
+		Oid relid = lfirst_oid(dataset);
+
+		foreach (flow, flow_list(relid))
+			add_flow(&chart, lfirst(flow));
+		(void) vertex(&chart, relid);
+	}
+	return psprintf("flowchart LR%s%s", chart.nodes.data, chart.edges.data);
+}
+
 PG_FUNCTION_INFO_V1(pipeline_graph);
 Datum
 pipeline_graph(PG_FUNCTION_ARGS)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("this function is not supported by this version of pipeline_ext"));
+	PG_RETURN_TEXT_P(cstring_to_text(draw(pipeline_datasets(pipeline_get(call_text(fcinfo, 0))))));
 }
