@@ -16,6 +16,7 @@
 #include "catalog/events.h"
 #include "ddl/follow.h"
 #include "delta/delta.h"
+#include "refresh/refresh.h"
 #include "util/progress.h"
 #include "util/waitpoint.h"
 #include "util/wakeup.h"
@@ -32,8 +33,16 @@ _PG_init(void)
 							&event_retention_minutes, event_retention_minutes, 1, INT_MAX,
 							PGC_SUSET, GUC_UNIT_MIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("pipeline_ext.max_workers",
-							"How many background workers may refresh datasets at once.", NULL,
+							"How many background workers may update pipelines at once.", NULL,
 							&max_workers, max_workers, 0, 1024, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("pipeline_ext.hook_timeout",
+							"How long one call of an event hook may take.", "Zero means no limit.",
+							&hook_timeout_ms, hook_timeout_ms, 0, INT_MAX, PGC_SUSET, GUC_UNIT_MS,
+							NULL, NULL, NULL);
+	DefineCustomIntVariable("pipeline_ext.max_change_log_size",
+							"The size past which a change log is discarded.",
+							"Zero means no limit.", &max_change_log_kb, max_change_log_kb, 0,
+							INT_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomBoolVariable(
 		"pipeline_ext.wait_points", "Lets tests hold a session at named places.", NULL,
 		&wait_points_enabled, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);

@@ -20,6 +20,7 @@
 #include "capture/buffer.h"
 #include "capture/zones.h"
 #include "util/compat.h"
+#include "util/wakeup.h"
 
 /* What is left of a page after the log row's header, fixed columns and padding. */
 #define BUFFER_CAPACITY ((int) (TOAST_TUPLE_TARGET_MAIN - 96))
@@ -111,6 +112,7 @@ flush(ChangeBuffer *buffer)
 	{
 		insert_log_row(buffer, log);
 		relation_close(log, NoLock);
+		wakeup_topic_at_commit(buffer->target.log);
 	}
 	buffer->written_in = GetCurrentSubTransactionId();
 	if (buffer->written_in == buffer->owner)

@@ -34,13 +34,14 @@ insert_event(EventOrigin origin, const char *level, const char *type, const char
 		"  FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 RETURNING pipeline, id) "
 		"INSERT INTO pipeline_internal.hook_queue SELECT h.id, e.id FROM event e "
 		"JOIN pipeline_internal.hook h ON h.pipeline IN (e.pipeline, $1) "
-		"WHERE NOT h.disabled AND $5 <> 'hook_progress' RETURNING hook",
+		"WHERE NOT h.disabled AND $5 <> 'hook_progress' RETURNING (SELECT call FROM pipeline_internal.hook WHERE id = hook)",
 		arg_relation(origin.dataset), arg_text(origin.update_id), arg_text(origin.flow),
 		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error),
 		arg_text(relation_name(origin.dataset)));
+	ListCell *lc;
 
-	if (queued != NIL)
-		wakeup_at_commit();
+	foreach (lc, queued)
+		wakeup_topic_at_commit(row_oid(lfirst(lc), 0));
 }
 
 /* The details are a JSON object. */

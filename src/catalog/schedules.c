@@ -7,6 +7,7 @@
 #include "catalog/schedules.h"
 #include "catalog/shared.h"
 #include "util/sql.h"
+#include "util/wakeup.h"
 
 #define INSTALLATION "(SELECT id FROM pipeline_internal.installation)"
 #define SELECT_SCHEDULE                                                                            \
@@ -70,6 +71,20 @@ schedule_list(void)
 	return rows;
 }
 
+/* The OIDs of the change logs that the subject's datasets read. */
+List *
+schedule_logs(Oid subject)
+{
+	return row_oids(
+		linitial(sql_query("SELECT ARRAY(SELECT DISTINCT l.log FROM pipeline_internal.dataset d "
+						   "JOIN pipeline_internal.flow f ON f.dataset = d.relation "
+						   "JOIN pipeline_internal.input i ON i.flow = f.id AND i.captured "
+						   "JOIN pipeline_internal.change_log l ON l.source = i.source "
+						   "WHERE $1 IN (d.relation, d.pipeline))",
+						   arg_relation(subject))),
+		0);
+}
+
 /* A restored schedule stays restored. */
 void
 schedule_save(Schedule *schedule)
@@ -91,13 +106,17 @@ schedule_save(Schedule *schedule)
 void
 schedule_resume(Oid subject)
 {
-	sql_query(
+	List *resumed = sql_query(
 		"WITH subjects AS (SELECT $1 UNION SELECT relation FROM pipeline_internal.dataset WHERE pipeline = $1), "
 		"hooks AS (UPDATE pipeline_internal.hook SET installation = " INSTALLATION
-		" WHERE pipeline IN (TABLE subjects) AND installation <> " INSTALLATION ") "
-		"UPDATE pipeline_internal.schedule SET installation = " INSTALLATION
-		" WHERE subject IN (TABLE subjects) AND installation <> " INSTALLATION,
+		" WHERE pipeline IN (TABLE subjects) AND installation <> " INSTALLATION " RETURNING 1), "
+		"schedules AS (UPDATE pipeline_internal.schedule SET installation = " INSTALLATION
+		" WHERE subject IN (TABLE subjects) AND installation <> " INSTALLATION " RETURNING 1) "
+		"TABLE hooks UNION TABLE schedules",
 		arg_relation(subject));
+
+	if (resumed != NIL)
+		wakeup_at_commit();
 }
 
 void
@@ -106,13 +125,16 @@ schedule_record_failure(Oid subject)
 	sql_query("UPDATE pipeline_internal.schedule SET last_failure = clock_timestamp(), "
 			  "failures = failures + 1 WHERE subject = $1",
 			  arg_relation(subject));
+	wakeup_topic_at_commit(subject);
 }
 
-/* Writes nothing if there are none. */
+/* Writes nothing if there are none.  Else the launcher must learn that no retry is to be waited
+ * for. */
 void
 schedule_forget_failures(Oid subject)
 {
-	sql_query(
-		"UPDATE pipeline_internal.schedule SET failures = 0 WHERE subject = $1 AND failures > 0",
-		arg_relation(subject));
+	if (sql_query("UPDATE pipeline_internal.schedule SET failures = 0 "
+				  "WHERE subject = $1 AND failures > 0 RETURNING 1",
+				  arg_relation(subject)) != NIL)
+		wakeup_at_commit();
 }

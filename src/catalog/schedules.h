@@ -42,6 +42,7 @@ typedef struct Schedule
 extern Schedule *schedule_get(Oid subject);
 extern Schedule *schedule_find_by_id(int32 id);
 extern List *schedule_list(void);
+extern List *schedule_logs(Oid subject);
 extern void schedule_save(Schedule *schedule);
 extern void schedule_resume(Oid subject);
 extern void schedule_record_failure(Oid subject);

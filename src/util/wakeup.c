@@ -1,40 +1,57 @@
 /*
  * wakeup.c
- *	  Telling the launcher when a database next needs a worker.
+ *	  Telling the launcher that something has been committed.
+ *
+ * Each topic has a bell: a counter in shared memory, which is odd while the launcher waits for it.
+ * The first commit after that makes it even and sets the launcher's latch.  Any other only reads
+ * it.  Topics may share a bell, so a ring is a reason to look, and proves nothing.
+ *
+ * The launcher arms a bell before it has a worker look, and a writer reads it after its commit.  So
+ * either the worker sees the commit, or the writer sees the bell armed.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
+#include "port/atomics.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
-#include "storage/spin.h"
+#include "tcop/utility.h"
+#include "utils/resowner.h"
 
+#include "util/identity.h"
 #include "util/wakeup.h"
 
-#define MAILBOX_SIZE 128
+#define BELL_COUNT 32768
+#define ARMED 1
 
-typedef struct Mailbox
+typedef struct Belfry
 {
-	slock_t mutex;
-	Latch *launcher;
-	int count;
-	Wakeup wakeups[MAILBOX_SIZE];
-} Mailbox;
+	Latch *volatile launcher;
+	pg_atomic_uint32 bells[BELL_COUNT];
+} Belfry;
 
-static Mailbox *mailbox;
-static bool wanted_at_commit;
+static Belfry *belfry;
+
+/* The bells that this transaction will ring, as a list and as a set. */
+static uint16 pending[BELL_COUNT];
+static int pending_count;
+static bool is_pending[BELL_COUNT];
+static bool committed;
+
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
+static ProcessUtility_hook_type next_utility_hook;
 
 static void
 request_memory(void)
 {
 	if (next_request_hook)
 		next_request_hook();
-	RequestAddinShmemSpace(sizeof(Mailbox));
+	RequestAddinShmemSpace(sizeof(Belfry));
 }
 
 static void
@@ -45,22 +62,99 @@ attach_memory(void)
 	if (next_startup_hook)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	mailbox = ShmemInitStruct("pipeline_ext wakeups", sizeof(Mailbox), &found);
+	belfry = ShmemInitStruct("pipeline_ext wakeups", sizeof(Belfry), &found);
 	if (!found)
 	{
-		memset(mailbox, 0, sizeof(Mailbox));
-		SpinLockInit(&mailbox->mutex);
+		belfry->launcher = NULL;
+		for (int i = 0; i < BELL_COUNT; i++)
+			pg_atomic_init_u32(&belfry->bells[i], 0);
 	}
 	LWLockRelease(AddinShmemInitLock);
+}
+
+/* OIDs that are close together in one database never share a bell. */
+static uint32
+bell_of(Oid database, Oid topic)
+{
+	return (murmurhash32(database) + topic) % BELL_COUNT;
+}
+
+static void
+ring(uint32 bell)
+{
+	uint32 value = pg_atomic_read_u32(&belfry->bells[bell]);
+
+	if ((value & ARMED) && pg_atomic_compare_exchange_u32(&belfry->bells[bell], &value, value + 1))
+		SetLatch(belfry->launcher);
+}
+
+static void
+ring_at_commit(uint32 bell)
+{
+	if (belfry == NULL || is_pending[bell])
+		return;
+	is_pending[bell] = true;
+	pending[pending_count++] = bell;
+}
+
+static void
+forget_pending(void)
+{
+	while (pending_count > 0)
+		is_pending[pending[--pending_count]] = false;
+	committed = false;
 }
 
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_COMMIT && wanted_at_commit)
-		wakeup_post((Wakeup){MyDatabaseId});
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		wanted_at_commit = false;
+	if (event == XACT_EVENT_COMMIT)
+		committed = pending_count > 0;
+	else if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		forget_pending();
+}
+
+/* By now the transaction has sent its invalidations, and a worker will not run into its locks. */
+static void
+at_resource_release(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *arg)
+{
+	if (!committed || phase != RESOURCE_RELEASE_AFTER_LOCKS)
+		return;
+	pg_memory_barrier();
+	for (int i = 0; i < pending_count; i++)
+		ring(pending[i]);
+	forget_pending();
+}
+
+/* A restore fills the extension's tables, and then puts its triggers back. */
+static bool
+is_part_of_restore(const Node *statement)
+{
+	const char *schema = NULL;
+
+	if (IsA(statement, CopyStmt) && ((const CopyStmt *) statement)->is_from)
+		schema = ((const CopyStmt *) statement)->relation->schemaname;
+	else if (IsA(statement, CreateTrigStmt))
+		schema = strVal(linitial(((const CreateTrigStmt *) statement)->funcname));
+	return schema && strcmp(schema, INTERNAL_SCHEMA) == 0;
+}
+
+/* Notices the commits that no code of the extension takes part in. */
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+
+	if (IsA(statement, TransactionStmt) &&
+		((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+		wakeup_topic_at_commit(TOPIC_PREPARED);
+	else if (is_part_of_restore(statement))
+		wakeup_at_commit();
+	next_utility_hook(planned, text, read_only_tree, context, parameters, environment, destination,
+					  completion);
 }
 
 /* Only while shared_preload_libraries is being loaded. */
@@ -71,59 +165,56 @@ wakeup_init(void)
 	shmem_request_hook = request_memory;
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = attach_memory;
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
 	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterResourceReleaseCallback(at_resource_release, NULL);
 }
 
 bool
 wakeup_is_available(void)
 {
-	return mailbox != NULL;
+	return belfry != NULL;
 }
 
+/* Has a worker read this database's schedules and hooks again. */
 void
 wakeup_at_commit(void)
 {
-	wanted_at_commit = wakeup_is_available();
+	ring_at_commit(bell_of(MyDatabaseId, TOPIC_DEFINITIONS));
+	ring_at_commit(bell_of(InvalidOid, TOPIC_DEFINITIONS));
 }
 
-/* Cannot fail: a full mailbox asks for a visit to every database. */
 void
-wakeup_post(Wakeup wakeup)
+wakeup_topic_at_commit(Oid topic)
 {
-	Latch *launcher;
-
-	SpinLockAcquire(&mailbox->mutex);
-	if (mailbox->count < MAILBOX_SIZE)
-		mailbox->wakeups[mailbox->count++] = wakeup;
-	else
-		mailbox->wakeups[MAILBOX_SIZE - 1] = (Wakeup){InvalidOid};
-	launcher = mailbox->launcher;
-	SpinLockRelease(&mailbox->mutex);
-	if (launcher)
-		SetLatch(launcher);
+	ring_at_commit(bell_of(MyDatabaseId, topic));
 }
 
+/* For the launcher, before it arms a watch. */
 void
 wakeup_listen(void)
 {
-	SpinLockAcquire(&mailbox->mutex);
-	mailbox->launcher = MyLatch;
-	SpinLockRelease(&mailbox->mutex);
+	belfry->launcher = MyLatch;
 }
 
-List *
-wakeup_take_all(void)
+/* It counts as rung until it is armed. */
+Watch
+watch_make(Oid database, Oid topic)
 {
-	Wakeup *copies = palloc(sizeof(mailbox->wakeups));
-	List *taken = NIL;
-	int count;
+	uint32 bell = bell_of(database, topic);
 
-	SpinLockAcquire(&mailbox->mutex);
-	count = mailbox->count;
-	memcpy(copies, mailbox->wakeups, count * sizeof(Wakeup));
-	mailbox->count = 0;
-	SpinLockRelease(&mailbox->mutex);
-	for (int i = 0; i < count; i++)
-		taken = lappend(taken, &copies[i]);
-	return taken;
+	return (Watch){bell, pg_atomic_read_u32(&belfry->bells[bell]) - 1};
+}
+
+void
+watch_arm(Watch *watch)
+{
+	watch->armed_at = pg_atomic_fetch_or_u32(&belfry->bells[watch->bell], ARMED) | ARMED;
+}
+
+bool
+watch_has_rung(const Watch *watch)
+{
+	return pg_atomic_read_u32(&belfry->bells[watch->bell]) != watch->armed_at;
 }

@@ -1,26 +1,29 @@
 /*
  * wakeup.h
- *	  Telling the launcher when a database next needs a worker.
+ *	  Telling the launcher that something has been committed.
  */
 #ifndef PIPELINE_WAKEUP_H
 #define PIPELINE_WAKEUP_H
 
-#include "datatype/timestamp.h"
-#include "nodes/pg_list.h"
+/* A topic is the OID of a relation in some database, or one of these. */
+#define TOPIC_DEFINITIONS ((Oid) 1) /* with InvalidOid for the database: those of any */
+#define TOPIC_PREPARED ((Oid) 2)
 
-typedef struct Wakeup
+/* The launcher's interest in one topic. */
+typedef struct Watch
 {
-	Oid database; /* invalid for all of them */
-	TimestampTz due;
-	TimestampTz
-		served; /* from a worker, the time up to which it has done what was due; else zero */
-} Wakeup;
+	uint32 bell;
+	uint32 armed_at;
+} Watch;
 
 extern void wakeup_init(void);
 extern bool wakeup_is_available(void);
 extern void wakeup_at_commit(void);
-extern void wakeup_post(Wakeup wakeup);
+extern void wakeup_topic_at_commit(Oid topic);
+
 extern void wakeup_listen(void);
-extern List *wakeup_take_all(void);
+extern Watch watch_make(Oid database, Oid topic);
+extern void watch_arm(Watch *watch);
+extern bool watch_has_rung(const Watch *watch);
 
 #endif

@@ -17,6 +17,11 @@ my ($old_bindir, $new_bindir) = map { sql($_, "SELECT setting FROM pg_config WHE
 
 Shop::create($old);
 execute($old, 'CREATE MATERIALIZED VIEW scheduled SCHEDULE EVERY 1 SECOND AS SELECT count(*) FROM sales');
+sql($old, q{
+	CREATE TABLE heard (event jsonb);
+	CREATE FUNCTION hear(event jsonb) RETURNS void LANGUAGE sql AS 'INSERT INTO public.heard VALUES (event)';
+	SELECT pipeline.add_event_hook('scheduled', 'hear')
+});
 Shop::change($old);
 refresh($old, 'sales_copy');
 Shop::change($old);
@@ -38,6 +43,7 @@ Shop::check($new, 'pending changes are read once');
 Shop::change($new);
 Shop::check($new, 'capture goes on');
 wait_until($new, 'count = 400 FROM scheduled', 'and so do schedules');
+wait_until($new, "max((event ->> 'id')::bigint) = (SELECT max(id) FROM pipeline.event_log('scheduled')) FROM heard", 'and hooks');
 sql($new, 'DROP TABLE scheduled');
 Shop::drop_datasets($new, 'DROP TABLE leaves nothing behind');
 

@@ -1,73 +1,112 @@
-# Background workers serve SCHEDULE EVERY.
+# Background workers serve schedules: side by side, after failures, and at no cost while idle.
 use strict;
 use warnings;
 
 use PipelineTest;
 use Test::More;
 
-my $node = new_node('main', preload => 'pipeline_ext', conf => [ 'autovacuum = off', 'log_min_messages = debug1' ]);
-my $definition = 'CREATE STREAMING TABLE copy SCHEDULE EVERY 1 SECOND AS SELECT 100 / id AS share FROM STREAM(source)';
+my $node = new_node('main', preload => 'pipeline_ext', conf => [ 'autovacuum = off', 'pipeline_ext.max_workers = 3' ]);
+my $workers = "FROM pg_stat_activity WHERE backend_type = 'pipeline_ext worker'";
 
-# The launcher's start of a worker is logged at DEBUG1.
-sub let_workers_come
+# When this returns, any update that was due has been started.
+sub let_workers_go_round
 {
-	$node->wait_for_log(qr/starting background worker process "pipeline_ext worker"/, -s $node->logfile) for 1 .. 3;
+	for (1 .. 3)
+	{
+		sql($node, 'INSERT INTO ticks DEFAULT VALUES');
+		$node->poll_query_until('postgres', 'SELECT count(*) = (SELECT count(*) FROM ticks) FROM witness') or die;
+	}
 	return;
 }
 
-sql($node, 'CREATE TABLE source (id int); CREATE TABLE divisor AS SELECT 0 AS n');
-execute($node, $definition);
-sql($node, 'INSERT INTO source VALUES (1), (2)');
-wait_until($node, 'count(*) = 2 FROM copy', 'a worker refreshes');
-
-let_workers_come();
-my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
-my $before = sql($node, $next_xid);
-let_workers_come();
-is(sql($node, $next_xid), $before, 'idle workers write nothing');
-
-execute($node, q{
-	CREATE STREAMING TABLE fragile SCHEDULE EVERY 1 SECOND AS SELECT id / n AS id FROM STREAM(source), divisor WHERE id > 2
-});
-sql($node, 'INSERT INTO source VALUES (4)');
-wait_until($node, "last_error ~ 'division by zero' FROM pipeline.datasets WHERE dataset = 'public.fragile'", 'a failure shows');
-is(sql($node, "SELECT DISTINCT level FROM pipeline.event_log('fragile') WHERE details #>> '{update_progress,state}' = 'FAILED'"),
-	'ERROR', 'and is in the event log');
-sql($node, 'INSERT INTO source VALUES (1)');
-wait_until($node, 'count(*) = 4 FROM copy', 'other datasets go on');
-sql($node, 'UPDATE divisor SET n = 1');
-wait_until($node, "last_error IS NULL FROM pipeline.datasets WHERE dataset = 'public.fragile'", 'the refresh is retried');
-is_bag($node, 'fragile', 'VALUES (4)', 'and reads the row once');
-
-for my $mode (qw(fast immediate))
+sub failures
 {
-	$node->stop($mode);
-	$node->start;
-	sql($node, 'INSERT INTO source VALUES (5)');
-	wait_until($node, '(SELECT count(*) FROM copy) = count(*) FROM source', "schedules go on after a $mode shutdown");
+	my ($name) = @_;
+	return "(SELECT count(*) FROM pipeline.event_log('$name') WHERE details #>> '{update_progress,state}' = 'FAILED')";
 }
 
-sql($node, 'CREATE DATABASE original');
-sql($node, 'CREATE EXTENSION pipeline_ext; CREATE TABLE source (id int)', 'original');
-execute($node, $definition, 'original');
-sql($node, 'INSERT INTO source VALUES (1)', 'original');
-wait_until($node, 'count(*) = 1 FROM copy', 'workers serve a new database', 'original');
-is(sqlstate($node, 'CREATE DATABASE clone TEMPLATE original'), '00000', 'which can be a template');
-is(sqlstate($node, 'DROP DATABASE original'), '00000', 'and can be dropped');
-sql($node, 'INSERT INTO source VALUES (2)', 'clone');
-wait_until($node, 'count(*) = 2 FROM copy', 'the copy keeps its schedules', 'clone');
+sql($node, 'CREATE TABLE source (id int); CREATE TABLE ticks (id int); CREATE TABLE divisor AS SELECT 0 AS n');
+execute($node, q{
+	CREATE STREAMING TABLE witness SCHEDULE EVERY 1 SECOND AS SELECT id FROM STREAM(ticks);
+	CREATE STREAMING TABLE copy TRIGGER ON UPDATE AS SELECT id FROM STREAM(source);
+	CREATE MATERIALIZED VIEW total TRIGGER ON UPDATE AS SELECT sum(id) FROM copy;
+	CREATE STREAMING TABLE hourly TRIGGER ON UPDATE AT MOST EVERY INTERVAL 1 HOUR AS SELECT id FROM STREAM(source)
+});
+sql($node, 'INSERT INTO source VALUES (1), (2)');
+wait_until($node, 'sum = 3 FROM total', 'a commit runs down a chain');
+let_workers_go_round();
+is(sql($node, 'SELECT count(*) FROM hourly'), 0, 'AT MOST EVERY holds an update back');
 
-# A worker that is in the middle of a refresh.
-sql($node, 'CREATE TABLE naps (seconds int)', 'clone');
-execute($node, 'CREATE STREAMING TABLE slow SCHEDULE EVERY 1 SECOND AS SELECT pg_sleep(seconds)::text FROM STREAM(naps)', 'clone');
-sql($node, 'INSERT INTO naps VALUES (600)', 'clone');
-wait_until($node, "count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'", 'a long refresh has begun');
-is(sqlstate($node, 'DROP DATABASE clone'), '00000', 'a busy worker gives way to DROP DATABASE');
+sql($node, "BEGIN; INSERT INTO source VALUES (4); PREPARE TRANSACTION 'early'");
+$node->restart;
+let_workers_go_round();
+sql($node, "COMMIT PREPARED 'early'");
+wait_until($node, 'sum = 7 FROM total', 'a prepared commit is noticed, even across a restart');
+
+my $next_xid = 'SELECT pg_snapshot_xmax(pg_current_snapshot())';
+my $before = sql($node, $next_xid);
+wait_until($node, "count(*) = 0 $workers", 'workers leave an idle database');
+is(sql($node, $next_xid), $before, 'and have written nothing');
+
+execute($node, q{
+	CREATE MATERIALIZED VIEW clock SCHEDULE EVERY 1 SECOND AS SELECT clock_timestamp() AS at;
+	CREATE MATERIALIZED VIEW polled REFRESH POLICY FULL TRIGGER ON UPDATE AS SELECT n FROM divisor
+});
+my $then = sql($node, 'SELECT clock_timestamp()');
+wait_until($node, "at > '$then' FROM clock", 'a volatile query is refreshed without any commit');
+sql($node, 'UPDATE divisor SET n = 1');
+wait_until($node, 'n = 1 FROM polled', 'a source that is not captured is polled');
+sql($node, 'DROP TABLE clock, polled');
+
+sql($node, q{
+	CREATE FUNCTION divide(id int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN id / n FROM public.divisor; END';
+	CREATE TABLE risky (id int);
+	UPDATE divisor SET n = 0
+});
+execute($node, "CREATE STREAMING TABLE $_ TRIGGER ON UPDATE AS SELECT divide(id) AS id FROM STREAM(risky)") for qw(live trial);
+sql($node, "SELECT pipeline.configure('trial', development => true)");
+sql($node, 'INSERT INTO risky VALUES (4)');
+wait_until($node, failures('live') . ' > 1', 'a failed update is retried');
+like(sql($node, "SELECT last_error FROM pipeline.datasets WHERE dataset = 'public.live'"), qr/division by zero/, 'and shows');
+execute($node, 'CREATE MATERIALIZED VIEW unrelated AS SELECT 1 AS n');
+sql($node, "BEGIN; INSERT INTO source VALUES (0); PREPARE TRANSACTION 'unrelated'; COMMIT PREPARED 'unrelated'");
+let_workers_go_round();
+$node->restart;
+let_workers_go_round();
+is(sql($node, 'SELECT ' . failures('trial')), 1, 'in development it is not, by other wake-ups or a restart either');
+sql($node, 'UPDATE divisor SET n = 1');
+wait_until($node, 'count(*) = 1 FROM live', 'a retry succeeds');
+sql($node, 'INSERT INTO risky VALUES (5)');
+wait_until($node, 'count(*) = 2 FROM trial', 'in development, the next change starts an update');
+
+sql($node, q{
+	CREATE TABLE naps (id int); CREATE TABLE nap AS SELECT 600 AS seconds;
+	CREATE FUNCTION nap(id int) RETURNS int STABLE LANGUAGE plpgsql
+	AS 'BEGIN PERFORM pg_sleep(seconds) FROM public.nap; RETURN id; END'
+});
+execute($node, "CREATE STREAMING TABLE slow_$_ TRIGGER ON UPDATE AS SELECT nap(id) AS id FROM STREAM(naps)") for 1 .. 2;
+sql($node, 'INSERT INTO naps VALUES (1)');
+wait_until($node, "count(*) = 2 $workers AND wait_event = 'PgSleep'", 'two updates run side by side in one database');
+sql($node, 'INSERT INTO source VALUES (8)');
+wait_until($node, 'sum = 15 FROM total', 'and hold up no other');
+sql($node, "UPDATE nap SET seconds = 0; SELECT pg_terminate_backend(pid) $workers");
+wait_until($node, 'count(*) = 2 FROM (TABLE slow_1 UNION ALL TABLE slow_2) s', 'the work of killed workers is done again');
+
+sql($node, "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pipeline_ext launcher'");
+sql($node, 'INSERT INTO source VALUES (16)');
+wait_until($node, 'sum = 31 FROM total', 'a new launcher finds what was committed in its absence');
+
+$node->stop('immediate');
+$node->start;
+sql($node, 'INSERT INTO source VALUES (32)');
+wait_until($node, 'sum = 63 FROM total', 'schedules go on after a crash');
 
 execute($node, 'ALTER STREAMING TABLE copy DROP SCHEDULE');
-sql($node, 'INSERT INTO source VALUES (50)');
-wait_until($node, 'count(*) = 1 FROM fragile WHERE id = 50', 'a worker has come by');
-is(sql($node, 'SELECT count(*) FROM copy WHERE share = 2'), 0, 'and has left a dataset without a schedule alone');
+sql($node, 'INSERT INTO source VALUES (64)');
+let_workers_go_round();
+is(sql($node, 'SELECT sum(id) FROM copy'), 63, 'a dataset without a schedule is left alone');
+refresh($node, 'copy');
+wait_until($node, 'sum = 127 FROM total', 'a refresh by hand wakes those downstream');
 
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;

@@ -1,0 +1,209 @@
+/*
+ * hooks.c
+ *	  The catalog of event hooks, and of the events that each is owed.
+ *
+ * A regproc column would not pass pg_upgrade.  So a hook has a view that calls its function and is
+ * never run, and PostgreSQL looks after the function's name, the role, and dumping both.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/hooks.h"
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "util/sql.h"
+#include "util/wakeup.h"
+
+#define INSTALLATION "(SELECT id FROM pipeline_internal.installation)"
+#define HOOK_COLUMNS "id, pipeline, call, failures, disabled, installation <> " INSTALLATION
+#define SELECT_HOOK "SELECT " HOOK_COLUMNS " FROM pipeline_internal.hook "
+
+static List *
+hooks_from_rows(List *rows)
+{
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		Hook *hook = palloc(sizeof(Hook));
+
+		*hook = (Hook){row_int(row, 0), row_oid(row, 1),  row_oid(row, 2),
+					   row_int(row, 3), row_bool(row, 4), row_bool(row, 5)};
+		lfirst(lc) = hook;
+	}
+	return rows;
+}
+
+static Hook *
+hook_if_any(List *rows)
+{
+	return rows ? linitial(hooks_from_rows(rows)) : NULL;
+}
+
+List *
+hook_list(void)
+{
+	return hooks_from_rows(sql_query_all(SELECT_HOOK "ORDER BY id"));
+}
+
+Hook *
+hook_find(Oid call)
+{
+	return hook_if_any(sql_query(SELECT_HOOK "WHERE call = $1", arg_relation(call)));
+}
+
+Hook *
+hook_find_calling(Oid pipeline, Oid function)
+{
+	ListCell *lc;
+
+	foreach (lc,
+			 hooks_from_rows(sql_query(SELECT_HOOK "WHERE pipeline = $1", arg_relation(pipeline))))
+	{
+		if (hook_function(lfirst(lc)) == function)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* Invalid if the hook has just been removed.  Keeps no lock. */
+Oid
+hook_function(const Hook *hook)
+{
+	Relation view = try_relation_open(hook->call, AccessShareLock);
+	TargetEntry *column;
+	Oid function;
+
+	if (view == NULL)
+		return InvalidOid;
+	column = linitial(get_view_query(view)->targetList);
+	function = castNode(FuncExpr, castNode(NullTest, column->expr)->arg)->funcid;
+	relation_close(view, AccessShareLock);
+	return function;
+}
+
+char *
+hook_function_name(Oid function)
+{
+	char *name = get_func_name(function);
+
+	if (name == NULL)
+		return psprintf("%u", function);
+	return quote_qualified_identifier(get_namespace_name(get_func_namespace(function)), name);
+}
+
+FuncExpr *
+hook_call_expression(Oid function, Const *event)
+{
+	return makeFuncExpr(function, get_func_rettype(function), list_make1(event), InvalidOid,
+						InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* SELECT function(NULL) IS NULL WHERE false, since a view's column cannot be void. */
+static Query *
+naming_query(Oid function)
+{
+	Query *query = makeNode(Query);
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = (Expr *) hook_call_expression(function, makeNullConst(JSONBOID, -1, InvalidOid));
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
+	query->targetList = list_make1(makeTargetEntry((Expr *) test, 1, "unused", false));
+	query->jointree = makeFromExpr(NIL, makeBoolConst(false, false));
+	return query;
+}
+
+/* As the current user.  One that is there already starts afresh, but keeps its queue. */
+void
+hook_add(Oid pipeline, Oid function, int max_failures)
+{
+	Hook *hook = hook_find_calling(pipeline, function);
+	Oid call = hook ? hook->call : internal_create_view(pipeline, "hook", naming_query(function));
+
+	/* As when a table takes its indexes along, the new owner needs no right on the schema. */
+	ATExecChangeOwner(call, GetUserId(), true, AccessExclusiveLock);
+	CommandCounterIncrement();
+	sql_query("INSERT INTO pipeline_internal.hook (id, pipeline, call, max_failures, installation) "
+			  "VALUES ($1, $2, $3, CASE WHEN $4 >= 0 THEN $4 END, " INSTALLATION ") "
+			  "ON CONFLICT (id) DO UPDATE SET max_failures = excluded.max_failures, failures = 0, "
+			  "disabled = false, installation = excluded.installation",
+			  arg_int(hook ? hook->id : catalog_next_number()), arg_relation(pipeline),
+			  arg_relation(call), arg_int(max_failures));
+	wakeup_at_commit();
+}
+
+static void
+empty_queue(const Hook *hook)
+{
+	sql_query("DELETE FROM pipeline_internal.hook_queue WHERE hook = $1", arg_int(hook->id));
+}
+
+void
+hook_remove(const Hook *hook)
+{
+	internal_drop(hook->call);
+	sql_query("DELETE FROM pipeline_internal.hook WHERE id = $1", arg_int(hook->id));
+	empty_queue(hook);
+	wakeup_at_commit();
+}
+
+/* The oldest that it is owed, or NULL. */
+QueuedEvent *
+hook_next_event(const Hook *hook)
+{
+	List *rows = sql_query(
+		"SELECT q.event, e.id IS NULL, e.dataset, to_jsonb(e) - 'pipeline' - 'dataset' "
+		"FROM (SELECT event FROM pipeline_internal.hook_queue WHERE hook = $1 ORDER BY event LIMIT 1) q "
+		"LEFT JOIN LATERAL (SELECT * FROM pipeline_internal.events WHERE id = q.event AND pipeline = "
+		"coalesce((SELECT pipeline FROM pipeline_internal.dataset WHERE relation = $2), $2) LIMIT 1) e ON true",
+		arg_int(hook->id), arg_relation(hook->pipeline));
+	QueuedEvent *event;
+	Row *row;
+
+	if (rows == NIL)
+		return NULL;
+	row = linitial(rows);
+	event = palloc(sizeof(QueuedEvent));
+	*event = (QueuedEvent){row_bigint(row, 0), row_bool(row, 1), row_oid(row, 2), row->values[3]};
+	return event;
+}
+
+void
+hook_pass_event(const Hook *hook, int64 event)
+{
+	sql_query("DELETE FROM pipeline_internal.hook_queue WHERE hook = $1 AND event = $2",
+			  arg_int(hook->id), arg_bigint(event));
+}
+
+/* Returns the hook as it is now, or NULL if it has been removed. */
+Hook *
+hook_record_failure(const Hook *hook)
+{
+	Hook *changed = hook_if_any(sql_query(
+		"UPDATE pipeline_internal.hook SET failures = failures + 1, "
+		"disabled = failures >= max_failures IS TRUE WHERE id = $1 RETURNING " HOOK_COLUMNS,
+		arg_int(hook->id)));
+
+	if (changed && changed->disabled)
+		empty_queue(hook);
+	return changed;
+}
+
+void
+hook_forget_failures(const Hook *hook)
+{
+	sql_query("UPDATE pipeline_internal.hook SET failures = 0 WHERE id = $1", arg_int(hook->id));
+}

@@ -1,0 +1,196 @@
+/*
+ * serve.c
+ *	  Serving one schedule: deciding whether its update is due, and doing it.
+ */
+#include "postgres.h"
+
+#include "pgstat.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "capture/checkpoint.h"
+#include "capture/log.h"
+#include "catalog/schedules.h"
+#include "refresh/update.h"
+#include "util/relation.h"
+#include "worker/task.h"
+
+/* For a schedule that follows commits, where some input has none to follow. */
+#define POLL_INTERVAL (10 * USECS_PER_SEC)
+
+/* While another session is updating or defining the pipeline. */
+#define BUSY_DELAY (USECS_PER_SEC / 5)
+
+static bool
+follows_commits(const Schedule *schedule)
+{
+	return schedule->continuous || schedule->timing.kind == SCHEDULE_ON_UPDATE;
+}
+
+static bool
+awaits_retry(const Schedule *schedule)
+{
+	return schedule->failures > 0 && !schedule->development;
+}
+
+static bool
+awaits_change(const Schedule *schedule)
+{
+	return schedule->failures > 0 && schedule->development && follows_commits(schedule);
+}
+
+static bool
+is_served(const Schedule *schedule)
+{
+	if (schedule->paused || schedule->restored)
+		return false;
+	return follows_commits(schedule) || schedule->timing.kind == SCHEDULE_EVERY ||
+		   (schedule->timing.kind == SCHEDULE_CRON && awaits_retry(schedule));
+}
+
+/* An update that finds nothing new leaves no record, so the task may know of a later one. */
+static void
+take_terms(Task *task, const Schedule *schedule)
+{
+	TimestampTz recorded = Max(schedule->last_update, schedule->last_failure);
+
+	task->periodic = !schedule->continuous && schedule->timing.kind == SCHEDULE_EVERY;
+	task->interval = schedule->continuous ? 0 : schedule->timing.seconds * USECS_PER_SEC;
+	task->last_run = Max(task->last_run, recorded);
+	task->last_poll = Max(task->last_poll, recorded);
+	task->retry_at =
+		awaits_retry(schedule) ? schedule->last_failure + retry_delay(schedule->failures) : 0;
+	if (!awaits_change(schedule))
+		task->memo = NO_MEMO;
+}
+
+static int64
+flow_backlog(Flow *flow, const Checkpoint *through)
+{
+	int64 total = 0;
+	ListCell *lc;
+
+	foreach (lc, input_list(flow))
+	{
+		Input *input = lfirst(lc);
+
+		if (input->captured)
+			total += change_total(
+				log_count((Batch){input->source, &flow->progress.checkpoint, through}));
+	}
+	return total;
+}
+
+/* The changes left unread.  Given a checkpoint, others' commits after that are not counted. */
+static int64
+count_backlog(const Pipeline *pipeline, const Checkpoint *earlier)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+	Checkpoint through = earlier ? *earlier : now;
+	int64 total = 0;
+	ListCell *dataset;
+	ListCell *lc;
+
+	through.own_stamp = now.own_stamp;
+	through.own_position = now.own_position;
+	foreach (dataset, pipeline_datasets(pipeline))
+	{
+		foreach (lc, flow_list(lfirst_oid(dataset)))
+			total += flow_backlog(lfirst(lc), &through);
+	}
+	PopActiveSnapshot();
+	return total;
+}
+
+/* A failed update leaves its work undone, so only more work than the memo counts is a change. */
+static bool
+has_changed_since_failure(Task *task, const Pipeline *pipeline)
+{
+	int64 known = task->memo;
+
+	task->memo = count_backlog(pipeline, NULL);
+	return task->memo > known;
+}
+
+static bool
+needs_update(Task *task, const Schedule *schedule, const Pipeline *pipeline, TimestampTz now)
+{
+	if (awaits_change(schedule))
+		return has_changed_since_failure(task, pipeline);
+	if (awaits_retry(schedule) || update_has_work(pipeline))
+		return true;
+	return (task->periodic || now >= task->last_poll + POLL_INTERVAL) &&
+		   update_needs_polling(pipeline);
+}
+
+static void
+run_update(Task *task, Schedule *schedule, Pipeline *pipeline)
+{
+	Update update = {.pipeline = pipeline, .quiet = true};
+	Checkpoint before = checkpoint_latest();
+	ErrorData *error;
+
+	pgstat_report_activity(STATE_RUNNING, psprintf("update of %s", pipeline->name));
+	error = update_attempt(&update);
+	if (error)
+	{
+		error->elevel = LOG;
+		ThrowErrorData(error);
+		*schedule = *schedule_get(task->subject);
+	}
+	else
+		schedule->failures = 0;
+	take_terms(task, schedule);
+	if (awaits_change(schedule))
+		task->memo = count_backlog(pipeline, &before);
+}
+
+/* When to look again if no commit comes. */
+static TimestampTz
+next_wanted(const Task *task, const Schedule *schedule, const Pipeline *pipeline, TimestampTz now)
+{
+	if (!is_served(schedule) || awaits_change(schedule))
+		return NEVER;
+	if (schedule->failures == 0 && !update_needs_polling(pipeline))
+		return NEVER;
+	return task->periodic ? now : task->last_poll + POLL_INTERVAL;
+}
+
+static void
+serve(Task *task, Schedule *schedule, Pipeline *pipeline)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	take_terms(task, schedule);
+
+	/* The failure was a user's, or came before a restart. */
+	if (awaits_change(schedule) && task->memo == NO_MEMO)
+		task->memo = count_backlog(pipeline, NULL);
+	if (task_due(task) > now)
+		return;
+	if (needs_update(task, schedule, pipeline, now))
+	{
+		task->last_run = task->last_poll = now;
+		run_update(task, schedule, pipeline);
+	}
+	task->wanted = next_wanted(task, schedule, pipeline, now);
+}
+
+void
+serve_schedule(Task *task)
+{
+	Schedule *schedule;
+	Pipeline *pipeline;
+
+	if (!lock_for_nowait(LOCK_DATASET, task->subject, ExclusiveLock))
+	{
+		task->retry_at = GetCurrentTimestamp() + BUSY_DELAY;
+		return;
+	}
+	schedule = schedule_get(task->subject);
+	pipeline = is_served(schedule) ? pipeline_of(task->subject) : NULL;
+	if (pipeline)
+		serve(task, schedule, pipeline);
+	else
+		task_rest(task);
+}

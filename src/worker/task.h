@@ -1,0 +1,67 @@
+/*
+ * task.h
+ *	  What the launcher asks of a worker, and gets back.
+ */
+#ifndef PIPELINE_TASK_H
+#define PIPELINE_TASK_H
+
+#include "datatype/timestamp.h"
+#include "lib/stringinfo.h"
+
+typedef enum TaskKind
+{
+	TASK_SURVEY, /* list the database's other tasks */
+	TASK_UPDATE, /* serve one schedule */
+	TASK_HOOK,	 /* deliver events to one hook */
+	TASK_TRIM	 /* enforce max_change_log_size */
+} TaskKind;
+
+#define TASK_KIND_COUNT (TASK_TRIM + 1)
+#define NEVER DT_NOEND
+
+/* A worker changes it, and sends it back.  Spans of time are in microseconds. */
+typedef struct Task
+{
+	TaskKind kind;
+	Oid subject;
+
+	/* There may be work since this time, or NEVER. */
+	TimestampTz wanted;
+
+	/* Definitions may have changed, so what follows is to be worked out again, at once. */
+	bool outdated;
+
+	/* It runs at whole intervals after its last run if periodic, or else at least one after it. */
+	bool periodic;
+	int64 interval;
+	TimestampTz last_run;
+
+	TimestampTz last_poll; /* for work that no commit tells of */
+	TimestampTz retry_at;  /* if not zero, it is due then, whatever the rest says */
+	int64 memo;			   /* for the next worker that gets the task; starts as NO_MEMO */
+} Task;
+
+#define NO_MEMO (-1)
+
+/* A survey's answer has one of these after the Task for each task that it has found. */
+typedef struct Finding
+{
+	TaskKind kind;
+	Oid subject;
+	int topic_count;
+	Oid topics[FLEXIBLE_ARRAY_MEMBER]; /* whose commits may mean work */
+} Finding;
+
+#define finding_size(topic_count) (offsetof(Finding, topics) + (topic_count) * sizeof(Oid))
+
+/* task.c */
+extern TimestampTz task_due(const Task *task);
+extern void task_rest(Task *task);
+extern int64 retry_delay(int failures);
+
+/* Each runs in a transaction of its own. */
+extern void survey_database(Task *task, StringInfo findings);
+extern void serve_schedule(Task *task);
+extern void deliver_event(Task *task);
+
+#endif
