@@ -105,6 +105,15 @@ sql($node, "SELECT cron.schedule('by hand', '0 0 30 2 *', 'SELECT 1')");
 execute($node, 'ALTER STREAMING TABLE copy DROP SCHEDULE');
 is(jobs('jobname'), 'by hand', 'DROP SCHEDULE removes its own job');
 
+sql($node, q{SELECT pipeline.deploy('it''s', 'CREATE STREAMING TABLE member AS SELECT * FROM STREAM(source)');
+	SELECT pipeline.configure('it''s', schedule => $$CRON '0 0 30 2 *'$$, paused => true)});
+my $command = sql($node, q{SELECT command FROM cron.job WHERE jobname LIKE 'pipeline %: it''s'});
+is(sql($node, "$command; SELECT count(*) FROM member"), 0, "a paused pipeline's job does nothing");
+sql($node, "SELECT pipeline.configure('it''s', paused => false); $command");
+is_bag($node, 'member', 'TABLE source', 'until it is resumed');
+sql($node, "SELECT pipeline.drop_pipeline('it''s')");
+is(jobs('jobname'), 'by hand', 'the job goes with the pipeline');
+
 my $scheduled = "CREATE MATERIALIZED VIEW %s SCHEDULE CRON '0 0 30 2 *' AS TABLE source";
 sql($node, 'CREATE ROLE landlord; CREATE SCHEMA rented AUTHORIZATION landlord');
 execute($node, sprintf $scheduled, 'rented.' . 'é' x 31);
