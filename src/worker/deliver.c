@@ -13,6 +13,7 @@
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "storage/lock.h"
+#include "utils/guc.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
@@ -126,6 +127,11 @@ deliver_event(Task *task)
 	delivery.function = delivery.event ? hook_function(delivery.hook) : InvalidOid;
 	if (!OidIsValid(delivery.function))
 		return;
+
+	/* An update commits several events with one flush.  If this commit is lost, the call is
+	 * repeated. */
+	(void) set_config_option("synchronous_commit", "off", PGC_SUSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, ERROR, false);
 	if (!delivery.event->expired)
 		deliver(&delivery);
 	hook_pass_event(delivery.hook, delivery.event->id);
