@@ -11,11 +11,12 @@
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
+#include "ddl/cron.h"
 #include "ddl/define.h"
 #include "ddl/deploy.h"
+#include "util/attempt.h"
 #include "util/relation.h"
 #include "util/sql.h"
-#include "util/wakeup.h"
 
 PG_FUNCTION_INFO_V1(pipeline_deploy);
 Datum
@@ -92,6 +93,40 @@ selected_dataset(const Pipeline *pipeline, List *datasets, const char *text)
 	return found;
 }
 
+static void
+sync_job(void *schedule)
+{
+	cron_sync(schedule);
+}
+
+/* It still names the server that it was dumped from.  A copy without pg_cron can be run by hand. */
+static void
+renew_restored_job(const Pipeline *pipeline, Schedule *schedule)
+{
+	ErrorData *error = attempt(sync_job, schedule);
+
+	if (error)
+		ereport(
+			WARNING, errcode(error->sqlerrcode),
+			errmsg("a CRON schedule of %s cannot be resumed: %s", pipeline->name, error->message),
+			errhint("Put that right, and state the schedule again."));
+}
+
+static void
+resume(const Pipeline *pipeline)
+{
+	ListCell *lc;
+
+	foreach (lc, list_append_unique_oid(pipeline_datasets(pipeline), pipeline->relid))
+	{
+		Schedule *schedule = schedule_get(lfirst_oid(lc));
+
+		if (schedule->restored && schedule->timing.kind == SCHEDULE_CRON)
+			renew_restored_job(pipeline, schedule);
+	}
+	schedule_resume(pipeline->relid);
+}
+
 static bool
 can_commit(FunctionCallInfo fcinfo)
 {
@@ -104,7 +139,6 @@ run_update(FunctionCallInfo fcinfo, Update *update)
 {
 	ErrorData *error;
 
-	wakeup_at_commit();
 	if (!can_commit(fcinfo))
 	{
 		update_run(update);
@@ -138,7 +172,7 @@ pipeline_run(PG_FUNCTION_ARGS)
 			lappend_oid(update.selected, selected_dataset(update.pipeline, datasets, lfirst(lc)));
 	if (!PG_ARGISNULL(2) && update.selected == NIL)
 		PG_RETURN_VOID();
-	schedule_resume(update.pipeline->relid);
+	resume(update.pipeline);
 	run_update(fcinfo, &update);
 	PG_RETURN_VOID();
 }
@@ -196,7 +230,7 @@ pipeline_configure(PG_FUNCTION_ARGS)
 	else
 		define_schedule(schedule, parse_schedule_text(call_fragment(fcinfo, 1)));
 	if (!flag_or(fcinfo, 4, true))
-		schedule_resume(pipeline->relid);
+		resume(pipeline);
 	schedule_try_again(pipeline->relid);
 	report_action(pipeline->relid, "CONFIGURE");
 	PG_RETURN_VOID();

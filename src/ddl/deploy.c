@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -35,11 +36,19 @@ typedef struct Deployment
 	List *actions;
 } Deployment;
 
+/* First deploys queue on the name's hash, as there is no OID to lock yet. */
 static Pipeline *
-create_pipeline(const char *name)
+find_or_create_pipeline(const char *name)
 {
-	Pipeline *pipeline = palloc(sizeof(Pipeline));
+	Pipeline *pipeline = pipeline_find(name);
 
+	if (pipeline)
+		return pipeline;
+	lock_for(LOCK_DATASET, string_hash(name, NAMEDATALEN), ExclusiveLock);
+	pipeline = pipeline_find(name);
+	if (pipeline)
+		return pipeline;
+	pipeline = palloc(sizeof(Pipeline));
 	*pipeline = (Pipeline){internal_create_anchor(name), pstrdup(name), true};
 	return pipeline;
 }
@@ -276,6 +285,8 @@ define_member(Deployment *deployment, Member *member)
 	Place place;
 	ListCell *lc;
 
+	if (is_dataset(member))
+		part_yield_view(&deployment->execution, deployment->old_parts, member);
 	if (dataset)
 	{
 		place_push(&place, statement->place, sql_text_begin(""));
@@ -350,6 +361,7 @@ deploy_as_owner(Deployment *deployment)
 		define_member(deployment, lfirst(lc));
 	parts_drop_views(deployment->old_parts, deployment->parts);
 	datasets_check_no_cycle(pipeline_datasets(pipeline));
+	deploy_feed_rebuilds(&deployment->execution, deployment->source);
 	execution_finish(&deployment->execution);
 	define_trimmings(deployment);
 	part_replace_all(pipeline->relid, deployment->parts);
@@ -367,11 +379,10 @@ deploy(void *argument)
 {
 	Deployment *deployment = argument;
 	const DeployRequest *request = deployment->request;
-	Pipeline *pipeline = pipeline_find(request->name);
+	Pipeline *pipeline = find_or_create_pipeline(request->name);
 	List *settings = settings_capture(NIL);
 	Identity saved;
 
-	pipeline = pipeline ? pipeline : create_pipeline(request->name);
 	pipeline_lock(pipeline);
 	if (pipeline->target_schema)
 		pipeline = pipeline_of(pipeline->relid);

@@ -101,3 +101,27 @@ deploy_match_flows(Execution *execution, Dataset *dataset, List *definitions, Li
 		}
 	}
 }
+
+/*
+ * A stream never revisits its output, so a table that is rebuilt from new or stale datasets would
+ * lack rows for good.  All that is upstream of it is therefore refreshed first.
+ */
+void
+deploy_feed_rebuilds(Execution *execution, const Source *source)
+{
+	List *needed = NIL;
+	ListCell *lc;
+
+	for (int i = list_length(source->members) - 1; i >= 0; i--)
+	{
+		Member *member = list_nth(source->members, i);
+		Mention *mention = execution_mention(execution, member->relid, (Fragment){0});
+
+		if (list_member_ptr(needed, member))
+			mention->must_refresh = true;
+		else if (!mention->must_rebuild)
+			continue;
+		foreach (lc, member->references)
+			needed = list_append_unique_ptr(needed, source_find(source, lfirst(lc)));
+	}
+}

@@ -79,13 +79,27 @@ adopt_table(Execution *execution, Statement *statement, Oid relid)
 	return dataset;
 }
 
+static bool
+has_placed_flow(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(relid))
+	{
+		if (!((Flow *) lfirst(lc))->progress.unplaced)
+			return true;
+	}
+	return false;
+}
+
 /* Could a new flow that started from the beginning give the table rows that it has already? */
 bool
 flow_might_repeat_rows(Execution *execution, const Flow *flow)
 {
 	List *returning = note_list(flow->dataset, NOTE_RETURNS);
 	bool is_first = execution_mention(execution, flow->dataset, (Fragment){0})->adopted ||
-					dataset_get(flow->dataset)->last_refresh == 0;
+					dataset_get(flow->dataset)->last_refresh == 0 ||
+					!has_placed_flow(flow->dataset);
 
 	if (!flow_kind(flow->type)->streams)
 		return false;

@@ -97,6 +97,23 @@ try_replacing(void *argument)
 	rehearse(replace_on_trial, argument);
 }
 
+static void
+drop_view(Execution *execution, Oid view)
+{
+	execution_make_way(execution, view, NULL);
+	sql_run("DROP VIEW %s", relation_name(view));
+}
+
+/* Frees the name for a dataset, if one of the pipeline's views has it. */
+void
+part_yield_view(Execution *execution, List *before, Member *member)
+{
+	if (find_part(before, &(Part){PART_VIEW, member->relid}) == NULL)
+		return;
+	drop_view(execution, member->relid);
+	member->relid = InvalidOid;
+}
+
 /* Replacing it with the same would make the datasets that read it recompute. */
 static void
 restate_view(Execution *execution, Entry *entry, Oid view)
@@ -109,10 +126,7 @@ restate_view(Execution *execution, Entry *entry, Oid view)
 	if (error && error->sqlerrcode != ERRCODE_INVALID_TABLE_DEFINITION)
 		ReThrowError(error);
 	if (error)
-	{
-		execution_make_way(execution, view, NULL);
-		sql_run("DROP VIEW %s", relation_name(view));
-	}
+		drop_view(execution, view);
 	if (error || strcmp(trial.outcome, describe_view(view)) != 0)
 		run_entry(entry);
 }
@@ -127,6 +141,11 @@ part_define_view(Execution *execution, Entry *entry, List *before)
 
 	place_push(&place, entry->text, entry->sql);
 	part = make_part(PART_VIEW, RangeVarGetRelid(statement->view, NoLock, true), entry);
+	if (dataset_find(part->relid) || dataset_find_retired(part->relid))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("a plain view cannot take the place of the dataset %s",
+					   relation_name(part->relid)),
+				errhint("A deploy drops no rows. Drop or rename the table first."));
 	if (OidIsValid(part->relid) && (find_part(before, part) || statement->replace))
 		restate_view(execution, entry, part->relid);
 	else

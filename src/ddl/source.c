@@ -181,6 +181,18 @@ refuse_cycle(List *path, const Member *member)
 			error_at(((Entry *) linitial(member->entries))->text, 0));
 }
 
+/* PostgreSQL does not know the temporary view, and would take any table of its name instead. */
+static void
+check_can_read(const Member *member, const Member *read)
+{
+	if (member->kind == MEMBER_VIEW && read && read->kind == MEMBER_TEMPORARY_VIEW)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("view \"%s\" cannot read the temporary view \"%s\"", member->name, read->name),
+			errhint("Make both temporary, or neither."),
+			error_at(((Entry *) linitial(member->entries))->text, 0));
+}
+
 /* The path has the members being visited, each read by the one before. */
 static List *
 add_in_order(const Source *source, List *ordered, List **path, Member *member)
@@ -198,6 +210,8 @@ add_in_order(const Source *source, List *ordered, List **path, Member *member)
 	foreach (lc, member->references)
 	{
 		Member *read = source_find(source, lfirst(lc));
+
+		check_can_read(member, read);
 
 		/* A temporary view may be named after the table that it reads. */
 		if (read != member || member->kind != MEMBER_TEMPORARY_VIEW)

@@ -19,6 +19,11 @@ FROM (VALUES
   ('reset_checkpoint', 'dataset regclass, flow text, skip_existing boolean DEFAULT false'),
   ('run', 'IN name text, IN full_refresh boolean DEFAULT false, IN datasets text[] DEFAULT NULL::text[], '
           'IN allow_data_loss boolean DEFAULT false'),
+  ('deploy', 'name text, source text, parameters jsonb DEFAULT ''{}''::jsonb, target_schema name DEFAULT CURRENT_SCHEMA, '
+             'dry_run boolean DEFAULT false, allow_full_refresh boolean DEFAULT false, allow_data_loss boolean DEFAULT false'),
+  ('configure', 'name text, schedule text DEFAULT NULL::text, continuous boolean DEFAULT NULL::boolean, '
+                'development boolean DEFAULT NULL::boolean, paused boolean DEFAULT NULL::boolean'),
+  ('drop_pipeline', 'name text, drop_tables boolean DEFAULT false'),
   ('explain', 'query_or_dataset text'),
   ('verify', 'dataset regclass'),
   ('event_log', 'name text')
@@ -39,6 +44,7 @@ SELECT is(prokind, 'p', 'run is a procedure, so it can commit') FROM pg_proc WHE
 SELECT is(pg_get_function_result('pipeline.event_log'::regproc),
           'TABLE(id bigint, "timestamp" timestamp with time zone, level text, event_type text, message text, '
           'origin jsonb, details jsonb, error jsonb)', 'event_log: result');
+SELECT is(pg_get_function_result('pipeline.deploy'::regproc), 'TABLE(dataset text, action text, detail text)', 'deploy: result');
 SELECT is(pg_get_function_result('pipeline.explain'::regproc), 'SETOF text', 'explain: result');
 SELECT is(pg_get_function_result('pipeline.verify'::regproc), 'TABLE(missing bigint, extra bigint)', 'verify: result');
 

@@ -105,6 +105,17 @@ FROM (VALUES
 SELECT throws_ok($$WITH w AS (INSERT INTO src VALUES (1, 1) RETURNING id) SELECT pipeline.refresh('appended') FROM w$$,
                  '55006', NULL, 'a refresh inside a statement that is writing its source');
 
+SELECT throws_ok(format('SELECT pipeline.%s', call), state, NULL, call)
+FROM (VALUES
+  ('42P17'::char(5), $$execute('CREATE PRIVATE STREAMING TABLE t (id int)')$$),
+  ('0A000', $$execute('CREATE STREAMING TABLE plain_view TBLPROPERTIES (pipelines.adopt = true)')$$),
+  ('0A000', $$deploy('p', 'CREATE TEMPORARY VIEW v AS SELECT 1; CREATE VIEW w AS TABLE v')$$),
+  ('3F000', $$deploy('p', '', target_schema => 'missing')$$),
+  ('42809', $$drop_pipeline('appended')$$),
+  ('42P01', $$drop_pipeline('missing')$$),
+  ('42P01', $$configure('missing', paused => true)$$)
+) v (state, call);
+
 -- Parts of the language that this version lacks.
 SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), '0A000', NULL, statement)
 FROM (VALUES
@@ -112,10 +123,7 @@ FROM (VALUES
   ('APPLY CHANGES INTO bare FROM STREAM(src) KEYS (id) SEQUENCE BY seq'),
   ('CREATE STREAMING TABLE t AS SELECT id FROM STREAM(src) WATERMARK seq DELAY OF INTERVAL 1 MINUTE'),
   ('CREATE STREAMING TABLE t AS SELECT count(*) FROM STREAM(src)'),
-  ('CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files(''inbox'')'),
-  ('CREATE STREAMING TABLE t (id int) CLUSTER BY AUTO'),
-  ('CREATE STREAMING TABLE t SCHEDULE CRON ''0 * * * *'''),
-  ('CREATE STREAMING TABLE t TRIGGER ON UPDATE')
+  ('CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files(''inbox'')')
 ) v (statement);
 
 SELECT * FROM finish();

@@ -56,6 +56,48 @@ for my $format (qw(plain directory))
 	}
 }
 
+my $kept = q{
+	CREATE PRIVATE STREAMING TABLE bronze AS SELECT id FROM STREAM(fresh);
+	CREATE TEMPORARY VIEW fresh AS SELECT id FROM STREAM(source);
+	CREATE VIEW silver AS SELECT id FROM bronze;
+	CREATE MATERIALIZED VIEW gold AS SELECT sum(id) FROM silver;
+};
+my $trimmings = 'CREATE INDEX by_sum ON gold (sum); GRANT SELECT ON gold TO PUBLIC;';
+my $retired = 'CREATE STREAMING TABLE spare AS SELECT id FROM STREAM(source);';
+
+sub deploy
+{
+	my ($node, $database, $source) = @_;
+	return sql($node, "SELECT string_agg(action, ' ') FROM pipeline.deploy('layers', \$\$$source\$\$)", $database);
+}
+
+sql($nodes[0], 'CREATE DATABASE deployed');
+sql($nodes[0], 'CREATE EXTENSION pipeline_ext; CREATE TABLE source AS SELECT 1 AS id', 'deployed');
+deploy($nodes[0], 'deployed', $kept . $trimmings . $retired);
+sql($nodes[0], "CALL pipeline.run('layers'); INSERT INTO source VALUES (10)", 'deployed');
+deploy($nodes[0], 'deployed', $kept . $trimmings);
+
+for my $format (qw(plain directory))
+{
+	my $node = $nodes[1];
+	my $copy = copy_database($format, $nodes[0], 'deployed', $node);
+
+	is(deploy($node, $copy, $kept . $trimmings), 'unchanged unchanged', "$format: a pipeline still matches its source");
+	is(sql($node, "CALL pipeline.run('layers'); TABLE gold", $copy), 11, "$format: and reads what was pending once");
+	is(deploy($node, $copy, $kept . $retired), 'unchanged alter create', "$format: it knows its retired table");
+	is( sql($node, q{
+			CALL pipeline.run('layers');
+			SELECT sum(id), to_regclass('by_sum'), has_table_privilege('public', 'gold', 'SELECT') FROM spare
+		}, $copy),
+		'11||f', "$format: and its index and grant");
+	is( sql($node, q{
+			SELECT FROM pipeline.drop_pipeline('layers', drop_tables => true);
+			SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace
+			UNION ALL SELECT nspname FROM pg_namespace WHERE nspname ~ '^pipeline_private'
+		}, $copy),
+		'source', "$format: drop_pipeline leaves nothing behind");
+}
+
 sql($nodes[0], 'CREATE DATABASE scheduled');
 sql($nodes[0], 'CREATE EXTENSION pipeline_ext; CREATE TABLE source (id int)', 'scheduled');
 execute($nodes[0], 'CREATE STREAMING TABLE copy SCHEDULE EVERY 1 SECOND AS SELECT id FROM STREAM(source)', 'scheduled');

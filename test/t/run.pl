@@ -25,6 +25,13 @@ sql($node, "UPDATE divisor SET n = 1; CALL pipeline.run('copy')");
 is_bag($node, 'copy', 'TABLE source', 'the failures have lost nothing');
 is(sql($node, 'SELECT last_error IS NULL FROM pipeline.datasets'), 't', 'success clears the error');
 
+# Without the library preloaded, only the schedules that need workers are refused.
+sql($node, q{SELECT pipeline.deploy('by_hand', '')});
+is(sqlstate($node, "SELECT pipeline.configure('by_hand', $_)"), '55000', "$_ needs the workers")
+  for "schedule => 'EVERY 1 HOUR'", "schedule => 'TRIGGER ON UPDATE'", 'continuous => true';
+is(sql($node, "CALL pipeline.run('by_hand'); SELECT count(*) FROM pipeline.event_log('by_hand') WHERE event_type = 'update_progress'"),
+	2, 'a run does not');
+
 SKIP:
 {
 	skip 'pg_cron is not installed', 1 unless is_installed($node, 'pg_cron');

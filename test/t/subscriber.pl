@@ -45,4 +45,14 @@ Shop::create($subscriber, 'published');
 Shop::change($subscriber, 'published');
 Shop::check($subscriber, 'refreshes work under FOR ALL TABLES', 'published');
 
+sql($subscriber, 'CREATE DATABASE published_later');
+sql($subscriber, 'CREATE EXTENSION pipeline_ext', 'published_later');
+Shop::create($subscriber, 'published_later');
+Shop::change($subscriber, 'published_later');
+sql($subscriber, 'CREATE PUBLICATION everything FOR ALL TABLES', 'published_later');
+Shop::check($subscriber, 'also when the publication comes after the datasets', 'published_later');
+Shop::change($subscriber, 'published_later');
+Shop::check($subscriber, 'and capture goes on', 'published_later');
+is(sql($subscriber, 'SELECT sum(retained_changes) FROM pipeline.change_logs', 'published_later'), 0, 'and logs are pruned');
+
 done_testing();

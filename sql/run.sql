@@ -1,0 +1,106 @@
+-- Running a pipeline: order, failing branches, selections, full refreshes and settings.
+CREATE SCHEMA run;
+SET search_path = run;
+\set VERBOSITY terse
+\pset format unaligned
+\pset tuples_only on
+SET client_min_messages = warning;
+
+CREATE TABLE src (id int);
+CREATE TABLE divisor AS SELECT 1 AS n;
+SELECT dataset FROM pipeline.deploy('tree', $$
+  CREATE MATERIALIZED VIEW leaf AS SELECT count(*) FROM through;
+  CREATE VIEW through AS TABLE risky;
+  CREATE STREAMING TABLE risky AS SELECT id / n AS id FROM STREAM(root), divisor;
+  CREATE MATERIALIZED VIEW safe AS SELECT count(*) FROM root;
+  CREATE STREAMING TABLE root TBLPROPERTIES (pipelines.reset.allowed = false) AS SELECT id FROM STREAM(src);
+$$);
+CREATE VIEW counts AS
+SELECT (SELECT count(*) FROM root) AS root, (TABLE safe) AS safe, (SELECT count(*) FROM risky) AS risky, (TABLE leaf) AS leaf;
+CREATE VIEW last_update AS
+WITH log AS (SELECT * FROM pipeline.event_log('tree'))
+SELECT origin->>'dataset_name' AS dataset,
+       coalesce(details #>> '{flow_progress,status}', details #>> '{update_progress,state}') AS outcome
+FROM log
+WHERE event_type IN ('flow_progress', 'update_progress') AND
+      origin->'update_id' = (SELECT origin->'update_id' FROM log WHERE event_type = 'update_progress' ORDER BY id DESC LIMIT 1)
+ORDER BY 1, id;
+
+-- One run takes a row through every layer.
+INSERT INTO src VALUES (1);
+CALL pipeline.run('tree');
+TABLE counts;
+TABLE last_update;
+
+-- What is downstream of a failure is skipped, and the rest commits.
+INSERT INTO src VALUES (2);
+UPDATE divisor SET n = 0;
+CALL pipeline.run('tree');
+\echo :LAST_ERROR_SQLSTATE
+TABLE counts;
+TABLE last_update;
+SELECT dataset, last_error FROM pipeline.datasets WHERE pipeline = 'tree' AND last_error IS NOT NULL;
+
+-- Where it cannot commit, a failure undoes all of it and is not logged.
+INSERT INTO src VALUES (3);
+SELECT count(*) AS events FROM pipeline.event_log('tree') \gset
+BEGIN;
+CALL pipeline.run('tree');
+COMMIT;
+TABLE counts;
+SELECT count(*) = :events FROM pipeline.event_log('tree');
+UPDATE divisor SET n = 1;
+CALL pipeline.run('tree');
+TABLE counts;
+
+-- The caller's own writes are read once, before or after.
+BEGIN;
+INSERT INTO src VALUES (4);
+CALL pipeline.run('tree');
+INSERT INTO src VALUES (5);
+TABLE counts;
+COMMIT;
+
+-- A selection is run upstream first, and nothing else is.
+CALL pipeline.run('tree', datasets => '{safe, run.root, root}');
+TABLE counts;
+CALL pipeline.run('tree', datasets => '{}');
+CALL pipeline.run('tree', datasets => '{leaf}');
+TABLE counts;
+CALL pipeline.run('tree', datasets => '{leaf, risky}');
+TABLE counts;
+CALL pipeline.run('tree', datasets => '{src}');
+CALL pipeline.run('tree', datasets => '{NULL}');
+CALL pipeline.run('root');
+CALL pipeline.run('missing');
+
+-- A full refresh of the pipeline gives a protected table an ordinary one.
+DELETE FROM root WHERE id = 1;
+INSERT INTO src VALUES (6);
+CALL pipeline.run('tree', full_refresh => true);
+SELECT array_agg(id ORDER BY id) FROM risky;
+CALL pipeline.run('tree', full_refresh => true, datasets => '{root}');
+
+-- It does not lose a user's rows unasked.
+INSERT INTO risky VALUES (100);
+CALL pipeline.run('tree', full_refresh => true);
+TABLE counts;
+CALL pipeline.run('tree', full_refresh => true, allow_data_loss => true);
+TABLE counts;
+
+-- NULL leaves a setting as it is, and a pause does not stop a run by hand.
+SELECT pipeline.configure('tree', paused => true);
+SELECT pipeline.configure('tree', schedule => 'NONE', development => true);
+SELECT DISTINCT paused FROM pipeline.datasets WHERE pipeline = 'tree';
+INSERT INTO src VALUES (7);
+CALL pipeline.run('tree');
+TABLE counts;
+SELECT pipeline.configure('tree', schedule => 'SOMETIMES');
+SELECT details #>> '{user_action,action}' FROM pipeline.event_log('tree') WHERE event_type = 'user_action' ORDER BY id;
+
+-- The rest goes on when a user drops a dataset.
+DROP VIEW counts;
+DROP TABLE safe;
+CALL pipeline.run('tree');
+SELECT pipeline.drop_pipeline('tree', drop_tables => true);
+DROP SCHEMA run CASCADE;
