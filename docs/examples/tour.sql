@@ -1,5 +1,5 @@
--- What "make demo" shows.  Run it with psql in an empty database, on a server that has
--- pipeline_ext in shared_preload_libraries.
+-- What "make demo" shows.  Run it with psql from this folder, in an empty database, on a server
+-- that has pipeline_ext in shared_preload_libraries.
 
 \set ON_ERROR_STOP on
 \pset footer off
@@ -31,19 +31,26 @@ CALL shop.take_orders(10000, date :'today' - 1);
 CALL shop.take_orders(10000, date :'today');
 SELECT * FROM shop.till_messages ORDER BY id LIMIT 3;
 
-\echo '2. docs/examples/medallion.sql defines three datasets, each on a schedule, and loads them.'
+\echo '2. docs/examples/medallion.sql is the source of a pipeline. It is deployed, and run once.'
 \echo
 \echo '   shop.till_messages -> bronze.messages -> silver.orders -> gold.daily_sales'
 \echo '                         kept as sent       typed, checked   summed by day and region'
 \echo
-\ir medallion.sql
+CREATE SCHEMA bronze;
+CREATE SCHEMA silver;
+CREATE SCHEMA gold;
+\set source `cat medallion.sql`
+SELECT dataset, action FROM pipeline.deploy('medallion', :'source', parameters => '{"shop": "shop"}');
+CALL pipeline.run('medallion');
+\echo
 SELECT * FROM gold.daily_sales ORDER BY day, region;
 
 \echo '3. A till in Lisbon was offline two days ago, and sends its 500 orders only now.'
-\echo '   Nobody calls refresh: background workers carry the late rows through.'
+\echo '   The pipeline is set to continuous, so the commit wakes a worker that runs it.'
 \echo
 CREATE TEMP TABLE earlier AS TABLE gold.daily_sales;
 SELECT max(id) AS last_event FROM pipeline.events \gset
+SELECT pipeline.configure('medallion', continuous => true) \gset
 CALL shop.take_orders(500, date :'today' - 2, store => 3);
 CALL pg_temp.wait_for_workers();
 
@@ -54,15 +61,20 @@ ORDER BY day, region;
 \echo '4. pipeline.event_log() says what each refresh did. Gold rewrote one row.'
 \echo
 SELECT to_char(min("timestamp"), 'HH24:MI:SS.MS') AS at,
-       dataset,
+       origin->>'dataset_name' AS dataset,
        max(details #>> '{planning_information,technique}') AS technique,
        max(details #>> '{flow_progress,metrics,num_output_rows}') AS inserted,
        max(details #>> '{flow_progress,metrics,num_deleted_rows}') AS deleted
-FROM pipeline.datasets, pipeline.event_log(dataset)
+FROM pipeline.event_log('medallion')
 WHERE id > :last_event AND event_type IN ('planning_information', 'flow_progress')
-GROUP BY dataset, origin->>'update_id'
+GROUP BY 2, origin->>'update_id'
 ORDER BY min(id);
 
 \echo '5. Orders that failed the expectation are in silver.orders_quarantine. The latest:'
 \echo
 SELECT id, store, amount, _violations FROM silver.orders_quarantine ORDER BY id DESC LIMIT 3;
+
+\echo '6. The source gains a column in gold and is deployed again. Only gold is altered.'
+\echo
+SELECT * FROM pipeline.deploy('medallion', replace(:'source', 'AS revenue', 'AS revenue, max(amount) AS largest'),
+                              parameters => '{"shop": "shop"}');
