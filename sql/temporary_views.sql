@@ -17,7 +17,7 @@ SELECT $$
   CREATE TEMPORARY VIEW fresh AS SELECT * FROM STREAM(src) WHERE id <> 2;
   CREATE TEMPORARY VIEW whole AS SELECT id FROM src;
   CREATE MATERIALIZED VIEW pairs REFRESH POLICY INCREMENTAL AS
-    SELECT count(*) FROM whole a JOIN whole b ON a.id <= b.id WHERE EXISTS (SELECT FROM whole WHERE id = a.id);
+    SELECT count(*) FROM whole a JOIN whole b (other) ON a.id <= b.other WHERE EXISTS (SELECT FROM whole WHERE id = a.id);
 $$ AS source \gset
 SELECT * FROM pipeline.deploy('passing', :'source');
 SELECT to_regclass('loud') IS NULL;

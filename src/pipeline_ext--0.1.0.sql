@@ -73,6 +73,7 @@ CREATE TABLE pipeline_internal.dataset (
     last_error text
 );
 CREATE INDEX ON pipeline_internal.dataset (pipeline);
+CREATE INDEX ON pipeline_internal.dataset (quarantine);
 
 -- Each refresh replaces its rows here and in "progress", and an old snapshot keeps the dead ones.
 -- With the version in the key, a backward scan meets the live row first.
@@ -115,6 +116,9 @@ CREATE TABLE pipeline_internal.progress (
     change_cost float8 NOT NULL,       -- and for each changed row
     polled bool NOT NULL,              -- its result can change while no log does
     unplaced bool NOT NULL,            -- its table was adopted, and it has not been told where to start
+    event_times bigint[] NOT NULL,     -- the highest that each watermarked stream has read
+    watermark timestamptz NOT NULL,
+    rows_numbered bigint NOT NULL,
     version bigint DEFAULT nextval('pipeline_internal.version_number'),
     PRIMARY KEY (flow, version)
 );
@@ -229,6 +233,33 @@ IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql RETURN $1 + $2;
 
 CREATE FUNCTION pipeline_support.date_sub(date, int) RETURNS date
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql RETURN $1 - $2;
+
+CREATE TYPE pipeline_support.timestamptz_window AS (start timestamptz, "end" timestamptz);
+
+CREATE FUNCTION pipeline_support."window"(timestamptz, size interval) RETURNS pipeline_support.timestamptz_window
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_tumbling_window';
+
+CREATE FUNCTION pipeline_support."window"(timestamptz, size interval, slide interval)
+RETURNS SETOF pipeline_support.timestamptz_window
+IMMUTABLE STRICT PARALLEL SAFE ROWS 5 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_sliding_windows';
+
+CREATE FUNCTION pipeline_support.session_window(timestamptz, gap interval) RETURNS pipeline_support.timestamptz_window
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_session_window';
+
+CREATE TYPE pipeline_support.timestamp_window AS (start timestamp, "end" timestamp);
+
+CREATE FUNCTION pipeline_support."window"(timestamp, size interval) RETURNS pipeline_support.timestamp_window
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_tumbling_window';
+
+CREATE FUNCTION pipeline_support."window"(timestamp, size interval, slide interval)
+RETURNS SETOF pipeline_support.timestamp_window
+IMMUTABLE STRICT PARALLEL SAFE ROWS 5 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_sliding_windows';
+
+CREATE FUNCTION pipeline_support.session_window(timestamp, gap interval) RETURNS pipeline_support.timestamp_window
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_session_window';
+
+CREATE FUNCTION pipeline_support.watermark(event_time anyelement, delay interval) RETURNS bool
+IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT true';
 
 CREATE FUNCTION pipeline_support.image_hash(VARIADIC "any") RETURNS bigint
 IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_image_hash';
@@ -418,7 +449,10 @@ SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
        f.definition,
        f.once,
        f.comment,
-       jsonb_object(f.settings) AS settings
+       jsonb_object(f.settings) AS settings,
+       (SELECT nullif(watermark, '-infinity') FROM pipeline_internal.progress p WHERE p.flow = f.id
+        ORDER BY version DESC LIMIT 1) AS watermark,
+       (SELECT coalesce(sum(pg_total_relation_size(state)), 0)::bigint FROM unnest(f.states) state) AS state_bytes
 FROM pipeline_internal.flow f
 JOIN pg_class c ON c.oid = f.dataset
 WHERE pg_has_role(c.relowner, 'USAGE');

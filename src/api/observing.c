@@ -102,9 +102,9 @@ explain_text(Fragment text)
 	query = analyze_query(text, NIL);
 	if (!query_reads_stream(query))
 		return explain_query(query);
-	check_stream_query(query);
-	return list_make1(
-		"Incremental: a streaming table with this query reads the rows that were inserted since its last refresh.");
+	return lcons(
+		"Incremental: a streaming table with this query reads the rows that were inserted since its last refresh.",
+		stream_plan_describe(stream_plan(flow_query_analyze(query)->query)));
 }
 
 PG_FUNCTION_INFO_V1(pipeline_explain);

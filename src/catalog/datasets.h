@@ -23,6 +23,7 @@ typedef enum RefreshPolicy
 } RefreshPolicy;
 
 #define PROPERTY_ADOPT "pipelines.adopt"
+#define PROPERTY_FUTURE_SKEW "pipelines.watermark.maxFutureSkew"
 #define PROPERTY_RESET_ALLOWED "pipelines.reset.allowed"
 
 typedef struct Dataset

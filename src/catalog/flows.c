@@ -20,7 +20,8 @@
 	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
-	"p.change_cost, p.pruned_sources, p.polled, p.unplaced "                                       \
+	"p.change_cost, p.pruned_sources, p.polled, p.unplaced, "                                      \
+	"p.event_times, p.watermark, p.rows_numbered "                                                 \
 	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
@@ -51,6 +52,9 @@ flow_from_row(const Row *row)
 	flow->progress.range_values = row_texts(row, 8);
 	flow->progress.polled = row_bool(row, 24);
 	flow->progress.unplaced = row_bool(row, 25);
+	flow->progress.event_times = row_bigints(row, 26, &flow->progress.event_time_count);
+	flow->progress.watermark = row_bigint(row, 27);
+	flow->progress.rows_numbered = row_bigint(row, 28);
 	flow->id = row_int(row, 9);
 	flow->dataset = row_oid(row, 10);
 	flow->name = row_text(row, 11);
@@ -161,7 +165,7 @@ flow_save_progress(const Flow *flow)
 	sql_query(
 		"WITH replaced AS (DELETE FROM pipeline_internal.progress WHERE flow = $1 AND version = "
 		"(SELECT version FROM pipeline_internal.progress WHERE flow = $1 ORDER BY version DESC LIMIT 1)) "
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
 		arg_int(flow->id), arg_bigint(checkpoint->horizon),
 		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
@@ -170,7 +174,10 @@ flow_save_progress(const Flow *flow)
 		arg_bigints(progress->pruned, list_length(progress->pruned_sources)),
 		arg_relation(progress->range_clause), arg_texts(progress->range_values),
 		arg_float(progress->recompute_cost), arg_float(progress->change_cost),
-		arg_bool(progress->polled), arg_bool(progress->unplaced));
+		arg_bool(progress->polled), arg_bool(progress->unplaced),
+		arg_bigints(progress->event_times, progress->event_time_count),
+		arg_time(progress->event_time_count > 0 ? progress->watermark : DT_NOBEGIN),
+		arg_bigint(progress->rows_numbered));
 }
 
 /* If another flow has the table's new name, the one that was named after the table keeps the old.
@@ -266,14 +273,16 @@ input_find(List *inputs, Oid source)
 	return NULL;
 }
 
-/* The OIDs of what the dataset's flows read. */
+/* The OIDs of what the dataset's flows read.  A quarantine stands for the dataset that writes it.
+ */
 List *
 input_list_sources(Oid dataset)
 {
-	return oids_from_rows(
-		sql_query("SELECT i.source FROM pipeline_internal.flow f JOIN pipeline_internal.input i "
-				  "ON i.flow = f.id WHERE f.dataset = $1",
-				  arg_relation(dataset)));
+	return oids_from_rows(sql_query(
+		"SELECT coalesce(d.relation, i.source) FROM pipeline_internal.flow f "
+		"JOIN pipeline_internal.input i ON i.flow = f.id "
+		"LEFT JOIN pipeline_internal.dataset d ON d.quarantine = i.source AND d.relation <> $1 WHERE f.dataset = $1",
+		arg_relation(dataset)));
 }
 
 /* The checkpoints of all that read the source's change log. */

@@ -7,6 +7,7 @@
 #ifndef PIPELINE_FLOWS_H
 #define PIPELINE_FLOWS_H
 
+#include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
 typedef enum FlowType
@@ -36,11 +37,15 @@ typedef struct Progress
 	char *load_reason; /* why the next refresh has to read everything, or NULL */
 	bool tracked;	   /* capture was whole at the checkpoint, and any state was up to date */
 	List *pruned_sources;
-	Stamp *pruned;		   /* for each of those: its log keeps no change before this */
-	Oid range_clause;	   /* the REPLACE WHERE predicate that was last applied */
-	List *range_values;	   /* and what its bounds came to, as text */
-	double recompute_cost; /* microseconds for each row of the sources, or zero */
-	double change_cost;	   /* microseconds for each changed row, or zero */
+	Stamp *pruned;			  /* for each of those: its log keeps no change before this */
+	Oid range_clause;		  /* the REPLACE WHERE predicate that was last applied */
+	List *range_values;		  /* and what its bounds came to, as text */
+	double recompute_cost;	  /* microseconds for each row of the sources, or zero */
+	double change_cost;		  /* microseconds for each changed row, or zero */
+	TimestampTz *event_times; /* the highest that each watermarked stream has read */
+	int event_time_count;
+	TimestampTz watermark; /* as users are shown it; minus infinity for none */
+	int64 rows_numbered;   /* by its outer joins */
 	bool polled;		   /* its result can change while no log does */
 	bool unplaced;		   /* its table was adopted, and it has not been told where to start */
 } Progress;

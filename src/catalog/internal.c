@@ -27,6 +27,7 @@
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/sql.h"
+#include "util/types.h"
 
 static char *
 unused_name(const char *stem, const char *label)
@@ -78,6 +79,25 @@ internal_create_table(const char *name, const char *definition)
 	relid = get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
 	revoke_default_rights(relid);
 	return relid;
+}
+
+/* Its columns are c1, c2...  It is the dataset's owner's, since analyzing it may run their
+ * functions. */
+Oid
+internal_create_state(Oid dataset, TupleDesc desc)
+{
+	StringInfo columns = makeStringInfo();
+	Oid table;
+
+	for (int i = 0; i < desc->natts; i++)
+		appendStringInfo(columns, "%sc%d %s", i > 0 ? ", " : "", i + 1,
+						 column_type_sql(TupleDescAttr(desc, i)));
+	table = internal_create_table(internal_name(dataset, "state"),
+								  psprintf("(%s) USING heap", columns->data));
+	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY FULL, OWNER TO %s", relation_name(table),
+						 quote_identifier(GetUserNameFromId(relation_owner(dataset), false)));
+	internal_attach(table, dataset);
+	return table;
 }
 
 /*

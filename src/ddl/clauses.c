@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 
 #include "ddl/cursor.h"
+#include "source/window.h"
 #include "util/identity.h"
 
 #define MAX_SCHEDULE_SECONDS (INT64CONST(520) * 7 * SECS_PER_DAY)
@@ -242,25 +243,54 @@ parse_schedule_text(Fragment fragment)
 	return timing;
 }
 
+static void
+check_boolean(const char *key, const char *value)
+{
+	bool on;
+
+	if (!parse_bool(value, &on))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("property \"%s\" must be true or false", key));
+}
+
+static void
+check_interval(const char *key, const char *value)
+{
+	(void) interval_text_length(value, key);
+}
+
+static const struct
+{
+	const char *key;
+	void (*check)(const char *key, const char *value);
+} known_properties[] = {
+	{PROPERTY_ADOPT, check_boolean},
+	{PROPERTY_RESET_ALLOWED, check_boolean},
+	{PROPERTY_FUTURE_SKEW, check_interval},
+};
+
 /* Properties outside "pipelines." are the user's own. */
 void
 check_property(const char *key, const char *value)
 {
-	bool allowed;
+	StringInfo keys = makeStringInfo();
 
 	if (pg_strncasecmp(key, "pipeline.", strlen("pipeline.")) == 0)
 		ereport(WARNING, errmsg("property \"%s\" is kept, but has no effect", key),
 				errhint("The extension's properties start with \"pipelines.\"."));
 	if (pg_strncasecmp(key, "pipelines.", strlen("pipelines.")) != 0)
 		return;
-	if (pg_strcasecmp(key, PROPERTY_RESET_ALLOWED) != 0 && pg_strcasecmp(key, PROPERTY_ADOPT) != 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("unrecognized property \"%s\"", key),
-				errhint("The properties under \"pipelines\" are " PROPERTY_RESET_ALLOWED
-						" and " PROPERTY_ADOPT "."));
-	if (!parse_bool(value, &allowed))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("property \"%s\" must be true or false", key));
+	for (size_t i = 0; i < lengthof(known_properties); i++)
+	{
+		if (pg_strcasecmp(key, known_properties[i].key) == 0)
+		{
+			known_properties[i].check(key, value);
+			return;
+		}
+		appendStringInfo(keys, "%s%s", i > 0 ? ", " : "", known_properties[i].key);
+	}
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("unrecognized property \"%s\"", key),
+			errhint("The properties under \"pipelines\" are %s.", keys->data));
 }
 
 List *

@@ -366,7 +366,10 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	note_columns(execution, dataset, plan.retyped, "changes its type");
 	note_columns(execution, dataset, plan.gone, removes ? "goes" : "is no longer filled");
 	foreach (lc, plan.widened)
+	{
+		execution_make_way_to_widen(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
 		change_type(dataset->relid, lfirst(lc), NULL);
+	}
 	foreach (lc, plan.added)
 		add_column(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);

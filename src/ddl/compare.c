@@ -9,14 +9,17 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteHandler.h"
 
 #include "utils/ruleutils.h"
 
+#include "capture/checkpoint.h"
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
 #include "ddl/define.h"
 #include "delta/inspect.h"
 #include "source/stream.h"
+#include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
 
@@ -151,6 +154,24 @@ broken_flow_change(const Flow *flow, Shape after)
 										 : source_change(streams, after.streams, "source");
 }
 
+static StreamPlan *
+plan_of(Query *query)
+{
+	return stream_plan(linitial(QueryRewrite(copyObject(query))));
+}
+
+/* For a flow that goes on in place with the new query.  The caller saves it. */
+void
+stream_carry_state(Flow *flow, Query *query)
+{
+	Identity saved = identity_assume(relation_owner(flow->dataset));
+
+	checkpoint_push_snapshot();
+	stream_plan_carry_state(plan_of(as_if_just_typed(flow->query)), plan_of(query), flow);
+	PopActiveSnapshot();
+	identity_restore(saved);
+}
+
 /* What keeps a streaming flow from going on with the new query, to follow its name; or NULL. */
 const char *
 stream_shape_change(const Flow *flow, Query *query)
@@ -160,11 +181,15 @@ stream_shape_change(const Flow *flow, Query *query)
 	const char *change;
 
 	if (!relation_exists(flow->query))
-		return broken_flow_change(flow, after);
+		return flow->once || (flow->states == NIL && plan_of(query)->operators == NIL)
+				   ? broken_flow_change(flow, after)
+				   : "has lost the query that its state was made by";
 	before = shape_of(as_if_just_typed(flow->query));
 	change = source_change(before.streams, after.streams, "source");
 	if (change == NULL)
 		change =
 			source_change(before.tables, after.tables, before.streams ? "joined table" : "source");
+	if (change == NULL && !flow->once)
+		change = stream_plan_change(plan_of(as_if_just_typed(flow->query)), plan_of(query));
 	return change || equal(before.joins, after.joins) ? change : "has other joins";
 }

@@ -55,6 +55,7 @@ extern Mention *execution_mention(Execution *execution, Oid relid, Fragment plac
 extern void execution_note_change(Execution *execution, Oid relid, const char *change);
 extern void execution_require_rebuild(Execution *execution, const Dataset *dataset,
 									  const char *change);
+extern void execution_make_way_to_widen(Execution *execution, Oid relid, const char *column);
 extern void execution_make_way(Execution *execution, Oid relid, const char *column);
 
 /* membership.c */
@@ -92,6 +93,7 @@ extern void schedule_try_again(Oid subject);
 
 /* compare.c */
 extern bool same_meaning(Oid view, Query *query);
+extern void stream_carry_state(Flow *flow, Query *query);
 extern const char *stream_shape_change(const Flow *flow, Query *query);
 
 /* drop.c */

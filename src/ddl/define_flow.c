@@ -141,10 +141,13 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 
 /* Returns whether it has changed. */
 static bool
-store_query(const Dataset *dataset, Flow *flow, Query *query)
+store_flow_query(Execution *execution, const Dataset *dataset, Flow *flow, Query *query)
 {
 	if (same_meaning(flow->query, query))
 		return false;
+	if (flow->states != NIL && flow_kind(flow->type)->streams &&
+		!execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
+		stream_carry_state(flow, query);
 	internal_drop(flow->query);
 	flow->query = internal_create_view(dataset->relid, "query", query);
 	return true;
@@ -208,7 +211,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		flow->progress.unplaced = flow_might_repeat_rows(execution, flow);
 	}
 	changed = store_clause(execution, dataset, flow, definition);
-	changed |= store_query(dataset, flow, query);
+	changed |= store_flow_query(execution, dataset, flow, query);
 	setting = settings_first_difference(flow->settings, settings);
 	changed |= setting != NULL;
 	if (setting && !is_new && flow_kind(flow->type)->streams)

@@ -299,6 +299,11 @@ define_member(Deployment *deployment, Member *member)
 	foreach (lc, member->entries)
 		define_entry(deployment, member, lfirst(lc));
 	member->relid = relation_in(schema_of(pipeline, member), member->name);
+
+	/* It has all its flows, and what follows may read its quarantine. */
+	if (is_dataset(member))
+		define_finish(&deployment->execution,
+					  execution_mention(&deployment->execution, member->relid, (Fragment){0}));
 }
 
 static void

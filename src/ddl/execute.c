@@ -239,7 +239,7 @@ execution_finish(Execution *execution)
 		/* A later statement may have dropped it, or none may have named it. */
 		if (dataset_find(mention->relid) == NULL || mention->place.text == NULL)
 			continue;
-		if (mention->defined)
+		if (mention->defined && execution->pipeline == NULL)
 			define_finish(execution, mention);
 		if (mention->clusters)
 			define_clustering(execution, mention);

@@ -84,3 +84,34 @@ execution_make_way(Execution *execution, Oid relid, const char *column)
 		internal_hollow_view(lfirst_oid(view));
 	}
 }
+
+static List *
+add_reading_datasets(List *datasets, List *views)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_using_views(views))
+		datasets = list_append_unique_oid(datasets, ((Flow *) lfirst(lc))->dataset);
+	return datasets;
+}
+
+/* Flows follow a widening and pass it downstream.  Plain views cannot, at whatever depth. */
+void
+execution_make_way_to_widen(Execution *execution, Oid relid, const char *column)
+{
+	List *reached = list_make1_oid(relid);
+
+	for (int i = 0; execution->replaced && i < list_length(reached); i++)
+	{
+		List *views = internal_views_on(list_nth_oid(reached, i), i == 0 ? column : NULL);
+		ListCell *lc;
+
+		reached = add_reading_datasets(reached, views);
+		foreach (lc, views)
+		{
+			if (list_member_oid(execution->replaced, lfirst_oid(lc)) &&
+				!internal_is_relation(lfirst_oid(lc)))
+				internal_hollow_view(lfirst_oid(lc));
+		}
+	}
+}

@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "parser/parser.h"
 #include "utils/guc.h"
 
 #include "ddl/cursor.h"
 #include "ddl/source.h"
+
+#define QUARANTINE_SUFFIX "_quarantine"
 
 static bool
 is_plain(Fragment fragment)
@@ -193,6 +196,18 @@ check_can_read(const Member *member, const Member *read)
 			error_at(((Entry *) linitial(member->entries))->text, 0));
 }
 
+/* The member that has the name, or whose quarantine has. */
+static Member *
+find_maker(const Source *source, const RangeVar *name)
+{
+	Member *member = source_find(source, name);
+	int stem = (int) strlen(name->relname) - (int) strlen(QUARANTINE_SUFFIX);
+
+	if (member || stem <= 0 || strcmp(name->relname + stem, QUARANTINE_SUFFIX) != 0)
+		return member;
+	return source_find(source, makeRangeVar(name->schemaname, pnstrdup(name->relname, stem), -1));
+}
+
 /* The path has the members being visited, each read by the one before. */
 static List *
 add_in_order(const Source *source, List *ordered, List **path, Member *member)
@@ -209,7 +224,7 @@ add_in_order(const Source *source, List *ordered, List **path, Member *member)
 	*path = lappend(*path, member);
 	foreach (lc, member->references)
 	{
-		Member *read = source_find(source, lfirst(lc));
+		Member *read = find_maker(source, lfirst(lc));
 
 		check_can_read(member, read);
 

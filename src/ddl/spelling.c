@@ -13,6 +13,7 @@
 #include "ddl/spelling.h"
 #include "ddl/temporary.h"
 #include "source/stream.h"
+#include "util/identity.h"
 
 #define SINGULAR_UNITS "second minute hour day month year"
 #define OTHER_UNITS                                                                                \
@@ -23,8 +24,12 @@ typedef struct Respelling
 	Cursor cursor;
 	SqlText *text;
 	List *temporary_views;
+	Fragment window; /* the call of window() or session_window() in the SELECT at hand */
+	int watermarks;
 	Respelled found;
 } Respelling;
+
+static void respell_level(Respelling *state, bool in_from);
 
 static Token
 ahead(const Respelling *state, int distance)
@@ -41,11 +46,11 @@ replace(Respelling *state, int count, const char *sql)
 }
 
 static void
-copy_range(Respelling *state, int from, int to)
+copy_part(Respelling *state, Fragment part)
 {
 	appendStringInfoChar(&state->text->sql, ' ');
-	for (int i = from; i < to; i++)
-		sql_text_add(state->text, state->cursor.fragment, i, NULL);
+	for (int i = 0; i < part.count; i++)
+		sql_text_add(state->text, part, i, NULL);
 }
 
 /* PostgreSQL would read INTERVAL '3' MINUTES as three seconds with an alias. */
@@ -112,7 +117,6 @@ take_stream_options(Cursor *cursor, bool skip_changes)
 {
 	ListCell *lc;
 
-	refuse_unbuilt(cursor, "watermark");
 	if (!take(cursor, "with"))
 		return skip_changes;
 	foreach (lc, script_split(take_brackets(cursor), ","))
@@ -132,7 +136,6 @@ take_stream_options(Cursor *cursor, bool skip_changes)
 			syntax_error(option.fragment, option.next - 1, "true or false");
 		expect_end(&option, "\",\" or \")\"");
 	}
-	refuse_unbuilt(cursor, "watermark");
 	return skip_changes;
 }
 
@@ -152,52 +155,162 @@ check_view_streams(const Cursor *cursor, Fragment name, const TemporaryView *vie
 				error_at(cursor->fragment, cursor->next));
 }
 
-static void
-skip_alias(Cursor *cursor)
+/* Absent if there is none. */
+static Fragment
+take_alias(Cursor *cursor)
 {
-	if (!take(cursor, "as") && !token_can_be_alias(peek(cursor)))
-		return;
-	take_identifier(cursor, "an alias");
-	if (looking_at(cursor, "("))
-		take_brackets(cursor);
+	int first = cursor->next;
+
+	if (take(cursor, "as") ||
+		(token_can_be_alias(peek(cursor)) && !looking_at(cursor, "watermark")))
+	{
+		take_identifier(cursor, "an alias");
+		if (looking_at(cursor, "("))
+			take_brackets(cursor);
+	}
+	return fragment_slice(cursor->fragment, first, cursor->next);
 }
 
-/* Called where a table may stand. */
+static void
+respell_part(Respelling *state, Fragment part)
+{
+	Cursor outer = state->cursor;
+
+	state->cursor = (Cursor){part};
+	respell_level(state, false);
+	state->cursor = outer;
+}
+
+/* What follows WATERMARK: the column, and then the delay.  Absent if the word is. */
+static Fragment
+take_watermark(Cursor *cursor)
+{
+	int first = cursor->next + 1;
+
+	if (!take(cursor, "watermark"))
+		return (Fragment){0};
+	take_identifier(cursor, "a column's name");
+	expect(cursor, "delay of interval");
+	if (peek(cursor).kind != TOKEN_NUMBER && peek(cursor).kind != TOKEN_STRING)
+		syntax_error(cursor->fragment, cursor->next, "a delay, such as 5 MINUTES");
+	cursor->next++;
+	if (token_is_among(peek(cursor), SINGULAR_UNITS " " OTHER_UNITS))
+		cursor->next++;
+	else if (cursor->fragment.tokens[cursor->next - 1].kind == TOKEN_NUMBER)
+		syntax_error(cursor->fragment, cursor->next, "SECONDS, MINUTES, HOURS or DAYS");
+	return fragment_slice(cursor->fragment, first, cursor->next);
+}
+
+/* Ends the brackets that the stream stands in.  See source/window.c. */
+static void
+add_watermark(Respelling *state, Fragment watermark)
+{
+	sql_text_add(state->text, watermark, 0,
+				 psprintf(" JOIN (SELECT) \"pipeline watermark %d\" ON " SUPPORT_SCHEMA
+						  ".watermark(",
+						  ++state->watermarks));
+	sql_text_add(state->text, watermark, 0, NULL);
+	appendStringInfoString(&state->text->sql, ", ");
+	respell_part(state, fragment_slice(watermark, 3, watermark.count));
+	appendStringInfoString(&state->text->sql, ")) ");
+}
+
+/* Called where a table may stand.  The alias may come before the options and the watermark. */
 static bool
 respell_stream(Respelling *state)
 {
 	Cursor *cursor = &state->cursor;
 	bool bracketed = token_is(ahead(state, 1), "(");
-	Fragment name;
+	int first = cursor->next + 1 + bracketed;
+	Fragment watermark = {0};
+	Fragment alias = {0};
+	bool skip_changes = false;
+	TemporaryView *view;
 	RangeVar *relation;
-	bool skip_changes;
-	int from;
+	Fragment name;
 
 	if (!token_is(ahead(state, 0), "stream") || !token_can_be_alias(ahead(state, 1 + bracketed)))
 		return false;
 	replace(state, 1 + bracketed, "");
-	name = rest_of(cursor);
-	from = cursor->next;
 	relation = take_relation(cursor);
+	name = fragment_slice(cursor->fragment, first, cursor->next);
 	if (looking_at(cursor, "("))
 		not_supported(name, 0, psprintf("a stream from %s()", relation->relname));
-	name = fragment_slice(name, 0, cursor->next - from);
-	copy_range(state, from, cursor->next);
 	if (bracketed)
 		expect(cursor, ")");
-	if (temporary_view_find(state->temporary_views, relation))
+	view = temporary_view_find(state->temporary_views, relation);
+	for (int pass = 0; pass < 2; pass++)
 	{
-		check_view_streams(cursor, name, temporary_view_find(state->temporary_views, relation));
-		appendStringInfoChar(&state->text->sql, ' ');
-		return true;
+		if (view)
+			check_view_streams(cursor, name, view);
+		skip_changes = take_stream_options(cursor, skip_changes);
+		watermark = watermark.count > 0 ? watermark : take_watermark(cursor);
+		alias = alias.count > 0 ? alias : take_alias(cursor);
 	}
-	state->found.streams = lappend(state->found.streams, fragment_keep(name));
-	skip_changes = take_stream_options(cursor, false);
-	from = cursor->next;
-	skip_alias(cursor);
-	copy_range(state, from, cursor->next);
-	appendStringInfoString(&state->text->sql,
-						   stream_marker_sql(take_stream_options(cursor, skip_changes)));
+	appendStringInfoString(&state->text->sql, watermark.count > 0 ? " (" : "");
+	copy_part(state, name);
+	copy_part(state, alias);
+	appendStringInfoString(&state->text->sql, view ? " " : stream_marker_sql(skip_changes));
+	if (watermark.count > 0)
+		add_watermark(state, watermark);
+	if (view == NULL)
+		state->found.streams = lappend(state->found.streams, fragment_keep(name));
+	return true;
+}
+
+static bool
+is_window_call(Fragment fragment, int index)
+{
+	return token_is_among(fragment_token(fragment, index), "window session_window") &&
+		   token_is(fragment_token(fragment, index + 1), "(") &&
+		   !token_is_among(fragment_token(fragment, index - 1), ". as");
+}
+
+/* The last in the SELECT that starts here, so GROUP BY's if it has one.  Absent if there is none.
+ */
+static Fragment
+find_window_call(Cursor cursor)
+{
+	Fragment found = {0};
+
+	for (; peek(&cursor).kind != TOKEN_END &&
+		   !token_is_among(peek(&cursor), ") ] union intersect order");
+		 cursor.next++)
+	{
+		if (is_window_call(cursor.fragment, cursor.next))
+			found = fragment_slice(cursor.fragment, cursor.next,
+								   fragment_closing(cursor.fragment, cursor.next + 1) + 1);
+		if (token_is_among(peek(&cursor), "( ["))
+			cursor.next = fragment_closing(cursor.fragment, cursor.next);
+	}
+	return found;
+}
+
+/* The word alone stands for the call, or else for a column.  WINDOW before a name is PostgreSQL's.
+ */
+static bool
+respell_window(Respelling *state)
+{
+	Token word = ahead(state, 0);
+	bool is_called = state->window.count > 0 && token_is(word, state->window.tokens[0].value);
+
+	if (is_window_call(state->cursor.fragment, state->cursor.next))
+		replace(state, 1, psprintf(" " SUPPORT_SCHEMA ".\"%s\"", word.value));
+	else if ((!is_called && !token_is(word, "window")) ||
+			 (token_can_be_alias(ahead(state, 1)) && token_is(ahead(state, 2), "as")))
+		return false;
+	else if (!is_called)
+		replace(state, 1, "(\"window\")");
+	else
+	{
+		Fragment call = state->window;
+
+		replace(state, 1, "(");
+		state->window = (Fragment){0};
+		respell_part(state, call);
+		state->window = call;
+		appendStringInfoChar(&state->text->sql, ')');
+	}
 	return true;
 }
 
@@ -208,6 +321,7 @@ respell_level(Respelling *state, bool in_from)
 {
 	bool at_table = in_from;
 	bool in_select = false;
+	Fragment outer_window = state->window;
 
 	check_stack_depth();
 	while (ahead(state, 0).kind != TOKEN_END && !token_is_among(ahead(state, 0), ") ]"))
@@ -221,7 +335,8 @@ respell_level(Respelling *state, bool in_from)
 			syntax_error(state->cursor.fragment, state->cursor.next,
 						 "one query or expression, without a semicolon");
 		if ((was_at_table && respell_stream(state)) || respell_star_except(state) ||
-			(!is_label && (respell_interval(state) || respell_clock(state))))
+			(!is_label &&
+			 (respell_interval(state) || respell_clock(state) || respell_window(state))))
 			continue;
 		if (token_is_among(token, "( ["))
 		{
@@ -233,6 +348,8 @@ respell_level(Respelling *state, bool in_from)
 		else if (!is_label)
 		{
 			in_select |= token_is(token, "select");
+			if (token_is(token, "select"))
+				state->window = find_window_call(state->cursor);
 			if (token_is(token, "from") && in_select && !token_is(ahead(state, -1), "distinct"))
 				in_from = at_table = true;
 			else if (
@@ -246,6 +363,7 @@ respell_level(Respelling *state, bool in_from)
 		}
 		replace(state, 1, NULL);
 	}
+	state->window = outer_window;
 }
 
 /* Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself. */

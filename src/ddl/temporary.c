@@ -56,14 +56,16 @@ temporary_views_expand(Query *query, List *views)
 		foreach (lc, lfirst_node(Query, level)->rtable)
 		{
 			RangeTblEntry *rte = lfirst(lc);
-			Alias *alias = rte->alias;
 			TemporaryView *view;
 
 			if (rte->rtekind != RTE_NAMEDTUPLESTORE)
 				continue;
 			view = temporary_view_find(views, makeRangeVar(NULL, rte->enrname, -1));
 			rte_become_subquery(lfirst(level), rte, copyObject(view->query));
-			rte->alias = alias ? alias : makeAlias(view->name, NIL);
+
+			/* The analyzer keeps an ephemeral relation's alias only here, and deparsing needs it.
+			 */
+			rte->alias = copyObject(rte->eref);
 		}
 	}
 }

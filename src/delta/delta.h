@@ -55,6 +55,7 @@ extern List *delta_create_tables(DeltaPlan *plan, Oid dataset);
 extern void delta_rebuild_stages(DeltaPlan *plan, List *scopes);
 extern bool delta_advance_stages(DeltaRun *run);
 extern bool delta_can_pair_versions(DeltaPlan *plan, Oid source);
+extern bool delta_rereads_groups(DeltaPlan *plan);
 extern List *delta_describe(DeltaPlan *plan);
 extern PlannedStmt *delta_find_plan(DeltaRun *run, const char *name);
 extern PlannedStmt *delta_add_plan(DeltaRun *run, const char *name, Query *query);

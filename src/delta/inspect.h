@@ -24,6 +24,5 @@ extern void inspect_add_columns(List *readings, Oid source, List *columns);
 extern bool is_correlated(Node *node);
 extern List *jointree_items(Node *jointree, bool with_joins);
 extern Query *inline_ctes(Query *query);
-extern void check_stream_query(Query *query);
 
 #endif

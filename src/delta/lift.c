@@ -11,7 +11,8 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
 
-#include "delta/stage.h"
+#include "delta/inspect.h"
+#include "delta/lift.h"
 #include "util/query.h"
 
 typedef struct Lifting
@@ -34,6 +35,22 @@ from_and_where(Query *query)
 	rows->hasAggs = rows->hasWindowFuncs = rows->hasTargetSRFs = rows->hasDistinctOn =
 		rows->groupDistinct = false;
 	rows->limitOption = LIMIT_OPTION_COUNT;
+	return rows;
+}
+
+/* The same for a part of its FROM clause that reads nothing outside itself. */
+Query *
+query_of_jointree(Query *query, Node *jointree)
+{
+	Query *rows = from_and_where(query);
+	List *items = jointree_items(jointree, true);
+
+	rows->jointree = makeFromExpr(list_make1(copyObject(jointree)), NULL);
+	for (int item = 1; item <= list_length(rows->rtable); item++)
+	{
+		if (!list_member_int(items, item))
+			query_blank_item(rows, item);
+	}
 	return rows;
 }
 

@@ -227,3 +227,17 @@ aggregate_collects(const Aggref *aggregate)
 	return aggregate->aggorder == NIL && aggregate->aggdistinct == NIL &&
 		   strstr(get_func_name(aggregate->aggfnoid), "agg") != NULL;
 }
+
+/* Do mere inserts make some stage compute a group from its rows? */
+bool
+delta_rereads_groups(DeltaPlan *plan)
+{
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+	{
+		if (first_with_rule(lfirst(lc), MERGE_NEVER))
+			return true;
+	}
+	return false;
+}

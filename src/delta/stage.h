@@ -8,6 +8,7 @@
 #define PIPELINE_STAGE_H
 
 #include "delta/delta.h"
+#include "delta/lift.h"
 #include "target/target.h"
 
 typedef struct Stage Stage;
@@ -72,15 +73,6 @@ extern Query *split_groups(DeltaPlan *plan, Query *query);
 extern Query *split_windows(DeltaPlan *plan, Query *query);
 extern Query *split_distinct(DeltaPlan *plan, Query *query);
 extern Query *split_limit(DeltaPlan *plan, Query *query);
-
-/* lift.c */
-extern Query *from_and_where(Query *query);
-extern Query *unordered_input(Query *query);
-extern Query *query_over(Query *query, List *target_list, Query *input);
-extern Query *same_shape_over(Query *query, Query *input);
-extern Var *column_for(Query *below, Node *expr);
-extern Node *lift_columns(Node *expr, Query *below);
-extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
 
 /* set_operations.c, outer_join.c */
 extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *node);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
 #include "miscadmin.h"
@@ -26,22 +27,13 @@ signature_of(const Stage *stage)
 	return psprintf("%d keys %s", stage->key_count, stage->signature ? stage->signature : "");
 }
 
-/* They belong to the dataset's owner, since analyzing them may run that role's functions. */
 static Oid
 create_table(Stage *stage, Oid dataset)
 {
-	StringInfo columns = makeStringInfo();
-	Oid table;
+	Oid table = internal_create_state(dataset, stage->desc);
 
-	for (int i = 0; i < stage->desc->natts; i++)
-		appendStringInfo(columns, "%sc%d %s", i > 0 ? ", " : "", i + 1,
-						 column_type_sql(TupleDescAttr(stage->desc, i)));
-	table = internal_create_table(internal_name(dataset, "state"),
-								  psprintf("(%s) USING heap", columns->data));
-	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY FULL, OWNER TO %s", relation_name(table),
-						 quote_identifier(GetUserNameFromId(relation_owner(dataset), false)));
 	CreateComments(table, RelationRelationId, 0, signature_of(stage));
-	internal_attach(table, dataset);
+	CommandCounterIncrement();
 	return table;
 }
 

@@ -4,14 +4,13 @@
  */
 #include "postgres.h"
 
-#include "delta/inspect.h"
 #include "flow/flow.h"
 
 static void
 append_check(FlowRun *run, bool announce)
 {
 	if (!run->flow->once)
-		check_stream_query(run->query->query);
+		streaming_check(run, announce);
 }
 
 static void
@@ -21,6 +20,11 @@ append_refresh(FlowRun *run)
 
 	if (!streaming_choose_technique(run))
 		return;
+	if (streaming_updates_in_place(run))
+	{
+		totals_refresh(run);
+		return;
+	}
 	writer = writer_begin(run->target, false);
 	streaming_produce(run, &writer->sink);
 	writer_finish(writer);

@@ -105,12 +105,13 @@ explain_flow(FlowRun *run)
 	const char *obstacle;
 
 	flow_choose_inputs(run);
+	if (run->flow->once)
+		return lappend(lines, "Runs once, and again after a full refresh.");
 	if (run->kind->streams)
-		return lappend(
-			lines,
-			run->flow->once
-				? "Runs once, and again after a full refresh."
-				: "Incremental: a refresh reads the rows that were inserted since the last.");
+		return list_concat(
+			lappend(lines,
+					"Incremental: a refresh reads the rows that were inserted since the last."),
+			stream_plan_describe(streaming_plan(run)));
 	obstacle = run->kind->obstacle(run);
 	lines = list_concat(lines, explain_maintenance(run->query, obstacle));
 	if (obstacle)

@@ -9,6 +9,7 @@
 
 #include "capture/log.h"
 #include "delta/delta.h"
+#include "stateful/stateful.h"
 #include "target/diff.h"
 #include "target/expect.h"
 
@@ -26,9 +27,10 @@ typedef struct FlowQuery
 	Query *query;	  /* rewritten */
 	TupleDesc desc;
 	List *readings;
-	char *obstacle;	  /* why the tables' changes do not tell whether the result has changed */
-	bool reads_clock; /* in comparisons, which it can follow */
-	DeltaPlan *delta; /* NULL with an obstacle, or if it reads streams */
+	char *obstacle;		 /* why the tables' changes do not tell whether the result has changed */
+	bool reads_clock;	 /* in comparisons, which it can follow */
+	DeltaPlan *delta;	 /* NULL with an obstacle, or if it reads streams */
+	StreamPlan *streams; /* NULL until streaming_plan() is called */
 } FlowQuery;
 
 /* What a table's log holds for a flow. */
@@ -65,7 +67,7 @@ typedef struct FlowRun
 	const char *reason;
 	int64 inserted;
 	int64 deleted;
-	int64 late; /* rows that changes would have added outside the range */
+	int64 late; /* rows behind the watermark, or that changes would have added outside the range */
 } FlowRun;
 
 struct FlowKind
@@ -121,10 +123,21 @@ extern void flow_redefined(Flow *flow);
 extern List *explain_query(Query *analyzed);
 extern List *explain_flow(FlowRun *run);
 
+/* batch.c */
+extern StreamPlan *streaming_plan(FlowRun *run);
+extern void streaming_check(FlowRun *run, bool announce);
+extern bool streaming_updates_in_place(FlowRun *run);
+extern StreamRun *streaming_advance(FlowRun *run);
+extern void streaming_run_root(FlowRun *run, StreamRun *stream, RowSink *sink);
+extern void streaming_produce(FlowRun *run, RowSink *sink);
+
 /* streaming.c */
 extern bool streaming_choose_technique(FlowRun *run);
-extern void streaming_produce(FlowRun *run, RowSink *sink);
 extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
+
+/* totals.c */
+extern void totals_check(FlowRun *run, const StreamPlan *plan);
+extern void totals_refresh(FlowRun *run);
 
 /* replace_where.c */
 extern void replace_where_note_history(const Flow *flow);

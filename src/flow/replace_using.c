@@ -68,7 +68,7 @@ replace_using_check(FlowRun *run, bool announce)
 	const char *unsteady = inspect_hidden_inputs((Node *) sequence);
 	ListCell *lc;
 
-	check_stream_query(run->query->query);
+	streaming_check(run, announce);
 	flow_check_clause_is_on_outputs(run, clause, "REPLACE USING or SEQUENCE BY");
 	foreach (lc, clause)
 	{

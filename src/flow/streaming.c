@@ -1,6 +1,6 @@
 /*
  * streaming.c
- *	  Reading streams: first all of a table's rows, and then those inserted since.
+ *	  Whether a flow's streams have anything new, and whether it can be trusted.
  */
 #include "postgres.h"
 
@@ -8,24 +8,7 @@
 
 #include "capture/checkpoint.h"
 #include "flow/flow.h"
-#include "source/stream.h"
 #include "util/relation.h"
-
-#define SLICE_ROWS 2048
-
-/*
- * Each output row comes from one row of one stream, so a batch can be run in slices, which stay in
- * memory.  Not if it is joined to a table, since each slice might read all of that.
- */
-typedef struct Slicer
-{
-	RowSink sink;
-	FlowRun *run;
-	RowSink *next;
-	List *changes;
-	RowStore *filling;
-	int64 slice_rows;
-} Slicer;
 
 static void
 refuse_missed(FlowRun *run, const char *detail)
@@ -118,67 +101,6 @@ streaming_choose_technique(FlowRun *run)
 			run->technique = TECHNIQUE_INCREMENTAL;
 	}
 	return run->technique != TECHNIQUE_NO_OP;
-}
-
-static void
-run_on_changes(FlowRun *run, List *changes, RowSink *sink)
-{
-	List *stores = changes_stores(changes);
-	PlannedStmt *plan = plan_cache_find(run->query->cache, "batch", stores);
-
-	if (plan == NULL)
-		plan =
-			plan_cache_add(run->query->cache, "batch", stores,
-						   flow_conform(run, streams_replace(run->query->query, changes), false));
-	plan_run(plan, stores, checker_before(run->checker, sink), false);
-}
-
-static void
-put_in_slice(RowSink *sink, Row row, int64 weight)
-{
-	Slicer *slicer = (Slicer *) sink;
-	ListCell *lc;
-
-	sink_put(&slicer->filling->sink, row, weight);
-	if (slicer->filling->count < slicer->slice_rows)
-		return;
-	run_on_changes(slicer->run, slicer->changes, slicer->next);
-	foreach (lc, changes_stores(slicer->changes))
-		store_clear(lfirst(lc));
-}
-
-/* Gives the query's rows for what the technique says is new, past the expectations. */
-void
-streaming_produce(FlowRun *run, RowSink *sink)
-{
-	Slicer slicer = {{put_in_slice}, run, sink};
-	ListCell *lc;
-
-	if (run->technique == TECHNIQUE_RECOMPUTE)
-	{
-		flow_run_query(run, flow_conform(run, streams_replace(run->query->query, NIL), false),
-					   sink);
-		return;
-	}
-	slicer.slice_rows = query_reads_only_streams(run->query->query) ? SLICE_ROWS : PG_INT64_MAX;
-	foreach (lc, run->inputs)
-	{
-		Input *input = lfirst(lc);
-
-		if (input->captured)
-			slicer.changes =
-				lappend(slicer.changes, changes_begin(input->source, input->columns, false));
-	}
-	foreach (lc, slicer.changes)
-	{
-		Changes *changes = lfirst(lc);
-		Input *input = input_find(run->inputs, changes->relid);
-
-		slicer.filling = changes->rows;
-		log_read(flow_batch(run, input), input, &slicer.sink);
-	}
-	run_on_changes(run, slicer.changes, sink);
-	changes_end(slicer.changes);
 }
 
 /*

@@ -145,6 +145,8 @@ open_flow(Refresh *refresh, Step *step)
 		run->missed = "its guard trigger is disabled or gone";
 		run->whole = false;
 	}
+	if (streaming_updates_in_place(run))
+		dataset_exclude_user_writes(refresh->dataset);
 	step->newly_captured = flow_sync_inputs(run, false);
 	if (step->newly_captured)
 		datasets_check_no_cycle(list_make1_oid(refresh->dataset->relid));
@@ -224,7 +226,14 @@ finish_flow(Refresh *refresh, Step *step)
 		verify_flow(run, refresh->request->verdict);
 		return;
 	}
-	if (run->late > 0)
+	if (run->late > 0 && run->kind->streams)
+		ereport(
+			WARNING,
+			errmsg_plural("flow \"%s\" of %s dropped %lld row that came late or had no event time",
+						  "flow \"%s\" of %s dropped %lld rows that came late or had no event time",
+						  run->late, run->flow->name, run->dataset->name, (long long) run->late),
+			errhint("A full refresh takes in late rows. A longer WATERMARK delay waits for more."));
+	else if (run->late > 0)
 		ereport(
 			WARNING,
 			errmsg_plural(

@@ -17,12 +17,6 @@ typedef struct Counter
 	Verdict *verdict;
 } Counter;
 
-typedef struct Negator
-{
-	RowSink sink;
-	RowSink *next;
-} Negator;
-
 static void
 count_difference(RowSink *sink, Row row, int64 weight)
 {
@@ -32,23 +26,17 @@ count_difference(RowSink *sink, Row row, int64 weight)
 	verdict->extra += Max(-weight, 0);
 }
 
-static void
-put_negated(RowSink *sink, Row row, int64 weight)
-{
-	sink_put(((Negator *) sink)->next, row, -weight);
-}
-
 /* Called by the refresh, at its snapshot, once the flow has run. */
 void
 verify_flow(FlowRun *run, Verdict *verdict)
 {
 	Expr *range = run->kind->range(run);
 	Netter *netter = net_begin(run->target->desc, run->target->compared);
-	Negator stored = {{put_negated}, net_sink(netter)};
 	Counter counter = {{count_difference}, verdict};
 
 	snapshot_see_own_writes();
-	plan_run(plan_query(target_scan(run->target, range)), NIL, &stored.sink, false);
+	plan_run(plan_query(target_scan(run->target, range)), NIL, sink_negated(net_sink(netter)),
+			 false);
 	maintain_query_rows(run, range, net_sink(netter));
 	net_finish(netter, &counter.sink, false);
 }

@@ -392,7 +392,6 @@ query_of_item(RangeTblEntry *rte)
 void
 query_remove_item(Query *query, int item)
 {
-	RangeTblEntry *rte = list_nth(query->rtable, item - 1);
 	ListCell *lc;
 
 	foreach (lc, query->jointree->fromlist)
@@ -400,6 +399,39 @@ query_remove_item(Query *query, int item)
 		if (lfirst_node(RangeTblRef, lc)->rtindex == item)
 			query->jointree->fromlist = foreach_delete_current(query->jointree->fromlist, lc);
 	}
+	query_blank_item(query, item);
+}
+
+/* For an item that the FROM clause no longer has. */
+void
+query_blank_item(Query *query, int item)
+{
+	RangeTblEntry *rte = list_nth(query->rtable, item - 1);
+
 	compat_forget_rights(query, rte);
 	*rte = (RangeTblEntry){.type = T_RangeTblEntry, .rtekind = RTE_RESULT, .eref = rte->eref};
+}
+
+/* Leaves no reference to a join's own columns, only to those of what it joins. */
+void
+query_flatten_joins(Query *query)
+{
+	ListCell *lc;
+
+	query->targetList = (List *) compat_flatten_join_vars(query, (Node *) query->targetList);
+	query->jointree = (FromExpr *) compat_flatten_join_vars(query, (Node *) query->jointree);
+	query->havingQual = compat_flatten_join_vars(query, query->havingQual);
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (!rte->lateral)
+			continue;
+		rte->subquery = (Query *) compat_flatten_join_vars(query, (Node *) rte->subquery);
+		rte->functions = (List *) compat_flatten_join_vars(query, (Node *) rte->functions);
+		rte->tablefunc = (TableFunc *) compat_flatten_join_vars(query, (Node *) rte->tablefunc);
+		rte->values_lists = (List *) compat_flatten_join_vars(query, (Node *) rte->values_lists);
+	}
+	foreach (lc, query->rtable)
+		lfirst_node(RangeTblEntry, lc)->joinaliasvars = NIL;
 }

@@ -34,6 +34,8 @@ extern List *query_from_function(Query *query, FuncExpr *function);
 extern Query *query_select_all(Query *subquery);
 extern Query *query_of_item(RangeTblEntry *rte);
 extern void query_remove_item(Query *query, int item);
+extern void query_blank_item(Query *query, int item);
+extern void query_flatten_joins(Query *query);
 extern void query_limit(Query *query, int64 count);
 extern List *rte_columns(RangeTblEntry *rte, int item, int levels_up);
 

@@ -19,6 +19,12 @@
 #define STORES_PER_WORK_MEM 8
 #define MAX_SHOWN_BYTES 64
 
+typedef struct Negator
+{
+	RowSink sink;
+	RowSink *next;
+} Negator;
+
 /* A row of NULLs. */
 Row
 row_allocate(int width)
@@ -173,6 +179,21 @@ MemoryContext
 row_context_create(void)
 {
 	return AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext row", ALLOCSET_DEFAULT_SIZES);
+}
+
+static void
+put_negated(RowSink *sink, Row row, int64 weight)
+{
+	sink_put(((Negator *) sink)->next, row, -weight);
+}
+
+RowSink *
+sink_negated(RowSink *next)
+{
+	Negator *negator = palloc(sizeof(Negator));
+
+	*negator = (Negator){{put_negated}, next};
+	return &negator->sink;
 }
 
 static void

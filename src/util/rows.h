@@ -59,6 +59,8 @@ extern List *first_columns(int count);
 extern List *desc_names(TupleDesc desc);
 extern MemoryContext row_context_create(void);
 
+extern RowSink *sink_negated(RowSink *next);
+
 extern RowStore *store_begin(const char *name, TupleDesc desc, bool weighted);
 extern void store_replay(RowStore *store, RowSink *sink);
 extern EphemeralNamedRelation store_as_relation(RowStore *store);

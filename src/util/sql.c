@@ -17,7 +17,7 @@
 #include "util/identity.h"
 #include "util/sql.h"
 
-#define MAX_ARGS 16
+#define MAX_ARGS 24
 
 typedef struct KeptPlan
 {

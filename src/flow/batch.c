@@ -1,0 +1,176 @@
+/*
+ * batch.c
+ *	  Reading streams: first all of a table's rows, and then those inserted since.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "flow/flow.h"
+#include "source/stream.h"
+#include "source/window.h"
+#include "util/identity.h"
+
+#define SLICE_ROWS 2048
+
+/*
+ * Without state, each output row comes from one row of one stream, so a batch can be run in slices,
+ * which stay in memory.  Not if it is joined to a table, since each slice might read all of that.
+ */
+typedef struct Slicer
+{
+	RowSink sink;
+	FlowRun *run;
+	StreamRun *stream;
+	RowSink *next;
+	RowStore *filling;
+} Slicer;
+
+/* Refuses a query that cannot be run on streams. */
+StreamPlan *
+streaming_plan(FlowRun *run)
+{
+	if (run->query->streams == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(run->query->cache->context);
+
+		run->query->streams = stream_plan(run->query->query);
+		MemoryContextSwitchTo(old);
+	}
+	return run->query->streams;
+}
+
+bool
+streaming_updates_in_place(FlowRun *run)
+{
+	return run->flow->type == FLOW_APPEND && !run->flow->once && streaming_plan(run)->totals;
+}
+
+void
+streaming_check(FlowRun *run, bool announce)
+{
+	StreamPlan *plan = streaming_plan(run);
+
+	if (streaming_updates_in_place(run))
+		totals_check(run, plan);
+	else if (plan->totals)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a %s flow cannot take an aggregate that is kept in place", run->kind->label),
+			errhint("Group by a window of a watermarked time, or use a plain flow."));
+	if (announce)
+		stream_plan_warn(plan);
+}
+
+static int64
+future_skew(const Dataset *dataset)
+{
+	const char *skew = pairs_get(dataset->properties, PROPERTY_FUTURE_SKEW);
+
+	return skew ? interval_text_length(skew, PROPERTY_FUTURE_SKEW) : USECS_PER_DAY;
+}
+
+/* Its changes are still empty. */
+static StreamRun *
+begin_batch(FlowRun *run)
+{
+	StreamRun *stream = palloc(sizeof(StreamRun));
+	ListCell *lc;
+
+	*stream = (StreamRun){streaming_plan(run),
+						  run->query->cache,
+						  run->flow,
+						  run->technique == TECHNIQUE_RECOMPUTE,
+						  NIL,
+						  future_skew(run->dataset)};
+	foreach (lc, stream->loading ? NIL : run->inputs)
+	{
+		Input *input = lfirst(lc);
+
+		if (input->captured)
+			stream->changes =
+				lappend(stream->changes, changes_begin(input->source, input->columns, false));
+	}
+	return stream;
+}
+
+/* Gives the rows of the plan's root, shaped for the target. */
+void
+streaming_run_root(FlowRun *run, StreamRun *stream, RowSink *sink)
+{
+	List *stores = list_concat(changes_stores(stream->changes), stream->stores);
+	PlannedStmt *plan = stream->loading ? NULL : plan_cache_find(stream->cache, "batch", stores);
+
+	if (plan == NULL)
+	{
+		Query *query = flow_conform(run, stream_query(stream, stream->plan->root), false);
+
+		plan = stream->loading ? plan_query(query)
+							   : plan_cache_add(stream->cache, "batch", stores, query);
+	}
+	plan_run(plan, stores, sink, false);
+}
+
+static void
+put_in_slice(RowSink *sink, Row row, int64 weight)
+{
+	Slicer *slicer = (Slicer *) sink;
+	ListCell *lc;
+
+	sink_put(&slicer->filling->sink, row, weight);
+	if (slicer->next == NULL || slicer->filling->count < SLICE_ROWS)
+		return;
+	streaming_run_root(slicer->run, slicer->stream, slicer->next);
+	foreach (lc, changes_stores(slicer->stream->changes))
+		store_clear(lfirst(lc));
+}
+
+/* With a sink, the rows of each full slice go there at once. */
+static StreamRun *
+read_batch(FlowRun *run, RowSink *slices)
+{
+	Slicer slicer = {{put_in_slice}, run, begin_batch(run), slices};
+	ListCell *lc;
+
+	foreach (lc, slicer.stream->changes)
+	{
+		Changes *changes = lfirst(lc);
+		Input *input = input_find(run->inputs, changes->relid);
+
+		slicer.filling = changes->rows;
+		log_read(flow_batch(run, input), input, &slicer.sink);
+	}
+	stream_advance(slicer.stream);
+	run->late += slicer.stream->late;
+	return slicer.stream;
+}
+
+/* Takes what the technique says is new as far as the root.  The caller ends the run. */
+StreamRun *
+streaming_advance(FlowRun *run)
+{
+	return read_batch(run, NULL);
+}
+
+/* Gives the query's rows for what the technique says is new, past the expectations. */
+void
+streaming_produce(FlowRun *run, RowSink *sink)
+{
+	StreamPlan *plan;
+	StreamRun *stream;
+	bool sliced;
+
+	if (run->flow->once)
+	{
+		flow_run_query(run, flow_conform(run, streams_replace(run->query->query, NIL), false),
+					   sink);
+		return;
+	}
+	plan = streaming_plan(run);
+	sliced = plan->operators == NIL && plan->watermarks == NIL &&
+			 query_reads_only_streams(run->query->query);
+	sink = checker_before(run->checker, sink);
+	stream = read_batch(run, sliced ? sink : NULL);
+	streaming_run_root(run, stream, sink);
+	stream_end(stream);
+}

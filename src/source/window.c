@@ -1,0 +1,147 @@
+/*
+ * window.c
+ *	  Windows of time, and the mark that gives a stream its watermark.
+ *
+ * A watermarked stream is stored joined to an empty row, ON watermark(column, delay), which is
+ * always true.  So PostgreSQL looks after the column as it does any other.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "funcapi.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "source/window.h"
+#include "util/identity.h"
+
+#define MAX_DAYS 36525
+#define MAX_WINDOWS_PER_ROW 10000
+#define UNIX_EPOCH ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+
+/* A day is 24 hours. */
+int64
+interval_length(Datum interval, const char *what)
+{
+	Interval *span = DatumGetIntervalP(interval);
+	double days = span->day + (double) span->time / USECS_PER_DAY;
+
+	if (span->month != 0 || days < 0 || days > MAX_DAYS || abs(span->day) > MAX_DAYS)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("%s must be from zero to %d days, and not in months or years", what, MAX_DAYS),
+			errhint("Months differ in length. Give it in days."));
+	return span->day * USECS_PER_DAY + span->time;
+}
+
+int64
+interval_text_length(const char *text, const char *what)
+{
+	return interval_length(DirectFunctionCall3(interval_in, CStringGetDatum(text),
+											   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)),
+						   what);
+}
+
+Windowing
+windowing_of(Datum size, Datum slide)
+{
+	Windowing windowing = {interval_length(size, "a window's size"),
+						   interval_length(slide, "a window's slide")};
+
+	if (windowing.slide == 0 || windowing.slide > windowing.size)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("a window's size and slide must be above zero, and the slide at most the size"));
+	if (windowing.size / windowing.slide > MAX_WINDOWS_PER_ROW)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a row cannot be in more than %d windows", MAX_WINDOWS_PER_ROW),
+				errhint("Give the window a longer slide."));
+	return windowing;
+}
+
+/* The time is also in the windows that start whole slides earlier, while they reach it. */
+Timestamp
+window_last_start(Windowing windowing, Timestamp time)
+{
+	int64 past = (time % windowing.slide - UNIX_EPOCH % windowing.slide) % windowing.slide;
+
+	return time - (past < 0 ? past + windowing.slide : past);
+}
+
+Datum
+window_datum(TupleDesc desc, Timestamp start, Timestamp end)
+{
+	if (!IS_VALID_TIMESTAMP(start) || !IS_VALID_TIMESTAMP(end))
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("window out of range"));
+	return HeapTupleGetDatum(heap_form_tuple(
+		desc, (Datum[]){TimestampGetDatum(start), TimestampGetDatum(end)}, (bool[2]){0}));
+}
+
+bool
+is_support_call(const Node *node, const char *name)
+{
+	Oid function = node && IsA(node, FuncExpr) ? ((FuncExpr *) node)->funcid : InvalidOid;
+
+	return OidIsValid(function) &&
+		   get_func_namespace(function) == get_namespace_oid(SUPPORT_SCHEMA, false) &&
+		   strcmp(get_func_name(function), name) == 0;
+}
+
+static TupleDesc
+result_desc(FunctionCallInfo fcinfo, MemoryContext context)
+{
+	MemoryContext old = MemoryContextSwitchTo(context);
+	TupleDesc desc = lookup_rowtype_tupdesc_copy(get_func_rettype(fcinfo->flinfo->fn_oid), -1);
+
+	MemoryContextSwitchTo(old);
+	return desc;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_tumbling_window);
+Datum
+pipeline_tumbling_window(PG_FUNCTION_ARGS)
+{
+	Windowing windowing = windowing_of(PG_GETARG_DATUM(1), PG_GETARG_DATUM(1));
+	Timestamp start;
+
+	if (TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMP(0)))
+		PG_RETURN_NULL();
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = result_desc(fcinfo, fcinfo->flinfo->fn_mcxt);
+	start = window_last_start(windowing, PG_GETARG_TIMESTAMP(0));
+	return window_datum(fcinfo->flinfo->fn_extra, start, start + windowing.size);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_sliding_windows);
+Datum
+pipeline_sliding_windows(PG_FUNCTION_ARGS)
+{
+	Windowing windowing = windowing_of(PG_GETARG_DATUM(1), PG_GETARG_DATUM(2));
+	Timestamp time = PG_GETARG_TIMESTAMP(0);
+	FuncCallContext *calls;
+	Timestamp start;
+
+	if (SRF_IS_FIRSTCALL())
+	{
+		calls = SRF_FIRSTCALL_INIT();
+		calls->tuple_desc = result_desc(fcinfo, calls->multi_call_memory_ctx);
+	}
+	calls = SRF_PERCALL_SETUP();
+	if (TIMESTAMP_NOT_FINITE(time))
+		SRF_RETURN_DONE(calls);
+	start = window_last_start(windowing, time) - (int64) calls->call_cntr * windowing.slide;
+	if (start + windowing.size <= time)
+		SRF_RETURN_DONE(calls);
+	SRF_RETURN_NEXT(calls, window_datum(calls->tuple_desc, start, start + windowing.size));
+}
+
+/* A session depends on other rows, so a refresh takes the call out of the query. */
+PG_FUNCTION_INFO_V1(pipeline_session_window);
+Datum
+pipeline_session_window(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("session_window() works only in the GROUP BY of a stream with a watermark"));
+}

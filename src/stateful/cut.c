@@ -1,0 +1,326 @@
+/*
+ * cut.c
+ *	  Cutting a query over streams into operators and a query that can be run on each batch alone.
+ *
+ * It can if every output row comes from one row of one stream, whatever the other rows are.  An
+ * operator's output counts as a stream.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+
+#include "delta/inspect.h"
+#include "source/stream.h"
+#include "stateful/operator.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+static Query *cut_level(StreamPlan *plan, Query *query);
+
+void
+refuse_over_stream(const char *what, const char *hint)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s is not supported", what),
+		errhint(
+			"%s",
+			hint
+				? hint
+				: "Copy the stream into a streaming table, and put a materialized view over that."));
+}
+
+/* Takes the expressions that it gives, and returns a query for them. */
+Query *
+operator_add(StreamPlan *plan, Operator *op, List *outputs)
+{
+	if (plan->totals)
+		refuse_over_stream(
+			"an aggregate, DISTINCT or join of streams beside an aggregate that is kept in place",
+			"Group by a window of a watermarked time, or use a materialized view.");
+	plan->operators = lappend(plan->operators, op);
+	op->name = psprintf(STORE_PREFIX "operator %d", list_length(plan->operators));
+	op->desc = ExecTypeFromExprList(outputs);
+	return store_query(op->name, op->desc);
+}
+
+/* For its next output column. */
+void
+operator_add_lag(Operator *op, int64 lag)
+{
+	op->lags = lappend(op->lags, memcpy(palloc(sizeof(int64)), &lag, sizeof(int64)));
+}
+
+/* NULL if the item is something else. */
+Operator *
+operator_of_item(const StreamPlan *plan, const RangeTblEntry *rte)
+{
+	ListCell *lc;
+
+	foreach (lc, rte->rtekind == RTE_NAMEDTUPLESTORE ? plan->operators : NIL)
+	{
+		if (strcmp(((Operator *) lfirst(lc))->name, rte->enrname) == 0)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+bool
+item_streams(const RangeTblEntry *rte)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, rte->rtekind == RTE_SUBQUERY ? rte->subquery->rtable : NIL)
+	{
+		if (item_streams(lfirst(lc)))
+			return true;
+	}
+	return rte_is_stream(rte) || rte->rtekind == RTE_NAMEDTUPLESTORE;
+}
+
+static bool
+jointree_streams(Query *query, Node *node)
+{
+	ListCell *lc;
+
+	foreach (lc, jointree_items(node, false))
+	{
+		if (item_streams(rt_fetch(lfirst_int(lc), query->rtable)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+sublinks_read_stream(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_reads_stream((Query *) node);
+	return expression_tree_walker(node, sublinks_read_stream, context);
+}
+
+/* The lowest join of two streams, or NULL.  Clears *under_where if an outer join is above it. */
+static Node **
+find_join_of_streams(Query *query, Node **place, bool *under_where)
+{
+	JoinExpr *join = (JoinExpr *) *place;
+	Node **found;
+	bool left;
+	bool right;
+
+	check_stack_depth();
+	if (!IsA(*place, JoinExpr))
+		return NULL;
+	found = find_join_of_streams(query, &join->larg, under_where);
+	found = found ? found : find_join_of_streams(query, &join->rarg, under_where);
+	*under_where &= found == NULL || join->jointype == JOIN_INNER;
+	left = jointree_streams(query, join->larg);
+	right = jointree_streams(query, join->rarg);
+	if (left != right && join->jointype != JOIN_INNER &&
+		join->jointype != (left ? JOIN_LEFT : JOIN_RIGHT))
+		refuse_over_stream("a stream on the nullable side of an outer join",
+						   "Put the stream on the left of a LEFT JOIN.");
+	return found ? found : left && right ? place : NULL;
+}
+
+/* Joins the first two items of the FROM list that have streams, if there are two. */
+static bool
+join_listed_streams(Query *query)
+{
+	ListCell *first = NULL;
+	ListCell *lc;
+
+	foreach (lc, query->jointree->fromlist)
+	{
+		JoinExpr *join;
+
+		if (!jointree_streams(query, lfirst(lc)))
+			continue;
+		if (first == NULL)
+		{
+			first = lc;
+			continue;
+		}
+		join = makeNode(JoinExpr);
+		join->jointype = JOIN_INNER;
+		join->larg = lfirst(first);
+		join->rarg = lfirst(lc);
+		lfirst(first) = join;
+		query->jointree->fromlist = list_delete_cell(query->jointree->fromlist, lc);
+		return true;
+	}
+	return false;
+}
+
+/* Returns false if none is left. */
+static bool
+cut_one_join(StreamPlan *plan, Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query->jointree->fromlist)
+	{
+		bool under_where = true;
+		Node **place = find_join_of_streams(query, (Node **) &lfirst(lc), &under_where);
+
+		if (place)
+		{
+			cut_join(plan, query, place, under_where);
+			return true;
+		}
+	}
+	return join_listed_streams(query);
+}
+
+static void
+check_set_operation(Query *query, Node *node)
+{
+	SetOperationStmt *operation = (SetOperationStmt *) node;
+
+	check_stack_depth();
+	if (IsA(node, RangeTblRef))
+	{
+		if (!jointree_streams(query, node))
+			refuse_over_stream(
+				"UNION ALL of a stream and a query without one",
+				"Its rows would be added again at each refresh. Load them with a flow of their own, INSERT ONCE.");
+		return;
+	}
+	if (operation->op != SETOP_UNION || !operation->all)
+		refuse_over_stream("UNION without ALL, INTERSECT or EXCEPT over a stream",
+						   operation->op == SETOP_UNION ? "Use SELECT DISTINCT over UNION ALL."
+														: NULL);
+	check_set_operation(query, operation->larg);
+	check_set_operation(query, operation->rarg);
+}
+
+static void
+check_level(Query *query)
+{
+	if (query_is_limited(query))
+		refuse_over_stream("LIMIT or OFFSET over a stream", NULL);
+	if (query->hasWindowFuncs)
+		refuse_over_stream("a window function over a stream", NULL);
+	if (query->groupingSets)
+		refuse_over_stream("GROUPING SETS, ROLLUP or CUBE over a stream", NULL);
+	if (query_tree_walker(query, sublinks_read_stream, NULL, QTW_IGNORE_RT_SUBQUERIES))
+		refuse_over_stream("a stream in a subquery of an expression, or in a recursive query,",
+						   "Put the stream in the FROM clause.");
+	if (query->setOperations)
+		check_set_operation(query, query->setOperations);
+}
+
+static void
+cut_subqueries(StreamPlan *plan, Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+		int operators = list_length(plan->operators) + list_length(plan->watermarks);
+		bool correlated;
+
+		if (rte->rtekind != RTE_SUBQUERY || !query_reads_stream(rte->subquery))
+			continue;
+		correlated = is_correlated((Node *) rte->subquery);
+		rte->subquery = cut_level(plan, rte->subquery);
+		if (correlated && list_length(plan->operators) + list_length(plan->watermarks) > operators)
+			refuse_over_stream(
+				"a watermark, aggregate, DISTINCT or join of streams in a LATERAL subquery", NULL);
+	}
+}
+
+/* An equivalent query that keeps no state.  The given one may be changed. */
+static Query *
+cut_level(StreamPlan *plan, Query *query)
+{
+	check_stack_depth();
+	check_level(query);
+	compat_flatten_groups(query);
+	query_flatten_joins(query);
+	cut_subqueries(plan, query);
+	watermarks_find(plan, query);
+	while (cut_one_join(plan, query))
+		CHECK_FOR_INTERRUPTS();
+	if (query->hasAggs || query->groupClause || query->havingQual)
+		query = cut_grouping(plan, query);
+	return query->distinctClause ? cut_distinct(plan, query) : query;
+}
+
+static int
+count_streams(Query *query)
+{
+	int count = 0;
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+			count +=
+				lfirst_node(RangeTblEntry, lc)->rtekind != RTE_SUBQUERY && item_streams(lfirst(lc));
+	}
+	return count;
+}
+
+/* Takes a rewritten query, and refuses one that no flow can run. */
+StreamPlan *
+stream_plan(Query *query)
+{
+	StreamPlan *plan = palloc0(sizeof(StreamPlan));
+
+	query = inline_ctes(query);
+	if (query == NULL)
+		refuse_over_stream("so many uses of WITH queries over a stream",
+						   "Split the query among several streaming tables.");
+	if (!query_reads_stream(query))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("the query of a streaming flow must read a stream"),
+			errhint(
+				"Write STREAM(table) in its FROM clause. For a batch query use INSERT ONCE, REPLACE WHERE or a materialized view."));
+	plan->root = cut_level(plan, query);
+	if (plan->totals && count_streams(plan->root) > 1)
+		refuse_over_stream("UNION ALL of a stream and an aggregate that is kept in place",
+						   "Put the UNION ALL under the aggregate.");
+	return plan;
+}
+
+void
+stream_plan_warn(const StreamPlan *plan)
+{
+	ListCell *lc;
+
+	foreach (lc, plan->operators)
+	{
+		Operator *op = lfirst(lc);
+
+		if (op->warning)
+			ereport(WARNING, errmsg("the state of this flow only grows, because %s", op->warning),
+					errhint("pipeline.flows shows its size."));
+	}
+}
+
+/* A line for each operator. */
+List *
+stream_plan_describe(const StreamPlan *plan)
+{
+	List *lines = NIL;
+	ListCell *lc;
+
+	foreach (lc, plan->operators)
+	{
+		Operator *op = lfirst(lc);
+
+		lines = lappend(lines, psprintf("  step %d, %s%s%s", foreach_current_index(lc) + 1,
+										op->description,
+										op->warning ? "; its state only grows, because " : "",
+										op->warning ? op->warning : ""));
+	}
+	return lines;
+}

@@ -1,0 +1,170 @@
+/*
+ * grouping.c
+ *	  Taking GROUP BY off a query over a stream, and choosing the operator for it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+
+#include "delta/lift.h"
+#include "source/window.h"
+#include "stateful/operator.h"
+#include "util/query.h"
+#include "util/types.h"
+
+/* The query's keys and aggregates.  A column that depends on a grouped primary key is a key too. */
+static List *
+find_aggregates(Grouping *grouping, Query *query)
+{
+	List *aggregates = NIL;
+	List *atoms = NIL;
+	ListCell *lc;
+
+	grouping->keys =
+		list_union(NIL, get_sortgrouplist_exprs(query->groupClause, query->targetList));
+	lift_atoms((Node *) list_make2(query->targetList, query->havingQual), grouping->keys, &atoms);
+	foreach (lc, atoms)
+	{
+		if (IsA(lfirst(lc), GroupingFunc))
+			refuse_over_stream("GROUPING() over a stream", NULL);
+		if (IsA(lfirst(lc), Aggref))
+			aggregates = lappend(aggregates, lfirst(lc));
+		else
+			grouping->keys = list_append_unique(grouping->keys, lfirst(lc));
+	}
+	foreach (lc, grouping->keys)
+	{
+		if (!type_can_be_key(exprType(lfirst(lc))))
+			refuse_over_stream(psprintf("grouping a stream by a value of type %s",
+										format_type_be(exprType(lfirst(lc)))),
+							   "Cast it to another type.");
+	}
+	return aggregates;
+}
+
+/* Every argument is computed as its row arrives, so it sees other tables as they are then. */
+static Expr *
+lift_argument(Expr *argument, Query *rows)
+{
+	return argument == NULL || IsA(argument, Const) ? argument
+													: (Expr *) column_for(rows, (Node *) argument);
+}
+
+static Aggref *
+lift_aggregate(Aggref *aggregate, Query *rows)
+{
+	ListCell *lc;
+
+	aggregate = copyObject(aggregate);
+	foreach (lc, aggregate->args)
+		lfirst_node(TargetEntry, lc)->expr =
+			lift_argument(lfirst_node(TargetEntry, lc)->expr, rows);
+	foreach (lc, aggregate->aggdirectargs)
+		lfirst(lc) = lift_argument(lfirst(lc), rows);
+	aggregate->aggfilter = lift_argument(aggregate->aggfilter, rows);
+	return aggregate;
+}
+
+/* The keys and then the aggregates, of a query that is shaped as the grouping's rows are. */
+Query *
+grouping_over(const Grouping *grouping, Query *rows)
+{
+	Query *query = query_new();
+	List *columns = query_from_subquery(query, rows);
+
+	for (int i = 1; i <= list_length(grouping->keys); i++)
+		query_group_by(query, list_nth(columns, i));
+	query_output_all(query, grouping->lifted);
+	return query;
+}
+
+/* A state for the grouping's rows. */
+State *
+grouping_state(Operator *op, Grouping *grouping, Query *query)
+{
+	List *labels = NIL;
+	ListCell *lc;
+
+	for_each_from (lc, query_outputs(grouping->rows), 1)
+		labels = lappend(labels, expr_label(query, lfirst(lc)));
+	op->what = "grouping or other aggregates";
+	return state_add(op, grouping->rows, labels);
+}
+
+/* For an operator that works out the window itself: the rows give its time, and NULL for it. */
+void
+grouping_give_time(Grouping *grouping, int key)
+{
+	TargetEntry *window = list_nth(grouping->rows->targetList, key + 1);
+
+	linitial_node(TargetEntry, grouping->rows->targetList)->expr =
+		linitial(castNode(FuncExpr, window->expr)->args);
+	window->expr = (Expr *) makeNullConst(exprType((Node *) window->expr), -1, InvalidOid);
+	grouping->rows->hasTargetSRFs = expression_returns_set((Node *) grouping->rows->targetList);
+}
+
+static Operator *
+choose_operator(StreamPlan *plan, Grouping *grouping, Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, grouping->keys)
+	{
+		bool is_session = is_support_call(lfirst(lc), "session_window");
+		int64 lag = is_session || is_support_call(lfirst(lc), "window")
+						? event_time_lag(plan, query, linitial(lfirst_node(FuncExpr, lc)->args))
+						: UNTIMED;
+
+		if (lag != UNTIMED)
+			return (is_session ? sessions_operator
+							   : windows_operator)(grouping, query, foreach_current_index(lc), lag);
+		if (is_session)
+			refuse_over_stream("session_window() on a time without a watermark",
+							   "Write WATERMARK column DELAY OF INTERVAL ... after the stream.");
+	}
+	return NULL;
+}
+
+Query *
+cut_grouping(StreamPlan *plan, Query *query)
+{
+	Grouping *grouping = palloc0(sizeof(Grouping));
+	List *aggregates = find_aggregates(grouping, query);
+	List *atoms = list_concat_copy(grouping->keys, aggregates);
+	Operator *windowed;
+	Operator *op;
+	Query *above;
+	ListCell *lc;
+
+	grouping->rows = from_and_where(query);
+	query_output(grouping->rows, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL);
+	query_output_all(grouping->rows, grouping->keys);
+	foreach (lc, aggregates)
+		grouping->lifted = lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows));
+	windowed = choose_operator(plan, grouping, query);
+	op = windowed ? windowed : totals_operator(grouping, query);
+	op->shape = (List *) expr_label(query, (Node *) atoms);
+	above =
+		query_over(query, (List *) lift_atoms((Node *) query->targetList, grouping->keys, &atoms),
+				   operator_add(plan, op, atoms));
+	if (query->havingQual)
+		query_filter(above, (Expr *) lift_atoms(query->havingQual, grouping->keys, &atoms));
+	plan->totals = windowed ? NULL : op;
+	return above;
+}
+
+/* Gives the groups of the rows whose windows have closed, and ends their store. */
+void
+grouping_aggregate(const Grouping *grouping, Operator *op, StreamRun *run, RowStore *closed,
+				   RowSink *output)
+{
+	if (closed->count > 0)
+		stream_execute(run, psprintf("%s groups", op->name),
+					   grouping_over(grouping, store_query(closed->name, closed->desc)),
+					   list_make1(closed), output);
+	store_end(closed);
+}

@@ -1,0 +1,295 @@
+/*
+ * join_cut.c
+ *	  Taking a join of two streams out of a query, and putting its operator's output in its place.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+#include "delta/inspect.h"
+#include "delta/lift.h"
+#include "stateful/join.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+/* A walk over the references to the sides' columns, from the query that has the join. */
+typedef struct ColumnWalk
+{
+	Side *sides;
+	void (*visit)(struct ColumnWalk *walk, int side, Var *column);
+	int item; /* that takes the join's place */
+	Bitmapset *joins;
+	int depth;
+} ColumnWalk;
+
+static bool
+walk_columns(Node *node, ColumnWalk *walk)
+{
+	if (node && IsA(node, Var) && (int) ((Var *) node)->varlevelsup == walk->depth)
+	{
+		int item = ((Var *) node)->varno;
+
+		if (list_member_int(walk->sides[0].items, item) ||
+			list_member_int(walk->sides[1].items, item))
+			walk->visit(walk, list_member_int(walk->sides[1].items, item), (Var *) node);
+	}
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, walk_columns, walk);
+	walk->depth++;
+	query_tree_walker((Query *) node, walk_columns, walk, 0);
+	walk->depth--;
+	return false;
+}
+
+static int
+position_in(const Side *side, const Var *column)
+{
+	ListCell *lc;
+
+	foreach (lc, side->columns)
+	{
+		if (lfirst_node(Var, lc)->varno == column->varno &&
+			lfirst_node(Var, lc)->varattno == column->varattno)
+			return foreach_current_index(lc);
+	}
+	return -1;
+}
+
+/* The column as its side gives it: only that side's own outer joins can have made it null. */
+static void
+collect_column(ColumnWalk *walk, int side, Var *column)
+{
+	Bitmapset *own = NULL;
+	ListCell *lc;
+
+	if (position_in(&walk->sides[side], column) >= 0)
+		return;
+	foreach (lc, walk->sides[side].items)
+		own = bms_add_member(own, lfirst_int(lc));
+	column = copyObject(column);
+	column->varlevelsup = 0;
+	compat_set_nulling(column, bms_intersect(compat_nulling(column), own));
+	walk->sides[side].columns = lappend(walk->sides[side].columns, column);
+}
+
+static void
+move_column(Var *column, int item, int position, Bitmapset *nulling)
+{
+	column->varnosyn = column->varno = item;
+	column->varattnosyn = column->varattno = (AttrNumber) (position + 1);
+	compat_set_nulling(column, nulling);
+}
+
+static void
+read_from_side(ColumnWalk *walk, int side, Var *column)
+{
+	move_column(column, side + 1, FIRST_JOINED + position_in(&walk->sides[side], column), NULL);
+}
+
+static void
+read_from_output(ColumnWalk *walk, int side, Var *column)
+{
+	move_column(column, walk->item,
+				(side ? list_length(walk->sides[0].columns) : 0) +
+					position_in(&walk->sides[side], column),
+				bms_difference(compat_nulling(column), walk->joins));
+}
+
+static int
+compare_columns(const ListCell *a, const ListCell *b)
+{
+	Var *x = lfirst(a);
+	Var *y = lfirst(b);
+
+	return x->varno != y->varno ? x->varno - y->varno : x->varattno - y->varattno;
+}
+
+/* Those of an inner join include what WHERE says of its two sides alone. */
+static List *
+conditions_of(Query *query, JoinExpr *join, Side *sides, bool under_where)
+{
+	List *conditions = expr_conjuncts(join->quals);
+	ListCell *lc;
+
+	foreach (lc, under_where && join->jointype == JOIN_INNER
+					 ? expr_conjuncts(query->jointree->quals)
+					 : NIL)
+	{
+		bool reads[3] = {false, false, false};
+
+		foreach_member (item, expr_items(lfirst(lc)))
+			reads[list_member_int(sides[0].items, item)	  ? 0
+				  : list_member_int(sides[1].items, item) ? 1
+														  : 2] = true;
+		if (reads[0] && reads[1] && !reads[2] && !contain_volatile_functions(lfirst(lc)))
+			conditions = lappend(conditions, lfirst(lc));
+	}
+	return copyObject(conditions);
+}
+
+static void
+check_is_not_lateral(Query *query, const Side *side)
+{
+	ListCell *lc;
+
+	foreach (lc, side->items)
+	{
+		RangeTblEntry *rte = rt_fetch(lfirst_int(lc), query->rtable);
+
+		foreach_member (
+			item, rte->lateral ? expr_items((Node *) list_make4(rte->subquery, rte->functions,
+																rte->tablefunc, rte->values_lists))
+							   : NULL)
+		{
+			if (!list_member_int(side->items, item))
+				refuse_over_stream("a LATERAL reference across a join of two streams", NULL);
+		}
+	}
+}
+
+/* The side's columns that the condition equates with something, to look its rows up by. */
+static List *
+equated_columns(Expr *condition, int item)
+{
+	List *columns = NIL;
+	ListCell *each;
+	ListCell *lc;
+
+	foreach (each, expr_conjuncts((Node *) condition))
+	{
+		foreach (lc, is_equality(lfirst(each)) ? lfirst_node(OpExpr, each)->args : NIL)
+		{
+			Var *column = (Var *) strip_implicit_coercions(lfirst(lc));
+
+			if (IsA(column, Var) && column->varno == item)
+				columns = list_append_unique_int(columns, column->varattno - 1);
+		}
+	}
+	return columns;
+}
+
+/* "whole" is the query as it was, for the columns' names. */
+static void
+finish_side(StreamJoin *join, int number, Query *whole, bool preserved)
+{
+	Side *side = &join->sides[number];
+	Expr *null = (Expr *) makeNullConst(INT8OID, -1, InvalidOid);
+	List *labels = list_make1(makeString("number"));
+
+	if (preserved && side->reach == UNBOUNDED)
+		refuse_over_stream(
+			"an outer join of two streams without watermarks and a time bound",
+			"Give each stream a WATERMARK, and bound the times in ON, as in \"b.at BETWEEN a.at AND a.at + INTERVAL '1 hour'\".");
+	if (side->reach == UNBOUNDED)
+		join->op.warning = "its join does not bound each stream's watermarked time by the other's";
+	query_output_all(
+		side->input,
+		list_make2(side->time ? list_nth(side->columns, position_in(side, side->time)) : null,
+				   null));
+	if (preserved)
+	{
+		side->matched = state_add(&join->op, side->input, labels);
+		side->matched->expires = true;
+	}
+	query_output_all(side->input, side->columns);
+	side->rows =
+		state_add(&join->op, side->input,
+				  list_concat_copy(labels, (List *) expr_label(whole, (Node *) side->columns)));
+	side->rows->expires = side->reach != UNBOUNDED;
+	side->rows->probed = equated_columns(join->condition, number + 1);
+}
+
+/* A row may wait for its match until its expiry, and is output that much behind the watermark. */
+static void
+add_lags(StreamJoin *join)
+{
+	for (int i = 0; i < 2; i++)
+	{
+		Side *side = &join->sides[i];
+
+		for (int column = 0; column < list_length(side->columns); column++)
+			operator_add_lag(&join->op,
+							 side->reach != UNBOUNDED && column == position_in(side, side->time)
+								 ? Max(side->lag, side->reach + join->sides[!i].lag + 1)
+								 : UNTIMED);
+	}
+}
+
+/* Leaves in the join's place an item that reads nothing yet, and returns its number. */
+static int
+take_out(Query *query, Node **place, Side *sides)
+{
+	RangeTblRef *reference = makeNode(RangeTblRef);
+	ListCell *lc;
+
+	foreach (lc, list_concat_copy(sides[0].items, sides[1].items))
+		query_blank_item(query, lfirst_int(lc));
+	if (((JoinExpr *) *place)->rtindex > 0)
+		query_blank_item(query, ((JoinExpr *) *place)->rtindex);
+	query->rtable = lappend(query->rtable, makeNode(RangeTblEntry));
+	llast_node(RangeTblEntry, query->rtable)->rtekind = RTE_RESULT;
+	reference->rtindex = list_length(query->rtable);
+	*place = (Node *) reference;
+	return reference->rtindex;
+}
+
+/* Its columns are named by their labels, for the sake of an operator above it. */
+static void
+put_output(StreamPlan *plan, StreamJoin *join, Query *query, int item)
+{
+	RangeTblEntry *rte = rt_fetch(item, query->rtable);
+	Query *output = operator_add(plan, &join->op,
+								 list_concat_copy(join->sides[0].columns, join->sides[1].columns));
+
+	rte->eref = makeAlias("streams", NIL);
+	for (int i = 0; i < 2; i++)
+		rte->eref->colnames =
+			list_concat(rte->eref->colnames, list_copy_tail(join->sides[i].rows->labels, 1));
+	rte_become_subquery(query, rte, output);
+}
+
+void
+cut_join(StreamPlan *plan, Query *query, Node **place, bool under_where)
+{
+	JoinExpr *node = (JoinExpr *) *place;
+	StreamJoin *join = palloc0(sizeof(StreamJoin));
+	Query *whole = copyObject(query);
+	ColumnWalk walk = {join->sides, collect_column, .joins = bms_make_singleton(node->rtindex)};
+	List *conditions;
+	ListCell *lc;
+
+	join->op = (Operator){join_advance, "joins",
+						  "join: each stream's rows are kept while the other's can match them"};
+	for (int i = 0; i < 2; i++)
+	{
+		join->sides[i].input = query_of_jointree(query, i ? node->rarg : node->larg);
+		join->sides[i].items = jointree_items(i ? node->rarg : node->larg, true);
+		check_is_not_lateral(query, &join->sides[i]);
+		foreach (lc, join->sides[i].items)
+			walk.joins = bms_add_member(walk.joins, lfirst_int(lc));
+	}
+	conditions = conditions_of(query, node, join->sides, under_where);
+	join_find_bounds(plan, query, join->sides, copyObject(conditions));
+	join->op.shape =
+		list_make2(makeInteger(node->jointype), expr_label(query, (Node *) conditions));
+	walk.item = take_out(query, place, join->sides);
+	walk_columns((Node *) conditions, &walk);
+	query_tree_walker(query, walk_columns, &walk, 0);
+	list_sort(join->sides[0].columns, compare_columns);
+	list_sort(join->sides[1].columns, compare_columns);
+
+	walk.visit = read_from_side;
+	walk_columns((Node *) conditions, &walk);
+	join->condition = make_ands_explicit(conditions);
+	finish_side(join, 0, whole, node->jointype == JOIN_LEFT || node->jointype == JOIN_FULL);
+	finish_side(join, 1, whole, node->jointype == JOIN_RIGHT || node->jointype == JOIN_FULL);
+	add_lags(join);
+	walk.visit = read_from_output;
+	query_tree_walker(query, walk_columns, &walk, 0);
+	put_output(plan, join, query, walk.item);
+}

@@ -1,0 +1,126 @@
+/*
+ * operator.h
+ *	  The operators of a stream plan, and their state.  For this folder alone.
+ */
+#ifndef PIPELINE_OPERATOR_H
+#define PIPELINE_OPERATOR_H
+
+#include "access/genam.h"
+
+#include "stateful/stateful.h"
+#include "target/writer.h"
+
+/* In place of a lag, for what is not an event time. */
+#define UNTIMED (-1)
+
+/* The first column of a state: the watermark that frees the row, or NULL if none will. */
+#define EXPIRY 0
+
+typedef struct Watermark
+{
+	Query *times; /* the event times that its stream reads */
+	Node *label;
+	int64 delay;
+	Oid type;
+} Watermark;
+
+typedef struct State
+{
+	TupleDesc desc;
+	List *labels; /* what each column after the expiry holds, in terms that outlast a restatement */
+	bool expires; /* it is indexed by expiry, */
+	List *indexed; /* and by these columns together, */
+	List *hashed;  /* by the hash of these, */
+	List *probed;  /* and by any one of these */
+	Oid table;
+} State;
+
+typedef struct Operator Operator;
+
+struct Operator
+{
+	void (*advance)(Operator *op, StreamRun *run, RowSink *output);
+	const char *what; /* to follow "has other" */
+	char *description;
+	const char *warning; /* why its state only grows, or NULL */
+	List *shape;		 /* what its state's meaning rests on */
+	List *states;
+	char *name; /* of its output */
+	TupleDesc desc;
+	List *lags; /* for each output column, an int64 *: how far behind the watermark it may be */
+};
+
+/* GROUP BY, apart from what is around it. */
+typedef struct Grouping
+{
+	Query *rows;  /* a NULL time, the keys, and then what the aggregates take */
+	List *keys;	  /* as the query has them */
+	List *lifted; /* the aggregates, over the rows */
+} Grouping;
+
+/* A state, open for one batch. */
+typedef struct StateRun
+{
+	RowSink sink; /* takes rows to keep; those that the batch frees go straight to "freed" */
+	State *state;
+	Target *table;
+	Writer *writer;
+	Timestamp before;
+	Timestamp after;
+	RowSink *freed; /* may be NULL */
+} StateRun;
+
+/* cut.c */
+extern Query *operator_add(StreamPlan *plan, Operator *op, List *outputs);
+extern void operator_add_lag(Operator *op, int64 lag);
+extern Operator *operator_of_item(const StreamPlan *plan, const RangeTblEntry *rte);
+extern bool item_streams(const RangeTblEntry *rte);
+extern void refuse_over_stream(const char *what, const char *hint);
+
+/* event_time.c */
+extern void watermarks_find(StreamPlan *plan, Query *query);
+extern void watermark_advance(StreamRun *run);
+extern int64 event_time_lag(const StreamPlan *plan, Query *query, Node *expr);
+extern Timestamp time_plus(Timestamp time, int64 span);
+extern Node *expr_label(Query *query, Node *expr);
+extern Datum constant_argument(FuncExpr *call, int position);
+
+/* advance.c */
+extern void stream_execute(StreamRun *run, const char *name, Query *query, List *stores,
+						   RowSink *sink);
+extern Query *store_query(const char *name, TupleDesc desc);
+
+/* state.c */
+extern State *state_add(Operator *op, Query *rows, List *labels);
+extern Oid state_create_table(State *state, Oid dataset);
+extern void state_copy_rows(Oid from, Oid to, List *columns);
+extern void refuse_lost_state(void);
+extern void states_bind(StreamRun *run);
+extern StateRun *state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed);
+extern IndexScanDesc state_scan_begin(StateRun *run, int column);
+extern bool state_scan_next(IndexScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
+extern void state_scan_end(IndexScanDesc scan);
+extern void state_scan_span(IndexScanDesc scan, int64 prefix, Timestamp above, Timestamp through);
+extern void state_visit_expired(StateRun *run,
+								void (*visit)(StateRun *run, TupleTableSlot *row, void *argument),
+								void *argument);
+extern void state_free_expired(StateRun *run);
+extern void state_close(StateRun *run);
+
+/* grouping.c */
+extern Query *cut_grouping(StreamPlan *plan, Query *query);
+extern Query *grouping_over(const Grouping *grouping, Query *rows);
+extern void grouping_give_time(Grouping *grouping, int key);
+extern void grouping_aggregate(const Grouping *grouping, Operator *op, StreamRun *run,
+							   RowStore *closed, RowSink *output);
+extern State *grouping_state(Operator *op, Grouping *grouping, Query *query);
+
+/* The operators.  Each takes its part off the query. */
+extern Operator *windows_operator(Grouping *grouping, Query *query, int key, int64 lag);
+extern Operator *sessions_operator(Grouping *grouping, Query *query, int key, int64 lag);
+extern Operator *totals_operator(Grouping *grouping, Query *query);
+extern List *totals_bind(StreamRun *run, List *tables);
+extern Query *cut_distinct(StreamPlan *plan, Query *query);
+extern void cut_join(StreamPlan *plan, Query *query, Node **place, bool under_where);
+
+#endif

@@ -1,0 +1,111 @@
+/*
+ * restate.c
+ *	  Whether a restated query can go on with a flow's state, and carrying that state over.
+ */
+#include "postgres.h"
+
+#include "catalog/internal.h"
+#include "stateful/join.h"
+#include "util/expr.h"
+#include "util/query.h"
+#include "util/relation.h"
+
+static bool
+same_watermarks(List *before, List *after)
+{
+	ListCell *old;
+	ListCell *new;
+
+	forboth (old, before, new, after)
+	{
+		Watermark *a = lfirst(old);
+		Watermark *b = lfirst(new);
+
+		if (a->delay != b->delay || a->type != b->type || !equal(a->label, b->label))
+			return false;
+	}
+	return list_length(before) == list_length(after);
+}
+
+/* Rows that wait for their window do not care in what order the aggregates are listed. */
+static bool
+same_shape(const StreamPlan *plan, const Operator *before, const Operator *after)
+{
+	if (before->advance != after->advance)
+		return false;
+	if (before == plan->totals || before->advance == join_advance)
+		return equal(before->shape, after->shape);
+	return list_difference(before->shape, after->shape) == NIL &&
+		   list_difference(after->shape, before->shape) == NIL;
+}
+
+/* What keeps a flow from going on under the new plan, to follow its name; or NULL. */
+const char *
+stream_plan_change(const StreamPlan *before, const StreamPlan *after)
+{
+	List *keys;
+
+	if (!same_watermarks(before->watermarks, after->watermarks))
+		return "has another watermark";
+	for (int i = 0; i < Max(list_length(before->operators), list_length(after->operators)); i++)
+	{
+		Operator *old = i < list_length(before->operators) ? list_nth(before->operators, i) : NULL;
+		Operator *new = i < list_length(after->operators) ? list_nth(after->operators, i) : NULL;
+
+		if (old == NULL || new == NULL || !same_shape(before, old, new))
+			return psprintf("has other %s", (new ? new : old)->what);
+	}
+	if (before->totals &&
+		!(totals_key_outputs(before, &keys) && totals_key_outputs(after, &keys)) &&
+		!equal(before->root, after->root))
+		return "has other output, and its rows lack the GROUP BY columns that would tell them apart";
+	return NULL;
+}
+
+/* A column that a join's waiting rows did not keep is NULL for them, as it is in older rows. */
+static Oid
+carry_table(const State *before, State *after, Oid table, Oid dataset)
+{
+	List *columns = list_make1_int(EXPIRY);
+	Oid replacement;
+	ListCell *lc;
+
+	if (equal(before->labels, after->labels) || !relation_exists(table))
+		return table;
+	foreach (lc, after->labels)
+	{
+		int position = list_position(before->labels, lfirst(lc));
+
+		columns = lappend_int(columns, position < 0 ? -1 : position + 1);
+	}
+	replacement = state_create_table(after, dataset);
+	state_copy_rows(table, replacement, columns);
+	internal_drop(table);
+	return replacement;
+}
+
+/* For plans without such a change.  The caller has a snapshot, and saves the flow. */
+void
+stream_plan_carry_state(const StreamPlan *before, const StreamPlan *after, Flow *flow)
+{
+	int position = 0;
+	ListCell *old_op;
+	ListCell *new_op;
+	ListCell *old;
+	ListCell *new;
+
+	forboth (old_op, before->operators, new_op, after->operators)
+	{
+		forboth (old, ((Operator *) lfirst(old_op))->states, new,
+				 ((Operator *) lfirst(new_op))->states)
+		{
+			ListCell *table = position < list_length(flow->states)
+								  ? list_nth_cell(flow->states, position++)
+								  : NULL;
+
+			if (table)
+				lfirst_oid(table) =
+					carry_table(lfirst(old), lfirst(new), lfirst_oid(table), flow->dataset);
+		}
+	}
+}

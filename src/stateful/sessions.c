@@ -1,0 +1,196 @@
+/*
+ * sessions.c
+ *	  Session windows: rows wait until the watermark passes the end of their session.
+ *
+ * A row expires a gap after its time.  If no row of its key has come by then, it is its session's
+ * last, and the others are found by going back from it.  So a long session costs nothing while it
+ * stays open.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "source/window.h"
+#include "stateful/operator.h"
+#include "util/match.h"
+#include "util/query.h"
+
+typedef struct Sessions
+{
+	Operator op;
+	Grouping *grouping;
+	int column; /* of the window */
+	int hash;	/* the column with the hash of the other keys */
+	int64 gap;
+	int64 lag;
+} Sessions;
+
+typedef struct SessionsRun
+{
+	RowSink sink;
+	Sessions *sessions;
+	Matcher *keys;
+	StateRun *state;
+	Row row;
+	int64 late;
+
+	IndexScanDesc scan; /* by hash and expiry */
+	TupleTableSlot *slot;
+	MemoryContext row_context;
+	TupleDesc window_desc;
+	RowSink *closed;
+} SessionsRun;
+
+static Timestamp
+expiry_of(TupleTableSlot *slot)
+{
+	return DatumGetInt64(row_of_slot(slot).values[EXPIRY]);
+}
+
+static void
+put_row(RowSink *sink, Row row, int64 weight)
+{
+	SessionsRun *run = (SessionsRun *) sink;
+	Timestamp expiry = row.isnull[EXPIRY]
+						   ? DT_NOBEGIN
+						   : time_plus(DatumGetTimestamp(row.values[EXPIRY]), run->sessions->gap);
+
+	if (expiry <= run->state->before || TIMESTAMP_NOT_FINITE(expiry))
+	{
+		run->late++;
+		return;
+	}
+	row_assign(run->row, row, run->state->state->desc->natts);
+	run->row.values[EXPIRY] = Int64GetDatum(expiry);
+	run->row.values[run->sessions->hash] = Int64GetDatum(matcher_hash(run->keys, row));
+	run->row.isnull[run->sessions->hash] = false;
+	sink_put(&run->state->writer->sink, run->row, 1);
+}
+
+static void
+seek(SessionsRun *run, Row keys, Timestamp above, Timestamp through)
+{
+	state_scan_span(run->scan, DatumGetInt64(keys.values[run->sessions->hash]), above, through);
+}
+
+/* The next row with those keys, going back in time. */
+static bool
+step_back(SessionsRun *run, Row keys)
+{
+	MemoryContext old = MemoryContextSwitchTo(run->row_context);
+	bool found = false;
+
+	while (!found && state_scan_next(run->scan, BackwardScanDirection, run->slot))
+	{
+		MemoryContextReset(run->row_context);
+		found = matcher_same(run->keys, keys, row_of_slot(run->slot));
+	}
+	MemoryContextSwitchTo(old);
+	return found;
+}
+
+static void
+close_session(SessionsRun *run, Row last, Timestamp end)
+{
+	Timestamp start = end - run->sessions->gap;
+	Datum window;
+
+	seek(run, last, DT_NOBEGIN, end);
+	while (step_back(run, last) && expiry_of(run->slot) >= start)
+		start = expiry_of(run->slot) - run->sessions->gap;
+	window = window_datum(run->window_desc, start, end);
+	seek(run, last, start, end);
+	while (step_back(run, last))
+	{
+		row_assign(run->row, row_of_slot(run->slot), run->state->state->desc->natts);
+		run->row.values[run->sessions->column] = window;
+		run->row.isnull[run->sessions->column] = false;
+		sink_put(run->closed, run->row, 1);
+		writer_delete(run->state->writer, &run->slot->tts_tid);
+	}
+}
+
+/* Of rows with the same time, the one that the index has last counts as the last. */
+static void
+close_if_last(StateRun *state, TupleTableSlot *expired, void *argument)
+{
+	SessionsRun *run = argument;
+	Timestamp expiry = expiry_of(expired);
+
+	seek(run, row_of_slot(expired), expiry - 1, time_plus(expiry, run->sessions->gap));
+	if (step_back(run, row_of_slot(expired)) &&
+		ItemPointerEquals(&run->slot->tts_tid, &expired->tts_tid))
+		close_session(run, row_of_slot(expired), expiry);
+}
+
+static void
+close_sessions(SessionsRun *run, RowSink *closed)
+{
+	TupleDesc desc = run->state->state->desc;
+
+	run->scan = state_scan_begin(run->state, run->sessions->hash);
+	run->slot = table_slot_create(run->state->table->relation, NULL);
+	run->row_context = row_context_create();
+	run->window_desc =
+		lookup_rowtype_tupdesc_copy(TupleDescAttr(desc, run->sessions->column)->atttypid, -1);
+	run->closed = closed;
+	state_visit_expired(run->state, close_if_last, run);
+	MemoryContextDelete(run->row_context);
+	ExecDropSingleTupleTableSlot(run->slot);
+	state_scan_end(run->scan);
+}
+
+static void
+sessions_advance(Operator *op, StreamRun *stream, RowSink *output)
+{
+	Sessions *sessions = (Sessions *) op;
+	State *state = linitial(op->states);
+	RowStore *closed = store_begin(STORE_PREFIX "closed", state->desc, false);
+	List *keys = list_delete_first(first_columns(list_length(sessions->grouping->keys) + 1));
+	SessionsRun run = {
+		{put_row},
+		sessions,
+		matcher_create(state->desc, list_delete_int(keys, sessions->column), MATCH_KEY),
+		state_open(state, stream, sessions->lag, NULL),
+		row_allocate(state->desc->natts)};
+
+	stream_execute(stream, op->name, sessions->grouping->rows, NIL, &run.sink);
+	state_close(run.state);
+	stream->late += run.late;
+	run.state = state_open(state, stream, sessions->lag, NULL);
+	close_sessions(&run, &closed->sink);
+	state_close(run.state);
+	grouping_aggregate(sessions->grouping, op, stream, closed, output);
+}
+
+Operator *
+sessions_operator(Grouping *grouping, Query *query, int key, int64 lag)
+{
+	Sessions *sessions = palloc0(sizeof(Sessions));
+	State *state;
+
+	sessions->op.advance = sessions_advance;
+	sessions->op.description =
+		"sessions: rows are kept until the watermark passes their session's end";
+	sessions->grouping = grouping;
+	sessions->column = key + 1;
+	sessions->hash =
+		query_output(grouping->rows, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL)->resno -
+		1;
+	sessions->gap =
+		interval_length(constant_argument(list_nth(grouping->keys, key), 1), "a session's gap");
+	sessions->lag = lag;
+	if (sessions->gap == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a session's gap must be above zero"));
+	state = grouping_state(&sessions->op, grouping, query);
+	state->expires = true;
+	state->indexed = list_make2_int(sessions->hash, EXPIRY);
+	grouping_give_time(grouping, key);
+	return &sessions->op;
+}

@@ -1,0 +1,345 @@
+/*
+ * state.c
+ *	  The tables in which operators keep rows, until the watermark frees them.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/internal.h"
+#include "stateful/operator.h"
+#include "target/diff.h"
+#include "target/locator.h"
+#include "util/compat.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+/* Below this, the planner's guesses about a table cannot cost much. */
+#define ANALYZED_ROWS 1000
+
+/* It holds the query's rows, with an expiry in the place of the first column. */
+State *
+state_add(Operator *op, Query *rows, List *labels)
+{
+	State *state = palloc0(sizeof(State));
+
+	state->desc = query_result_desc(rows);
+	state->labels = labels;
+	TupleDescInitEntry(state->desc, EXPIRY + 1, "expiry", INT8OID, -1, 0);
+	for (int i = EXPIRY + 1; i < state->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(state->desc, i);
+
+		if (!type_can_be_stored(column->atttypid))
+			refuse_over_stream(psprintf("keeping a value of type %s between batches",
+										format_type_be(column->atttypid)),
+							   "Name the columns that it is made of.");
+	}
+	op->states = lappend(op->states, state);
+	return state;
+}
+
+/* A null-extended value need not meet its domain. */
+static TupleDesc
+stored_desc(const State *state)
+{
+	TupleDesc desc = desc_resize(state->desc, state->desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+		if (!OidIsValid(column->attcollation))
+			column->attcollation = get_typcollation(column->atttypid);
+	}
+	return desc;
+}
+
+Oid
+state_create_table(State *state, Oid dataset)
+{
+	Oid relid = internal_create_state(dataset, stored_desc(state));
+	Target *table = target_open_whole(relid);
+
+	if (state->expires)
+		create_plain_index(relid, list_make1_int(EXPIRY));
+	if (state->indexed)
+		create_plain_index(relid, state->indexed);
+	if (state->hashed)
+		locator_ensure_index(table, state->hashed, MATCH_KEY);
+	target_ensure_probe_index(table, state->probed);
+	target_close(table);
+	return relid;
+}
+
+/* "columns" has, for each of the new table's, the old one's or -1.  NIL means the same ones. */
+void
+state_copy_rows(Oid from, Oid to, List *columns)
+{
+	Target *table = target_open_whole(to);
+	Writer *writer = writer_begin(table, false);
+	Query *query = query_new();
+	List *stored = query_from_table(query, from, false);
+
+	for (int i = 0; i < table->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(table->desc, i);
+		int position = columns ? list_nth_int(columns, i) : i;
+		Expr *value = position < 0 ? (Expr *) makeNullConst(column->atttypid, -1, InvalidOid)
+								   : expr_cast(list_nth(stored, position), column->atttypid,
+											   column->atttypmod);
+
+		if (value == NULL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the flow's state cannot be converted to type %s",
+						   format_type_be(column->atttypid)),
+					errhint("A full refresh rebuilds the table from its sources."));
+		query_output(query, value, NULL);
+	}
+	plan_run(plan_query(query), NIL, &writer->sink, false);
+	writer_finish(writer);
+	target_close(table);
+	snapshot_see_own_writes();
+}
+
+static bool
+table_fits(const State *state, Oid table)
+{
+	TupleDesc wanted = stored_desc(state);
+	TupleDesc desc = relation_desc(table);
+	bool fits = desc->natts == wanted->natts;
+
+	for (int i = 0; fits && i < desc->natts; i++)
+		fits = column_types_match(TupleDescAttr(desc, i), TupleDescAttr(wanted, i));
+	return fits;
+}
+
+static void
+empty_table(Oid relid)
+{
+	Target *table = target_open_whole(relid);
+
+	diff_finish(diff_begin(table, NULL));
+	target_close(table);
+	snapshot_see_own_writes();
+}
+
+/* A source's column may have been widened since the table was made. */
+static Oid
+fitting_table(StreamRun *run, State *state, Oid table)
+{
+	Oid replacement;
+
+	if (relation_exists(table) && table_fits(state, table))
+		return table;
+	replacement = state_create_table(state, run->flow->dataset);
+	if (!run->loading && OidIsValid(table))
+	{
+		if (!relation_exists(table) || relation_desc(table)->natts != state->desc->natts)
+			refuse_lost_state();
+		state_copy_rows(table, replacement, NIL);
+	}
+	internal_drop(table);
+	return replacement;
+}
+
+void
+refuse_lost_state(void)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the flow's state no longer fits its query"),
+			errhint("A full refresh rebuilds the table from its sources."));
+}
+
+/* Gives the operators their tables, which are the flow's states in order.  A load empties them. */
+void
+states_bind(StreamRun *run)
+{
+	Flow *flow = run->flow;
+	List *before = flow->states;
+	List *tables = NIL;
+	ListCell *op;
+	ListCell *lc;
+
+	foreach (op, run->plan->operators)
+	{
+		foreach (lc, ((Operator *) lfirst(op))->states)
+		{
+			State *state = lfirst(lc);
+			int position = list_length(tables);
+
+			state->table = fitting_table(
+				run, state,
+				position < list_length(before) ? list_nth_oid(before, position) : InvalidOid);
+			plan_cache_depend_on_relation(run->cache, state->table);
+			tables = lappend_oid(tables, state->table);
+			if (run->loading)
+				empty_table(state->table);
+		}
+	}
+	if (run->plan->totals)
+		tables = list_concat(tables, totals_bind(run, list_copy_tail(before, list_length(tables))));
+	if (equal(tables, before))
+		return;
+	foreach (lc, list_difference_oid(before, tables))
+		internal_drop(lfirst_oid(lc));
+	flow->states = tables;
+	flow_save(flow);
+	snapshot_see_own_writes();
+}
+
+static void
+keep_row(RowSink *sink, Row row, int64 weight)
+{
+	StateRun *run = (StateRun *) sink;
+
+	if (row.isnull[EXPIRY] || DatumGetInt64(row.values[EXPIRY]) > run->after)
+		sink_put(&run->writer->sink, row, weight);
+	else if (run->freed)
+		sink_put(run->freed, row, weight);
+}
+
+/* Its watermarks are the run's, less the lag. */
+StateRun *
+state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed)
+{
+	StateRun *run = palloc(sizeof(StateRun));
+	Target *table = target_open_whole(state->table);
+
+	*run = (StateRun){{keep_row},
+					  state,
+					  table,
+					  writer_begin(table, true),
+					  time_plus(stream->before, -lag),
+					  time_plus(stream->after, -lag),
+					  freed};
+	return run;
+}
+
+/* On the index that starts with the column and ends with the expiry. */
+IndexScanDesc
+state_scan_begin(StateRun *run, int column)
+{
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(run->table->relation))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+		Form_pg_index form = index->rd_index;
+
+		if (form->indisvalid && index->rd_rel->relam == BTREE_AM_OID &&
+			form->indkey.values[0] == column + 1 &&
+			form->indkey.values[form->indnatts - 1] == EXPIRY + 1)
+			return compat_index_beginscan(run->table->relation, index, GetActiveSnapshot(),
+										  form->indnatts + 1);
+		index_close(index, NoLock);
+	}
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("state table %s lacks its index", relation_name(run->table->relid)),
+			errhint("If the database is being restored, wait for that to end."));
+}
+
+/* Aims the scan at a span of expiries, under a value of the index's first column if it has two. */
+void
+state_scan_span(IndexScanDesc scan, int64 prefix, Timestamp above, Timestamp through)
+{
+	AttrNumber expiry = (AttrNumber) (scan->numberOfKeys - 1);
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+	ScanKeyData keys[3];
+
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(prefix));
+	ScanKeyInit(&keys[expiry - 1], expiry, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(above));
+	ScanKeyInit(&keys[expiry], expiry, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(through));
+	index_rescan(scan, keys, scan->numberOfKeys, NULL, 0);
+	MemoryContextSwitchTo(old);
+}
+
+/* What the scan allocates as it goes must last as long as it does. */
+bool
+state_scan_next(IndexScanDesc scan, ScanDirection direction, TupleTableSlot *slot)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+	bool found = index_getnext_slot(scan, direction, slot);
+
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextSwitchTo(old);
+	return found;
+}
+
+void
+state_scan_end(IndexScanDesc scan)
+{
+	Relation index = scan->indexRelation;
+
+	index_endscan(scan);
+	index_close(index, NoLock);
+}
+
+/* Calls back with each stored row that this batch frees.  Earlier ones are dead, and not visited.
+ */
+void
+state_visit_expired(StateRun *run,
+					void (*visit)(StateRun *run, TupleTableSlot *row, void *argument),
+					void *argument)
+{
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	MemoryContext row_context;
+
+	if (!run->state->expires || run->after == run->before)
+		return;
+	scan = state_scan_begin(run, EXPIRY);
+	slot = table_slot_create(run->table->relation, NULL);
+	row_context = row_context_create();
+	state_scan_span(scan, 0, run->before, run->after);
+	while (state_scan_next(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext old = MemoryContextSwitchTo(row_context);
+
+		visit(run, slot, argument);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(row_context);
+	}
+	MemoryContextDelete(row_context);
+	ExecDropSingleTupleTableSlot(slot);
+	state_scan_end(scan);
+}
+
+static void
+free_row(StateRun *run, TupleTableSlot *row, void *argument)
+{
+	if (run->freed)
+		sink_put(run->freed, row_of_slot(row), 1);
+	writer_delete(run->writer, &row->tts_tid);
+}
+
+void
+state_free_expired(StateRun *run)
+{
+	state_visit_expired(run, free_row, NULL);
+}
+
+/* A table that queries probe needs statistics sooner than autovacuum gives them. */
+void
+state_close(StateRun *run)
+{
+	double analyzed = run->table->relation->rd_rel->reltuples;
+
+	writer_finish(run->writer);
+	target_close(run->table);
+	snapshot_see_own_writes();
+	if (run->state->probed &&
+		relation_estimate_rows(run->state->table) >= Max(2 * analyzed, ANALYZED_ROWS))
+		sql_run_as_extension("ANALYZE (SKIP_LOCKED) %s", relation_name(run->state->table));
+}

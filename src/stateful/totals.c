@@ -1,0 +1,229 @@
+/*
+ * totals.c
+ *	  An aggregate over a stream that no watermark closes, kept up to date as a view's would be.
+ *
+ * It is a view of the stream's rows, which only ever gain.  Where totals can be merged, nothing
+ * reads those rows again, so their table is left empty.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+
+#include "catalog/internal.h"
+#include "delta/delta.h"
+#include "source/window.h"
+#include "stateful/operator.h"
+#include "target/diff.h"
+#include "util/net.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/types.h"
+
+typedef struct Totals
+{
+	Operator op;
+	Grouping *grouping;
+	int window;		  /* the column of a window, or zero */
+	DeltaPlan *delta; /* over the rows' table, */
+	Oid planned_for;  /* which is this */
+} Totals;
+
+typedef struct Fork
+{
+	RowSink sink;
+	RowSink *first;
+	RowSink *second; /* may be NULL */
+	int required;	 /* a row with NULL in this column is late; or zero */
+	int64 late;
+} Fork;
+
+static DeltaPlan *
+plan_totals(Totals *totals, Oid table, MemoryContext context)
+{
+	MemoryContext old = MemoryContextSwitchTo(context);
+	TupleDesc desc = ((State *) linitial(totals->op.states))->desc;
+	Query *rows = query_new();
+	DeltaPlan *plan;
+	ListCell *lc;
+
+	foreach (lc, query_from_table(rows, table, false))
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, foreach_current_index(lc));
+
+		query_output(
+			rows,
+			expr_relabel(lfirst(lc), column->atttypid, column->atttypmod, column->attcollation),
+			NULL);
+	}
+	plan = delta_plan(grouping_over(totals->grouping, rows));
+	MemoryContextSwitchTo(old);
+	if (plan->obstacle)
+		refuse_over_stream(psprintf("this aggregate over a stream (%s)", plan->obstacle), NULL);
+	return plan;
+}
+
+/* A source's column may have been widened, and the totals with it. */
+static void
+carry_totals(List *from, List *to)
+{
+	ListCell *old;
+	ListCell *new;
+
+	forboth (old, from, new, to)
+	{
+		Target *table = target_open_whole(lfirst_oid(new));
+
+		if (!relation_exists(lfirst_oid(old)) ||
+			relation_desc(lfirst_oid(old))->natts != table->desc->natts)
+			refuse_lost_state();
+		diff_finish(diff_begin(table, NULL));
+		target_close(table);
+		state_copy_rows(lfirst_oid(old), lfirst_oid(new), NIL);
+	}
+}
+
+/* Takes the flow's tables that are not the operators' own, and returns those that it needs. */
+List *
+totals_bind(StreamRun *run, List *tables)
+{
+	Totals *totals = (Totals *) run->plan->totals;
+	Oid rows = ((State *) linitial(totals->op.states))->table;
+	List *fresh;
+
+	if (totals->planned_for != rows)
+		totals->delta = plan_totals(totals, rows, run->cache->context);
+	totals->planned_for = InvalidOid;
+	fresh = delta_bind(totals->delta, run->cache, tables)
+				? NIL
+				: delta_create_tables(totals->delta, run->flow->dataset);
+	if (fresh && !delta_bind(totals->delta, run->cache, fresh))
+		elog(ERROR, "new state tables do not fit their query");
+	if (fresh || run->loading)
+		delta_rebuild_stages(totals->delta, NIL);
+	if (fresh && !run->loading)
+		carry_totals(tables, fresh);
+	totals->planned_for = fresh ? InvalidOid : rows;
+	return fresh ? fresh : tables;
+}
+
+static void
+put_in_both(RowSink *sink, Row row, int64 weight)
+{
+	Fork *fork = (Fork *) sink;
+
+	if (fork->required > 0 && row.isnull[fork->required])
+	{
+		fork->late++;
+		return;
+	}
+	sink_put(fork->first, row, weight);
+	if (fork->second)
+		sink_put(fork->second, row, weight);
+}
+
+static void
+put_by_sign(RowSink *sink, Row row, int64 weight)
+{
+	sink_put(weight > 0 ? ((Fork *) sink)->first : ((Fork *) sink)->second, row,
+			 weight > 0 ? weight : -weight);
+}
+
+static Changes *
+read_rows(Totals *totals, StreamRun *run)
+{
+	State *state = linitial(totals->op.states);
+	Changes *changes = changes_begin(state->table, desc_names(relation_desc(state->table)), true);
+	StateRun *kept = delta_rereads_groups(totals->delta) ? state_open(state, run, 0, NULL) : NULL;
+	Fork fork = {{put_in_both}, &changes->rows->sink, kept ? &kept->sink : NULL, totals->window};
+
+	stream_execute(run, totals->op.name, totals->grouping->rows, NIL, &fork.sink);
+	if (kept)
+		state_close(kept);
+	run->late += fork.late;
+	return changes;
+}
+
+static void
+give_changes(DeltaRun *delta, TupleDesc desc, RowSink *added, RowSink *undone)
+{
+	PlannedStmt *plan = delta_find_plan(delta, "totals");
+	Netter *netter = net_begin_whole_rows(desc);
+	Fork fork = {{put_by_sign}, added, undone};
+
+	if (plan == NULL)
+		plan = delta_add_plan(delta, "totals", linear_delta(delta->plan->root, delta));
+	delta_execute(delta, plan, net_sink(netter), true);
+	net_finish(netter, &fork.sink, false);
+}
+
+static void
+totals_advance(Operator *op, StreamRun *run, RowSink *output)
+{
+	Totals *totals = (Totals *) op;
+	DeltaRun delta = {totals->delta, run->cache, changes_add(NIL, read_rows(totals, run))};
+
+	run->undone = store_begin(op->name, op->desc, false);
+	if (!delta_advance_stages(&delta))
+		refuse_lost_state();
+	if (run->loading)
+		plan_run(plan_query(totals->delta->root), NIL, output, false);
+	else if (linear_is_changed(totals->delta->root, delta.changes))
+		give_changes(&delta, op->desc, output, &run->undone->sink);
+	delta_end(&delta);
+}
+
+Operator *
+totals_operator(Grouping *grouping, Query *query)
+{
+	Totals *totals = palloc0(sizeof(Totals));
+	ListCell *lc;
+
+	totals->op.advance = totals_advance;
+	totals->op.description = "totals: each group's row is kept up to date in place";
+	totals->grouping = grouping;
+	grouping_state(&totals->op, grouping, query)->probed =
+		list_delete_first(first_columns(list_length(grouping->keys) + 1));
+	foreach (lc, grouping->keys)
+	{
+		if (is_support_call(lfirst(lc), "window"))
+			totals->window = foreach_current_index(lc) + 1;
+	}
+	return &totals->op;
+}
+
+/* The column of the totals that the query gives at that position, or -1. */
+static int
+column_of_totals(Query *query, int position)
+{
+	Var *column = list_nth(query_outputs(query), position);
+	RangeTblEntry *rte;
+
+	if (!IsA(column, Var) || column->varlevelsup > 0 || column->varattno <= 0)
+		return -1;
+	rte = rt_fetch(column->varno, query->rtable);
+	if (rte->rtekind == RTE_SUBQUERY)
+		return column_of_totals(rte->subquery, column->varattno - 1);
+	return rte->rtekind == RTE_NAMEDTUPLESTORE ? column->varattno - 1 : -1;
+}
+
+/* Does the root give every key as it is?  If so, finds the position of each. */
+bool
+totals_key_outputs(const StreamPlan *plan, List **outputs)
+{
+	int width = list_length(query_outputs(plan->root));
+
+	*outputs = NIL;
+	for (int key = 0; key < list_length(((Totals *) plan->totals)->grouping->keys); key++)
+	{
+		int position = 0;
+
+		while (position < width && column_of_totals(plan->root, position) != key)
+			position++;
+		if (position == width)
+			return false;
+		*outputs = lappend_int(*outputs, position);
+	}
+	return true;
+}
