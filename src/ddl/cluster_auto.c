@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "access/tableam.h"
 #include "catalog/pg_rewrite.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -21,9 +19,10 @@
 
 #include "catalog/flows.h"
 #include "ddl/cluster_auto.h"
-#include "target/cluster.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/rows.h"
+#include "util/types.h"
 
 #define MAX_COLUMNS 4
 #define MAX_VALUE_BYTES (BLCKSZ / 13) /* so many such values fit a btree's third of a page */
@@ -283,54 +282,18 @@ survey_own_groups(Survey *survey, const Flow *flow)
 	}
 }
 
+/* No value may be too long for the index, or it would fail a refresh. */
 static bool
-has_long_value(Oid relid, AttrNumber number)
-{
-	Relation table = table_open(relid, AccessShareLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
-	TupleTableSlot *slot = table_slot_create(table, NULL);
-	bool found = false;
-
-	while (!found && table_scan_getnextslot(scan, ForwardScanDirection, slot))
-	{
-		bool isnull;
-		Datum value = slot_getattr(slot, number, &isnull);
-
-		CHECK_FOR_INTERRUPTS();
-		found = !isnull && toast_raw_datum_size(value) > MAX_VALUE_BYTES;
-	}
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	table_close(table, NoLock);
-	return found;
-}
-
-static bool
-is_clustered_on(const Dataset *dataset, Form_pg_attribute column)
-{
-	Oid index = cluster_index_of(dataset);
-
-	return OidIsValid(index) && get_attnum(index, NameStr(column->attname)) != InvalidAttrNumber;
-}
-
-/* Keys are often declared as text, so such a column is judged by the values that it has. */
-static bool
-can_be_indexed(const Dataset *dataset, Form_pg_attribute column)
+can_be_indexed(Form_pg_attribute column)
 {
 	int32 typmod = column->atttypmod;
 	Oid type = getBaseTypeAndTypmod(column->atttypid, &typmod);
 	int32 bytes = column->attlen > 0 ? column->attlen : type_maximum_size(type, typmod);
 
-	if (compat_is_virtual(column) ||
-		(type_is_collatable(type) && !OidIsValid(column->attcollation)) ||
-		!OidIsValid(lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf))
-		return false;
-	if (bytes > 0 && bytes <= MAX_VALUE_BYTES)
-		return true;
-	return (type == TEXTOID || type == VARCHAROID || type == BPCHAROID || type == NUMERICOID) &&
-		   (is_clustered_on(dataset, column) || !has_long_value(dataset->relid, column->attnum));
+	return !compat_is_virtual(column) &&
+		   (!type_is_collatable(type) || OidIsValid(column->attcollation)) &&
+		   OidIsValid(lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf) && bytes > 0 &&
+		   bytes <= MAX_VALUE_BYTES;
 }
 
 /* Takes the highest score out, the first column's among equals.  Zero when none is left. */
@@ -349,7 +312,7 @@ take_best(int *scores, int count)
 	return best;
 }
 
-/* Their names, the most useful first. */
+/* Their names, the most useful first.  Text of any length needs an index of its own. */
 List *
 cluster_choose_columns(const Dataset *dataset)
 {
@@ -368,8 +331,12 @@ cluster_choose_columns(const Dataset *dataset)
 		survey_view(&survey, ((Flow *) lfirst(lc))->query);
 	while (list_length(names) < MAX_COLUMNS && (best = take_best(survey.scores, desc->natts)) > 0)
 	{
-		if (can_be_indexed(dataset, TupleDescAttr(desc, best - 1)))
-			names = lappend(names, NameStr(TupleDescAttr(desc, best - 1)->attname));
+		Form_pg_attribute column = TupleDescAttr(desc, best - 1);
+
+		if (can_be_indexed(column))
+			names = lappend(names, NameStr(column->attname));
+		else if (names == NIL && column_fits_radix_tree(column))
+			return list_make1(NameStr(column->attname));
 	}
 	return names;
 }

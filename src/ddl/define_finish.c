@@ -100,10 +100,14 @@ define_clustering(Execution *execution, const Mention *mention)
 	Place place;
 
 	place_push(&place, mention->place, sql_text_begin(""));
-	if ((!mention->cluster_auto && cluster_define(dataset, mention->cluster_by)) ||
-		dataset->cluster_auto != mention->cluster_auto)
+	if (dataset->cluster_auto != mention->cluster_auto)
+	{
+		cluster_define(dataset, NIL);
 		execution_note_change(execution, dataset->relid, CLUSTERING_CHANGES);
+	}
 	dataset->cluster_auto = mention->cluster_auto;
+	if (!dataset->cluster_auto && cluster_define(dataset, mention->cluster_by))
+		execution_note_change(execution, dataset->relid, CLUSTERING_CHANGES);
 	place_pop(&place);
 	dataset_save(dataset);
 }

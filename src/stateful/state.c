@@ -73,9 +73,9 @@ state_create_table(State *state, Oid dataset)
 	Target *table = target_open_whole(relid);
 
 	if (state->expires)
-		create_plain_index(relid, list_make1_int(EXPIRY));
+		create_plain_index(relid, list_make1_int(EXPIRY), "btree");
 	if (state->indexed)
-		create_plain_index(relid, state->indexed);
+		create_plain_index(relid, state->indexed, "btree");
 	if (state->hashed)
 		locator_ensure_index(table, state->hashed, MATCH_KEY);
 	target_ensure_probe_index(table, state->probed);

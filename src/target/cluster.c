@@ -18,6 +18,7 @@
 #include "target/locator.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/types.h"
 
 struct Sorter
 {
@@ -51,6 +52,15 @@ cluster_index_of(const Dataset *dataset)
 	return is_own && !list_member_int(index_columns(index), -1) ? index : InvalidOid;
 }
 
+/* What the user did not choose must not limit the length of their values. */
+static const char *
+index_method(const Dataset *dataset, TupleDesc desc, List *columns)
+{
+	return dataset->cluster_auto && !column_fits_btree(TupleDescAttr(desc, linitial_int(columns)))
+			   ? "spgist"
+			   : "btree";
+}
+
 /* Without names, there is no clustering.  No row is rewritten.  Returns whether it has changed; the
  * caller then saves the dataset. */
 bool
@@ -76,7 +86,9 @@ cluster_define(Dataset *dataset, List *names)
 						PERFORM_DELETION_INTERNAL);
 	}
 	dataset->cluster_index =
-		columns ? get_rel_name(create_plain_index(dataset->relid, columns)) : NULL;
+		columns ? get_rel_name(create_plain_index(dataset->relid, columns,
+												  index_method(dataset, desc, columns)))
+				: NULL;
 	return OidIsValid(index) || columns != NIL;
 }
 

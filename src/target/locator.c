@@ -101,7 +101,7 @@ create_index(Oid relid, List *elements, const char *method)
 }
 
 Oid
-create_plain_index(Oid relid, List *columns)
+create_plain_index(Oid relid, List *columns, const char *method)
 {
 	List *elements = NIL;
 	ListCell *lc;
@@ -112,7 +112,7 @@ create_plain_index(Oid relid, List *columns)
 		llast_node(IndexElem, elements)->name =
 			get_attname(relid, (AttrNumber) (lfirst_int(lc) + 1), false);
 	}
-	return create_index(relid, elements, "btree");
+	return create_index(relid, elements, method);
 }
 
 /* Best called after a first load: building an index costs less than filling one. */
@@ -179,10 +179,8 @@ target_ensure_probe_index(Target *target, List *columns)
 	foreach (lc, relation_is_indexed_on(target->relid, columns) ? NIL : columns)
 	{
 		Form_pg_attribute column = TupleDescAttr(target->desc, lfirst_int(lc));
-		bool is_text = (column->atttypid == TEXTOID || column->atttypid == VARCHAROID) &&
-					   get_collation_isdeterministic(column->attcollation);
 
-		if (!column_fits_btree(column) && (!is_text || method))
+		if (!column_fits_btree(column) && (!column_fits_radix_tree(column) || method))
 			continue;
 		element->name = pstrdup(NameStr(column->attname));
 		method = column_fits_btree(column) ? "btree" : "spgist";

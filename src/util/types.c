@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "util/compat.h"
 #include "util/types.h"
 
 /* A varchar of this many characters fits in an index in any encoding. */
@@ -131,6 +132,14 @@ column_fits_btree(Form_pg_attribute column)
 	if (type == VARCHAROID || type == BPCHAROID)
 		return typmod >= 0 && typmod <= MAX_INDEXED_CHARACTERS;
 	return column->attlen > 0 || (type == NUMERICOID && typmod >= 0);
+}
+
+/* SP-GiST takes text of any length. */
+bool
+column_fits_radix_tree(Form_pg_attribute column)
+{
+	return (column->atttypid == TEXTOID || column->atttypid == VARCHAROID) &&
+		   !compat_is_virtual(column) && get_collation_isdeterministic(column->attcollation);
 }
 
 bool

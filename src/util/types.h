@@ -12,6 +12,7 @@ extern bool type_equal_means_identical(Oid type, int32 typmod, Oid collation);
 extern bool type_can_be_stored(Oid type);
 extern bool type_can_be_key(Oid type);
 extern bool column_fits_btree(Form_pg_attribute column);
+extern bool column_fits_radix_tree(Form_pg_attribute column);
 extern bool column_types_match(Form_pg_attribute a, Form_pg_attribute b);
 extern char *type_sql(Oid type, int32 typmod, Oid collation);
 extern char *column_type_sql(Form_pg_attribute column);
