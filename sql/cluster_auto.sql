@@ -6,7 +6,7 @@ SET client_min_messages = warning;
 \pset format unaligned
 \pset tuples_only on
 CREATE TABLE src (a int, b int, c int, d int, e int, tag text, essay text, doc json, list int[]);
-INSERT INTO src VALUES (1, 2, 3, 4, 5, 'short', repeat('long', 1000), '{}', '{1}');
+INSERT INTO src VALUES (1, 2, 3, 4, 5, 'short', (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 500) i), '{}', '{1}');
 CREATE TABLE other (k int);
 
 CREATE FUNCTION chosen(regclass) RETURNS text LANGUAGE sql RETURN coalesce((
@@ -52,6 +52,9 @@ SELECT for_reader('SELECT t.a FROM t, src WHERE src.a = 1');
 
 -- Only what an index can hold.
 SELECT for_reader($$SELECT a FROM t WHERE essay = '' AND doc IS NULL AND list = '{}' AND tag = ''$$);
+
+-- Text has an index of its own, which takes any length.
+SELECT for_reader($$SELECT a FROM t WHERE essay = '' AND b > 0$$);
 
 -- A dataset's own flow.
 SELECT FROM pipeline.execute($$
