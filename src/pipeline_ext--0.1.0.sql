@@ -70,6 +70,7 @@ CREATE TABLE pipeline_internal.dataset (
     quarantine regclass,
     cluster_index text,                -- a name, because indexes are restored after this table
     cluster_auto bool NOT NULL,
+    sequence_type regtype,             -- made for the versions of a table with a STRUCT sequence
     last_error text
 );
 CREATE INDEX ON pipeline_internal.dataset (pipeline);
@@ -97,6 +98,7 @@ CREATE TABLE pipeline_internal.flow (
     key_count int NOT NULL,
     settings text[] NOT NULL,          -- name, value, name, value...
     states regclass[] NOT NULL,
+    options text[] NOT NULL,           -- of AUTO CDC: name, value, name, value...
     UNIQUE (dataset, name)
 );
 
@@ -345,6 +347,15 @@ CREATE FUNCTION pipeline.replace_flow(
     comment text = NULL, refresh bool = true, settings jsonb = NULL,
     allow_full_refresh bool = false, allow_data_loss bool = false)
 RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_replace_flow';
+
+CREATE FUNCTION pipeline.auto_cdc_flow(
+    target regclass, source text, keys text[], sequence_by text, name text = NULL,
+    comment text = NULL, refresh bool = true, settings jsonb = NULL,
+    allow_full_refresh bool = false, allow_data_loss bool = false,
+    once bool = false, ignore_null_updates bool = false,
+    apply_as_delete_when text = NULL, apply_as_truncate_when text = NULL,
+    columns text = NULL, stored_as_scd_type int = 1, track_history_on text = NULL)
+RETURNS SETOF pipeline.refresh_result LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_auto_cdc_flow';
 
 CREATE FUNCTION pipeline.reset_checkpoint(dataset regclass, flow text, skip_existing bool = false)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_reset_checkpoint';

@@ -179,3 +179,10 @@ pipeline_replace_flow(PG_FUNCTION_ARGS)
 	replace_using_arguments(fcinfo, flow, 1);
 	return define_flow_from_call(fcinfo, flow, 4, 5);
 }
+
+PG_FUNCTION_INFO_V1(pipeline_auto_cdc_flow);
+Datum
+pipeline_auto_cdc_flow(PG_FUNCTION_ARGS)
+{
+	not_supported(call_fragment(fcinfo, 1), 0, "AUTO CDC");
+}

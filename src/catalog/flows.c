@@ -21,13 +21,14 @@
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
 	"p.change_cost, p.pruned_sources, p.polled, p.unplaced, "                                      \
-	"p.event_times, p.watermark, p.rows_numbered "                                                 \
+	"p.event_times, p.watermark, p.rows_numbered, f.options "                                      \
 	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
 	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
 
-const char *const flow_type_names[] = {"append", "replace_where", "replace_using",
-									   "materialized_view"};
+const char *const flow_type_names[] = {"append",		"replace_where",
+									   "replace_using", "materialized_view",
+									   "auto_cdc",		"auto_cdc_from_snapshot"};
 
 static void
 read_checkpoint(const Row *row, Checkpoint *checkpoint)
@@ -55,6 +56,7 @@ flow_from_row(const Row *row)
 	flow->progress.event_times = row_bigints(row, 26, &flow->progress.event_time_count);
 	flow->progress.watermark = row_bigint(row, 27);
 	flow->progress.rows_numbered = row_bigint(row, 28);
+	flow->options = row_texts(row, 29);
 	flow->id = row_int(row, 9);
 	flow->dataset = row_oid(row, 10);
 	flow->name = row_text(row, 11);
@@ -145,14 +147,15 @@ flow_save(const Flow *flow)
 	char *table = get_rel_name(flow->dataset);
 
 	sql_query(
-		"INSERT INTO pipeline_internal.flow VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) "
+		"INSERT INTO pipeline_internal.flow VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) "
 		"ON CONFLICT (id) DO UPDATE SET name = $3, kind = $4, once = $5, definition = $6, comment = $7, "
-		"query = $8, clause = $9, key_count = $10, settings = $11, states = $12",
+		"query = $8, clause = $9, key_count = $10, settings = $11, states = $12, options = $13",
 		arg_int(flow->id), arg_relation(flow->dataset),
 		arg_text(strcmp(flow->name, table) == 0 ? "" : flow->name),
 		arg_text(flow_type_names[flow->type]), arg_bool(flow->once), arg_text(flow->definition),
 		arg_text(flow->comment), arg_relation(flow->query), arg_relation(flow->clause),
-		arg_int(flow->key_count), arg_texts(flow->settings), arg_relations(flow->states));
+		arg_int(flow->key_count), arg_texts(flow->settings), arg_relations(flow->states),
+		arg_texts(flow->options));
 	flow_save_progress(flow);
 }
 

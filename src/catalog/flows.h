@@ -15,7 +15,9 @@ typedef enum FlowType
 	FLOW_APPEND,
 	FLOW_REPLACE_WHERE,
 	FLOW_REPLACE_USING,
-	FLOW_VIEW
+	FLOW_VIEW,
+	FLOW_AUTO_CDC,
+	FLOW_SNAPSHOT
 } FlowType;
 
 /* A 64-bit transaction id with its era above it, so that those of an earlier era come first. */
@@ -60,8 +62,10 @@ typedef struct Flow
 	char *definition;
 	char *comment;
 	Oid query;	/* a view; invalid once a CASCADE has taken it */
-	Oid clause; /* a view on the dataset: the predicate, or the keys and then the sequence */
+	Oid clause; /* a view on the dataset: the predicate, or the keys and then the sequence or
+				   tracked columns */
 	int key_count;
+	List *options; /* of AUTO CDC: name, value... */
 	List *settings;
 	List *states; /* OIDs of tables */
 	Progress progress;
