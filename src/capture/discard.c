@@ -2,8 +2,8 @@
  * discard.c
  *	  Cutting a change log down to a size, at the cost of its slowest readers.
  *
- * A marker tells the highest stamp that went.  Each reader compares that with its checkpoint when
- *it meets the marker, so none has to be locked, and those that were past it notice nothing.
+ * A marker tells the highest stamp that went.  Each reader compares that with its checkpoint
+ * when it meets the marker, so none has to be locked, and those that were past it notice nothing.
  */
 #include "postgres.h"
 
@@ -21,12 +21,11 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-/* A place to cut the log, and the bytes that would be left. */
-typedef struct Cut
+typedef struct Reader
 {
-	Stamp stamp;
-	int64 left;
-} Cut;
+	const Checkpoint *checkpoint;
+	int64 unread; /* bytes */
+} Reader;
 
 typedef struct Discarding
 {
@@ -43,29 +42,42 @@ weigh_entry(TupleTableSlot *entry, void *argument)
 	ListCell *lc;
 
 	foreach (lc, (List *) argument)
-		((Cut *) lfirst(lc))->left += entry_stamp(entry) >= ((Cut *) lfirst(lc))->stamp ? bytes : 0;
+	{
+		Reader *reader = lfirst(lc);
+
+		if (!entry_is_covered(entry, reader->checkpoint))
+			reader->unread += bytes;
+	}
 }
 
-/* The earliest reader's place that leaves little enough, or else the end. */
+/*
+ * The earliest place of a reader that has little enough to read, or else the end.  A long
+ * transaction holds that place back, and so leaves more than the limit, but VACUUM could not have
+ * freed those rows either.
+ */
 static Stamp
 choose_cut(Relation log, Oid source, int64 limit)
 {
-	Stamp chosen = PG_INT64_MAX;
-	List *cuts = NIL;
+	Stamp cut = PG_INT64_MAX;
+	List *readers = NIL;
 	ListCell *lc;
 
 	foreach (lc, input_list_checkpoints(source))
 	{
-		cuts = lappend(cuts, palloc0(sizeof(Cut)));
-		((Cut *) llast(cuts))->stamp = checkpoint_first_unseen(lfirst(lc));
+		Reader *reader = palloc(sizeof(Reader));
+
+		*reader = (Reader){lfirst(lc)};
+		readers = lappend(readers, reader);
 	}
-	scan_since(log, GetActiveSnapshot(), 0, weigh_entry, cuts);
-	foreach (lc, cuts)
+	scan_since(log, GetActiveSnapshot(), 0, weigh_entry, readers);
+	foreach (lc, readers)
 	{
-		if (((Cut *) lfirst(lc))->left <= limit)
-			chosen = Min(chosen, ((Cut *) lfirst(lc))->stamp);
+		Reader *reader = lfirst(lc);
+
+		if (reader->unread <= limit)
+			cut = Min(cut, checkpoint_first_unseen(reader->checkpoint));
 	}
-	return chosen;
+	return cut;
 }
 
 static void
