@@ -42,8 +42,7 @@ is_plain(const char *text, const char *c)
 	return is_alphanumeric(*c) || IS_HIGHBIT_SET(*c);
 }
 
-/* Spaces become entity codes too, since Mermaid takes "direction TB" for a command even in quotes.
- */
+/* Spaces become entity codes too: Mermaid takes "direction TB" for a command even in quotes. */
 static char *
 label(const char *text)
 {

@@ -68,13 +68,25 @@ relation_if_named(const char *name)
 	return RangeVarGetRelid(makeRangeVarFromNameList(compat_parse_name(name)), NoLock, true);
 }
 
+/* Anyone can make a pipeline of any name, which must not take a dataset away from its owner. */
+static bool
+hides_own_dataset(const Pipeline *pipeline)
+{
+	Oid relid;
+
+	if (!relation_exists(pipeline->relid) || compat_owns_relation(pipeline->relid, GetUserId()))
+		return false;
+	relid = relation_if_named(pipeline->name);
+	return dataset_find(relid) && compat_owns_relation(relid, GetUserId());
+}
+
 /* The pipeline of that name, or else the dataset.  The current user must own it. */
 Pipeline *
 pipeline_get(const char *name)
 {
 	Pipeline *pipeline = pipeline_find(name);
 
-	if (pipeline == NULL)
+	if (pipeline == NULL || hides_own_dataset(pipeline))
 	{
 		Oid relid = relation_if_named(name);
 
@@ -126,8 +138,7 @@ pipeline_check_owner(const Pipeline *pipeline)
 				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
 }
 
-/* Queues behind others who update, deploy or configure it.  This comes before its datasets' locks.
- */
+/* Queues behind others who update, deploy or configure it.  Its datasets are locked later. */
 void
 pipeline_lock(const Pipeline *pipeline)
 {

@@ -10,20 +10,18 @@
 #include "catalog/namespace.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
-#include "catalog/shared.h"
 #include "ddl/analyze.h"
 #include "ddl/deploy.h"
+#include "ddl/private.h"
 #include "ddl/source.h"
 #include "util/attempt.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/sql.h"
 
 typedef struct Deployment
 {
@@ -66,32 +64,19 @@ is_dataset(const Member *member)
 }
 
 static char *
-private_schema(Pipeline *pipeline)
-{
-	if (pipeline->private_schema && OidIsValid(get_namespace_oid(pipeline->private_schema, true)))
-		return pipeline->private_schema;
-	pipeline->private_schema =
-		makeObjectName("pipeline_private", pipeline->name, psprintf("%d", catalog_next_number()));
-	sql_run_as_extension("CREATE SCHEMA %s AUTHORIZATION %s",
-						 quote_identifier(pipeline->private_schema),
-						 quote_identifier(GetUserNameFromId(GetUserId(), false)));
-	pipeline_save(pipeline);
-	return pipeline->private_schema;
-}
-
-static char *
 schema_of(Pipeline *pipeline, const Member *member)
 {
-	return member->kind == MEMBER_PRIVATE_DATASET ? private_schema(pipeline) : member->schema;
+	return member->kind == MEMBER_PRIVATE_DATASET ? private_schema_get(pipeline) : member->schema;
 }
 
-static bool
-is_or_was_in(const Pipeline *pipeline, Oid relid)
+/* The dataset or retired table, if it is the pipeline's. */
+static Dataset *
+find_own_table(const Pipeline *pipeline, Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
 
 	dataset = dataset ? dataset : dataset_find_retired(relid);
-	return dataset && dataset->pipeline == pipeline->relid;
+	return dataset && dataset->pipeline == pipeline->relid ? dataset : NULL;
 }
 
 /* A dataset that gains or loses PRIVATE moves, with its rows. */
@@ -100,17 +85,19 @@ find_dataset(Deployment *deployment, Member *member)
 {
 	Pipeline *pipeline = deployment->execution.pipeline;
 	char *schema = schema_of(pipeline, member);
-	Oid elsewhere = relation_in(member->schema ? pipeline->private_schema : pipeline->target_schema,
-								member->name);
+	char *other = member->schema ? pipeline->private_schema : pipeline->target_schema;
+	Dataset *moved;
 
 	member->relid = relation_in(schema, member->name);
-	if (OidIsValid(member->relid) || !OidIsValid(elsewhere) || !is_or_was_in(pipeline, elsewhere))
+	if (OidIsValid(member->relid) ||
+		(member->schema && strcmp(member->schema, pipeline->target_schema) != 0))
 		return;
-	if (member->schema && strcmp(member->schema, pipeline->target_schema) != 0)
+	moved = find_own_table(pipeline, relation_in(other, member->name));
+	if (moved == NULL)
 		return;
-	sql_run("ALTER TABLE %s SET SCHEMA %s", relation_name(elsewhere), quote_identifier(schema));
-	member->relid = elsewhere;
-	execution_note_change(&deployment->execution, elsewhere,
+	private_move_dataset(moved, schema);
+	member->relid = moved->relid;
+	execution_note_change(&deployment->execution, moved->relid,
 						  member->schema ? "it is no longer PRIVATE" : "it is PRIVATE now");
 }
 
@@ -212,8 +199,7 @@ take_away(Deployment *deployment)
 				   existing_members(deployment->source));
 }
 
-/* Puts the entry's settings in force, and the pipeline's schemas first.  Returns the level to end.
- */
+/* Applies the entry's settings, and puts the pipeline's schemas first.  Returns the GUC level. */
 static int
 enter_entry(Deployment *deployment, const Entry *entry)
 {
@@ -359,6 +345,7 @@ deploy_as_owner(Deployment *deployment)
 	Pipeline *pipeline = deployment->execution.pipeline;
 	ListCell *lc;
 
+	private_schema_check(pipeline);
 	deployment->source = source_read(request->source, request->parameters, request->target_schema);
 	deployment->old_parts = part_list(pipeline->relid);
 	take_away(deployment);

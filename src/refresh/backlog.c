@@ -46,8 +46,7 @@ dataset_pending_changes(Oid relid, bool *unknown)
 	return total;
 }
 
-/* The changes that the source's log holds, and the dataset with most of them to read, if any has.
- */
+/* The changes in the source's log, and the dataset with most of them to read, if any has. */
 int64
 source_backlog(Oid source, Oid *slowest_reader)
 {
