@@ -73,15 +73,23 @@ flow_argument(FunctionCallInfo fcinfo, FlowType type, int query)
 	return flow;
 }
 
+static List *
+key_arguments(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	List *keys = NIL;
+	ListCell *lc;
+
+	foreach (lc, call_texts(fcinfo, number, name))
+		keys = lappend(keys, fragment_keep(fragment_of_name(lfirst(lc))));
+	return keys;
+}
+
 /* The sequence is the argument after the keys. */
 static void
 replace_using_arguments(FunctionCallInfo fcinfo, FlowDefinition *flow, int keys)
 {
-	ListCell *lc;
-
 	flow->type = FLOW_REPLACE_USING;
-	foreach (lc, call_texts(fcinfo, keys, "replace_using"))
-		flow->keys = lappend(flow->keys, fragment_keep(fragment_of_name(lfirst(lc))));
+	flow->keys = key_arguments(fcinfo, keys, "replace_using");
 	if (flow->keys == NIL || PG_ARGISNULL(keys + 1))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -140,7 +148,7 @@ define_flow_from_call(FunctionCallInfo fcinfo, FlowDefinition *flow, int name, i
 	Statement statement = {.type = STATEMENT_CREATE_FLOW, .place = flow->query, .flow = flow};
 
 	call_require(fcinfo, 0, "target");
-	statement.target = relation_rangevar(PG_GETARG_OID(0));
+	statement.target = flow->target = relation_rangevar(PG_GETARG_OID(0));
 	flow->comment = call_text(fcinfo, common + ARG_COMMENT);
 	flow->name = call_text(fcinfo, name);
 	if (flow->name && (flow->name[0] == '\0' || strlen(flow->name) >= NAMEDATALEN))
@@ -180,9 +188,58 @@ pipeline_replace_flow(PG_FUNCTION_ARGS)
 	return define_flow_from_call(fcinfo, flow, 4, 5);
 }
 
+static ColumnChoice
+column_choice_argument(FunctionCallInfo fcinfo, int number)
+{
+	return PG_ARGISNULL(number) ? (ColumnChoice){0}
+								: parse_column_choice(call_fragment(fcinfo, number));
+}
+
+/* A relation's name, a stream, or SNAPSHOT (query). */
+static void
+cdc_source_argument(FlowDefinition *flow)
+{
+	Fragment source = flow->query;
+
+	if (token_is(source.tokens[0], "snapshot") && token_is(fragment_token(source, 1), "(") &&
+		fragment_closing(source, 1) == source.count - 1)
+	{
+		flow->type = FLOW_SNAPSHOT;
+		flow->query = fragment_slice(source, 2, source.count - 1);
+	}
+	else if (!token_is(source.tokens[0], "stream") || source.count == 1 ||
+			 token_is(source.tokens[1], "."))
+		flow->query = fragment_wrap("STREAM", source, "");
+}
+
 PG_FUNCTION_INFO_V1(pipeline_auto_cdc_flow);
 Datum
 pipeline_auto_cdc_flow(PG_FUNCTION_ARGS)
 {
-	not_supported(call_fragment(fcinfo, 1), 0, "AUTO CDC");
+	FlowDefinition *flow = flow_argument(fcinfo, FLOW_AUTO_CDC, 1);
+	int32 type = PG_ARGISNULL(15) ? 1 : PG_GETARG_INT32(15);
+
+	cdc_source_argument(flow);
+	flow->keys = key_arguments(fcinfo, 2, "keys");
+	flow->sequence = PG_ARGISNULL(3) ? NIL : parse_sequence(call_fragment(fcinfo, 3));
+	flow->once = call_flag(fcinfo, 10);
+	flow->cdc = (CdcDefinition){.ignore_nulls = call_flag(fcinfo, 11),
+								.delete_when = call_fragment(fcinfo, 12),
+								.truncate_when = call_fragment(fcinfo, 13),
+								.columns = column_choice_argument(fcinfo, 14),
+								.versions = type == 2,
+								.tracked = column_choice_argument(fcinfo, 16)};
+	if (type != 1 && type != 2)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("stored_as_scd_type must be 1 or 2"));
+	if (flow->keys == NIL || (flow->sequence == NIL && flow->type == FLOW_AUTO_CDC))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("an AUTO CDC flow needs at least one key in keys, and a sequence_by"));
+	if (flow->type == FLOW_SNAPSHOT &&
+		(flow->sequence || flow->cdc.ignore_nulls || !PG_ARGISNULL(12) || !PG_ARGISNULL(13) ||
+		 !PG_ARGISNULL(14)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("a snapshot takes only keys, stored_as_scd_type and track_history_on"),
+				errhint("Pass NULL for sequence_by."));
+	return define_flow_from_call(fcinfo, flow, 4, 5);
 }

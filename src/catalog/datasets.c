@@ -20,7 +20,8 @@
 	"FROM pipeline_internal.revision WHERE dataset = " dataset " ORDER BY version DESC LIMIT 1"
 #define SELECT_DATASET                                                                             \
 	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "      \
-	"pipeline, cluster_auto, version, last_refresh, last_error IS NOT NULL, cluster_index "        \
+	"pipeline, cluster_auto, version, last_refresh, last_error IS NOT NULL, cluster_index, "       \
+	"sequence_type "                                                                               \
 	"FROM pipeline_internal.dataset LEFT JOIN LATERAL (SELECT * " FROM_REVISION(                   \
 		"relation") ") r ON true "
 
@@ -51,6 +52,7 @@ dataset_from_row(const Row *row)
 	dataset->last_refresh = row_bigint(row, 11);
 	dataset->has_failed = row_bool(row, 12);
 	dataset->cluster_index = row_text(row, 13);
+	dataset->sequence_type = row_oid(row, 14);
 	return dataset;
 }
 
@@ -158,16 +160,17 @@ dataset_save(const Dataset *dataset)
 {
 	sql_query(
 		"INSERT INTO pipeline_internal.dataset (relation, kind, policy, elements, constraints, "
-		"properties, comment, quarantine, pipeline, cluster_auto, cluster_index) "
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) "
+		"properties, comment, quarantine, pipeline, cluster_auto, cluster_index, sequence_type) "
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::oid) "
 		"ON CONFLICT (relation) DO UPDATE SET kind = $2, policy = $3, elements = $4, constraints = $5, "
 		"properties = $6, comment = $7, quarantine = $8, pipeline = $9, cluster_auto = $10, "
-		"cluster_index = $11, retired = false",
+		"cluster_index = $11, sequence_type = $12::oid, retired = false",
 		arg_relation(dataset->relid), arg_text(dataset_kind_names[dataset->kind]),
 		arg_text(policy_names[dataset->policy]), arg_text(dataset->elements),
 		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
 		arg_relation(dataset->quarantine), arg_relation(dataset->pipeline),
-		arg_bool(dataset->cluster_auto), arg_text(dataset->cluster_index));
+		arg_bool(dataset->cluster_auto), arg_text(dataset->cluster_index),
+		arg_relation(dataset->sequence_type));
 	add_revision(dataset->relid, 0);
 }
 

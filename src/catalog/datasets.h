@@ -24,6 +24,7 @@ typedef enum RefreshPolicy
 
 #define PROPERTY_ADOPT "pipelines.adopt"
 #define PROPERTY_FUTURE_SKEW "pipelines.watermark.maxFutureSkew"
+#define PROPERTY_TOMBSTONE_SECONDS "pipelines.cdc.tombstoneGCThresholdInSeconds"
 #define PROPERTY_RESET_ALLOWED "pipelines.reset.allowed"
 
 typedef struct Dataset
@@ -40,6 +41,7 @@ typedef struct Dataset
 	Oid quarantine;
 	char *cluster_index; /* its name, or NULL */
 	bool cluster_auto;
+	Oid sequence_type; /* made for its versions, if the sequence is a STRUCT */
 	int64 version;
 	TimestampTz last_refresh; /* zero for never */
 	bool has_failed;		  /* since its last refresh */

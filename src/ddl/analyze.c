@@ -291,6 +291,36 @@ check_clause(Query *query, ClauseKind kind)
 	}
 }
 
+/* A second FROM item, with the columns that AUTO CDC flows read and the table lacks; or nothing. */
+static char *
+columns_left_out(Oid dataset)
+{
+	List *taken = desc_names(relation_desc(dataset));
+	StringInfo columns = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset))
+	{
+		Flow *flow = lfirst(lc);
+		TupleDesc given = flow->type == FLOW_AUTO_CDC && relation_exists(flow->query)
+							  ? relation_desc(flow->query)
+							  : NULL;
+
+		for (int i = 0; given && i < given->natts; i++)
+		{
+			char *name = NameStr(TupleDescAttr(given, i)->attname);
+
+			if (strings_contain(taken, name) ||
+				strncmp(name, STORE_PREFIX, strlen(STORE_PREFIX)) == 0)
+				continue;
+			appendStringInfo(columns, "%s NULL::%s AS %s", columns->len ? "," : "",
+							 column_type_sql(TupleDescAttr(given, i)), quote_identifier(name));
+			taken = lappend(taken, name);
+		}
+	}
+	return columns->len > 0 ? psprintf(", (SELECT%s) \"pipeline event\"", columns->data) : "";
+}
+
 /* SELECT fragment, ... FROM dataset */
 Query *
 analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
@@ -312,7 +342,8 @@ analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
 			syntax_error(*fragment, 0,
 						 kind == CLAUSE_KEYS_AND_SEQUENCE ? "one expression, or STRUCT(column, ...)"
 														  : "one condition");
-		appendStringInfo(&text->sql, ") AS c1 FROM ONLY %s", relation_name(dataset));
+		appendStringInfo(&text->sql, ") AS c1 FROM ONLY %s%s", relation_name(dataset),
+						 kind == CLAUSE_EXPECTATION ? columns_left_out(dataset) : "");
 		place_push(&place, *fragment, text);
 		single = analyze_sql(text->sql.data, exceptions, NIL);
 		check_clause(single, kind);

@@ -106,6 +106,23 @@ parse_elements(Statement *statement, Fragment fragment)
 	}
 }
 
+/* A Fragment for each of the columns' names. */
+List *
+parse_names(Fragment fragment)
+{
+	List *names = script_split(fragment, ",");
+	ListCell *lc;
+
+	foreach (lc, names)
+	{
+		Cursor name = {*(Fragment *) lfirst(lc)};
+
+		take_identifier(&name, "a column's name");
+		expect_end(&name, "\",\" or \")\"");
+	}
+	return names;
+}
+
 /* A Fragment for each field. */
 List *
 parse_sequence(Fragment fragment)
@@ -259,6 +276,15 @@ check_interval(const char *key, const char *value)
 	(void) interval_text_length(value, key);
 }
 
+static void
+check_seconds(const char *key, const char *value)
+{
+	if (value[0] == '\0' || strlen(value) > 9 || value[strspn(value, "0123456789")] != '\0')
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("property \"%s\" must be a whole number of seconds, of at most 9 digits", key));
+}
+
 static const struct
 {
 	const char *key;
@@ -266,6 +292,7 @@ static const struct
 } known_properties[] = {
 	{PROPERTY_ADOPT, check_boolean},
 	{PROPERTY_RESET_ALLOWED, check_boolean},
+	{PROPERTY_TOMBSTONE_SECONDS, check_seconds},
 	{PROPERTY_FUTURE_SKEW, check_interval},
 };
 

@@ -15,6 +15,7 @@
 
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
+#include "cdc/cdc.h"
 #include "ddl/analyze.h"
 #include "ddl/define.h"
 #include "delta/inspect.h"
@@ -154,6 +155,24 @@ broken_flow_change(const Flow *flow, Shape after)
 										 : source_change(streams, after.streams, "source");
 }
 
+/* NIL unless it is the query of an AUTO CDC flow. */
+static List *
+sequence_of(Query *query)
+{
+	List *fields = NIL;
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+	{
+		TargetEntry *entry = lfirst(lc);
+
+		if (entry->resname &&
+			strncmp(entry->resname, SEQUENCE_COLUMN, strlen(SEQUENCE_COLUMN)) == 0)
+			fields = lappend(fields, name_columns((Node *) entry->expr, query));
+	}
+	return fields;
+}
+
 static StreamPlan *
 plan_of(Query *query)
 {
@@ -181,7 +200,9 @@ stream_shape_change(const Flow *flow, Query *query)
 	const char *change;
 
 	if (!relation_exists(flow->query))
-		return flow->once || (flow->states == NIL && plan_of(query)->operators == NIL)
+		return (flow->once && flow->type == FLOW_APPEND) ||
+					   (flow->states == NIL && flow->type != FLOW_AUTO_CDC &&
+						plan_of(query)->operators == NIL)
 				   ? broken_flow_change(flow, after)
 				   : "has lost the query that its state was made by";
 	before = shape_of(as_if_just_typed(flow->query));
@@ -189,6 +210,8 @@ stream_shape_change(const Flow *flow, Query *query)
 	if (change == NULL)
 		change =
 			source_change(before.tables, after.tables, before.streams ? "joined table" : "source");
+	if (change == NULL && !equal(sequence_of(as_if_just_typed(flow->query)), sequence_of(query)))
+		change = "has another sequence";
 	if (change == NULL && !flow->once)
 		change = stream_plan_change(plan_of(as_if_just_typed(flow->query)), plan_of(query));
 	return change || equal(before.joins, after.joins) ? change : "has other joins";

@@ -28,6 +28,9 @@ extern RangeVar *take_relation(Cursor *cursor);
 extern char *take_string(Cursor *cursor);
 extern char *take_loose_text(Cursor *cursor, const char *what);
 
+/* cdc_parser.c */
+extern void take_cdc(Cursor *cursor, FlowDefinition *flow);
+
 /* clauses.c */
 extern RefreshPolicy take_policy(Cursor *cursor);
 extern bool take_schedule(Cursor *cursor, Timing *timing);

@@ -77,7 +77,7 @@ extern void define_automatic_clustering(Execution *execution, List *relids);
 extern void define_after_refresh(const Mention *mention);
 
 /* define_flow.c */
-extern Query *analyze_flow_query(Execution *execution, const FlowDefinition *definition);
+extern Query *analyze_flow_query(Execution *execution, FlowDefinition *definition);
 extern void define_flow_statement(Execution *execution, Statement *statement);
 extern void define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition,
 						Query *query);
@@ -90,6 +90,10 @@ extern bool timings_differ(Timing a, Timing b);
 extern void check_workers_are_available(const char *what);
 extern void define_schedule(Schedule *schedule, Timing timing);
 extern void schedule_try_again(Oid subject);
+
+/* cdc_query.c */
+extern Query *cdc_query(Execution *execution, FlowDefinition *definition);
+extern List *cdc_options(const CdcDefinition *cdc);
 
 /* compare.c */
 extern bool same_meaning(Oid view, Query *query);

@@ -25,10 +25,23 @@ name_of(const Dataset *dataset, const FlowDefinition *definition)
 	return definition->name ? definition->name : get_rel_name(dataset->relid);
 }
 
-Query *
-analyze_flow_query(Execution *execution, const FlowDefinition *definition)
+static bool
+is_cdc(FlowType type)
 {
-	return analyze_query(definition->query, execution->temporary_views);
+	return type == FLOW_AUTO_CDC || type == FLOW_SNAPSHOT;
+}
+
+static bool
+has_keys(FlowType type)
+{
+	return type == FLOW_REPLACE_USING || is_cdc(type);
+}
+
+Query *
+analyze_flow_query(Execution *execution, FlowDefinition *definition)
+{
+	return is_cdc(definition->type) ? cdc_query(execution, definition)
+									: analyze_query(definition->query, execution->temporary_views);
 }
 
 static void
@@ -37,13 +50,15 @@ check_definition(const Dataset *dataset, const FlowDefinition *definition, Query
 	const FlowKind *kind = flow_kind(definition->type);
 	ListCell *lc;
 
-	if (definition->once && definition->type != FLOW_APPEND)
+	if (definition->once && definition->type != FLOW_APPEND && !is_cdc(definition->type))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("a %s flow cannot be ONCE", kind->label));
 	if (!kind->streams && query_reads_stream(query))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("the query of a %s cannot read a stream",
-					   definition->type == FLOW_VIEW ? kind->label : "REPLACE WHERE flow"),
+					   definition->type == FLOW_VIEW	   ? kind->label
+					   : definition->type == FLOW_SNAPSHOT ? "snapshot"
+														   : "REPLACE WHERE flow"),
 				errhint("Name the table without STREAM."), error_at(definition->query, 0));
 	foreach (lc, flow_list(dataset->relid))
 	{
@@ -56,6 +71,12 @@ check_definition(const Dataset *dataset, const FlowDefinition *definition, Query
 					errdetail("A %s flow must be its table's only flow.",
 							  (kind->exclusive ? kind : flow_kind(other->type))->label),
 					errhint("Combine the queries with UNION ALL, or drop the other flow."));
+		if (strcmp(other->name, name_of(dataset, definition)) != 0 &&
+			is_cdc(other->type) != is_cdc(definition->type))
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("%s has flow \"%s\" already", dataset->name, other->name),
+					errdetail("An AUTO CDC flow can share its table only with others like it."),
+					errhint("For a backfill, use AUTO CDC ONCE."));
 	}
 }
 
@@ -88,11 +109,13 @@ analyze_flow_clause(const Dataset *dataset, const FlowDefinition *definition)
 	if (definition->type == FLOW_REPLACE_WHERE)
 		return analyze_clause(dataset->relid, list_make1(fragment_keep(definition->predicate)),
 							  CLAUSE_PREDICATE);
-	if (definition->type != FLOW_REPLACE_USING)
+	if (!has_keys(definition->type))
 		return NULL;
-	clause =
-		analyze_clause(dataset->relid, list_concat_copy(definition->keys, definition->sequence),
-					   CLAUSE_KEYS_AND_SEQUENCE);
+	clause = analyze_clause(dataset->relid,
+							list_concat_copy(definition->keys, is_cdc(definition->type)
+																   ? definition->cdc.tracked.names
+																   : definition->sequence),
+							CLAUSE_KEYS_AND_SEQUENCE);
 	outputs = query_outputs(clause);
 	for (int i = 0; i < list_length(definition->keys); i++)
 	{
@@ -114,15 +137,20 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 {
 	Query *clause = analyze_flow_clause(dataset, definition);
 	bool same_kind = flow->type == definition->type;
+	List *options = cdc_options(&definition->cdc);
 
-	if (same_kind && flow->key_count == list_length(definition->keys) &&
+	if (same_kind && pairs_equal(flow->options, options) &&
+		flow->key_count == list_length(definition->keys) &&
 		(clause == NULL || same_meaning(flow->clause, clause)))
 		return false;
-	if (same_kind && flow->type == FLOW_REPLACE_USING && OidIsValid(flow->query))
+	if (same_kind && has_keys(flow->type) && OidIsValid(flow->query))
 		execution_require_rebuild(
 			execution, dataset,
-			psprintf("flow \"%s\" has other keys or another sequence", flow->name));
-	if (flow->type == FLOW_REPLACE_USING)
+			psprintf("flow \"%s\" has %s", flow->name,
+					 is_cdc(flow->type)
+						 ? "other keys, or another SCD TYPE, TRACK HISTORY or IGNORE NULL UPDATES"
+						 : "other keys or another sequence"));
+	if (has_keys(flow->type))
 		locator_drop_indexes(dataset->relid);
 	if (flow->clause != flow->progress.range_clause)
 		internal_drop(flow->clause);
@@ -136,6 +164,7 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 								definition->type == FLOW_REPLACE_WHERE ? "range" : "keys", clause)
 						  : InvalidOid;
 	flow->key_count = list_length(definition->keys);
+	flow->options = options;
 	return true;
 }
 
@@ -145,7 +174,7 @@ store_flow_query(Execution *execution, const Dataset *dataset, Flow *flow, Query
 {
 	if (same_meaning(flow->query, query))
 		return false;
-	if (flow->states != NIL && flow_kind(flow->type)->streams &&
+	if (flow->states != NIL && flow_kind(flow->type)->streams && !flow->once &&
 		!execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
 		stream_carry_state(flow, query);
 	internal_drop(flow->query);
@@ -156,10 +185,10 @@ store_flow_query(Execution *execution, const Dataset *dataset, Flow *flow, Query
 static void
 check_policy_applies(const Dataset *dataset, const FlowKind *kind)
 {
-	if (kind->streams && dataset->policy != POLICY_AUTO)
+	if (kind->obstacle == NULL && dataset->policy != POLICY_AUTO)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("REFRESH POLICY does not apply to %s flows", kind->label),
-				errhint("Leave the clause out. A stream is always read incrementally."));
+				errhint("Leave the clause out. It is for materialized views and REPLACE WHERE."));
 }
 
 /* Refuses a flow that its owner could not refresh, and puts capture on what it reads. */
@@ -229,9 +258,15 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	flow->type = definition->type;
 	flow->once = definition->once;
 	flow->comment = definition->comment;
-	flow->definition = fragment_text(definition->query);
+	flow->definition =
+		fragment_text(definition->cdc.text.count > 0 ? definition->cdc.text : definition->query);
 	flow->settings = settings;
 	flow_save(flow);
+	if (OidIsValid(definition->cdc.made_type))
+	{
+		dataset->sequence_type = definition->cdc.made_type;
+		dataset_save(dataset);
+	}
 
 	/* What the other flows' plans leave to defaults depends on this one's columns. */
 	if (changed)
@@ -244,7 +279,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	if (is_new)
 		flow_restart(flow, "this is the first load");
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
-			 (changed && !run->kind->streams))
+			 (changed && !run->kind->streams && !flow->once))
 		flow_redefined(flow);
 	if (changed)
 		report_definition(run);

@@ -10,14 +10,36 @@
 #include "catalog/schedules.h"
 #include "ddl/script.h"
 
+/* Only the named columns, or all but those. */
+typedef struct ColumnChoice
+{
+	bool only;
+	List *names; /* of Fragment */
+} ColumnChoice;
+
+typedef struct CdcDefinition
+{
+	Fragment text; /* all of it; absent in a function call */
+	bool ignore_nulls;
+	Fragment delete_when;
+	Fragment truncate_when;
+	ColumnChoice columns;
+	bool versions; /* SCD TYPE 2 */
+	ColumnChoice tracked;
+	Oid made_type; /* for a STRUCT sequence, once the definition has been analyzed */
+} CdcDefinition;
+
 typedef struct FlowDefinition
 {
 	Fragment place;
-	char *name; /* NULL for the table's */
+	RangeVar *target;	/* its statement's */
+	bool creates_table; /* that statement does */
+	char *name;			/* NULL for the table's */
 	FlowType type;
 	bool once;
 	char *comment;
-	Fragment query;
+	Fragment query; /* or AUTO CDC's stream */
+	CdcDefinition cdc;
 	Fragment predicate;
 	List *keys;		/* of Fragment */
 	List *sequence; /* of Fragment, one for each field */
@@ -79,8 +101,12 @@ typedef struct Statement
 /* parser.c */
 extern Statement *parse_statement(Fragment fragment);
 
+/* cdc_parser.c */
+extern ColumnChoice parse_column_choice(Fragment fragment);
+
 /* clauses.c: these take all of the fragment */
 extern void parse_elements(Statement *statement, Fragment fragment);
+extern List *parse_names(Fragment fragment);
 extern List *parse_sequence(Fragment fragment);
 extern RangeVar *parse_name_text(Fragment fragment);
 extern RefreshPolicy parse_policy_text(Fragment fragment);

@@ -165,6 +165,7 @@ columns_from_desc(TupleDesc desc)
 {
 	List *columns = NIL;
 
+	desc = desc_without_hidden(desc);
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);

@@ -12,6 +12,7 @@
 #include "ddl/elements.h"
 #include "ddl/follow.h"
 #include "target/guard.h"
+#include "target/mirror.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -90,10 +91,18 @@ follow_rename_table(Oid relid, const char *from, const char *to)
 void
 follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to)
 {
+	ListCell *state;
 	ListCell *lc;
 
 	foreach (lc, flow_list(dataset->relid))
+	{
 		rename_column_of(((Flow *) lfirst(lc))->query, from, to);
+		foreach (state, ((Flow *) lfirst(lc))->states)
+		{
+			if (is_mirror(lfirst_oid(state)))
+				rename_column_of(lfirst_oid(state), from, to);
+		}
+	}
 	if (owns_quarantine(dataset))
 		rename_column_of(dataset->quarantine, from, to);
 	if (dataset->elements)

@@ -98,22 +98,6 @@ take_query(Cursor *cursor, FlowDefinition *flow)
 	flow->query = take_until(cursor, cursor->fragment.count, "a query");
 }
 
-static List *
-take_keys(Cursor *cursor)
-{
-	List *keys = script_split(take_brackets(cursor), ",");
-	ListCell *lc;
-
-	foreach (lc, keys)
-	{
-		Cursor key = {*(Fragment *) lfirst(lc)};
-
-		take_identifier(&key, "a column's name");
-		expect_end(&key, "\",\" or \")\"");
-	}
-	return keys;
-}
-
 /* What follows REPLACE.  Its expression ends at BY NAME, or else where the query starts. */
 static void
 take_replacement(Cursor *cursor, FlowDefinition *flow, bool before_by_name)
@@ -123,7 +107,7 @@ take_replacement(Cursor *cursor, FlowDefinition *flow, bool before_by_name)
 	if (take(cursor, "using"))
 	{
 		flow->type = FLOW_REPLACE_USING;
-		flow->keys = take_keys(cursor);
+		flow->keys = parse_names(take_brackets(cursor));
 		expect(cursor, "sequence by");
 	}
 	else if (take(cursor, "where"))
@@ -145,16 +129,42 @@ take_inline_flow(Cursor *cursor)
 {
 	FlowDefinition *flow = new_flow(cursor, FLOW_APPEND);
 
-	refuse_unbuilt(cursor, "auto cdc");
+	if (take(cursor, "auto"))
+	{
+		expect(cursor, "cdc");
+		flow->once = take(cursor, "once");
+		take_cdc(cursor, flow);
+		return flow;
+	}
 	if (take(cursor, "insert"))
 		flow->once = take(cursor, "once");
 	else if (take(cursor, "replace"))
 		take_replacement(cursor, flow, true);
 	else
-		syntax_error(cursor->fragment, cursor->next, "INSERT, REPLACE WHERE or REPLACE USING");
+		syntax_error(cursor->fragment, cursor->next,
+					 "INSERT, REPLACE WHERE, REPLACE USING or AUTO CDC");
 	expect(cursor, "by name");
 	take_query(cursor, flow);
 	return flow;
+}
+
+static void
+parse_cdc_into(Cursor *cursor, Statement *statement)
+{
+	expect(cursor, "into");
+	take_target(cursor, statement);
+	take_cdc(cursor, statement->flow);
+}
+
+/* It has no word for OR REFRESH, and so means it. */
+static void
+parse_apply_changes(Cursor *cursor, Statement *statement)
+{
+	statement->type = STATEMENT_CREATE_FLOW;
+	statement->may_exist = true;
+	statement->flow = new_flow(cursor, FLOW_AUTO_CDC);
+	expect(cursor, "changes");
+	parse_cdc_into(cursor, statement);
 }
 
 static void
@@ -167,7 +177,13 @@ parse_create_flow(Cursor *cursor, Statement *statement)
 	if (take(cursor, "comment"))
 		flow->comment = take_string(cursor);
 	expect(cursor, "as");
-	refuse_unbuilt(cursor, "auto cdc");
+	if (take(cursor, "auto") || looking_at(cursor, "apply"))
+	{
+		expect(cursor, looking_at(cursor, "apply") ? "apply changes" : "cdc");
+		flow->once = take(cursor, "once");
+		parse_cdc_into(cursor, statement);
+		return;
+	}
 	expect(cursor, "insert");
 	flow->once = take(cursor, "once");
 	expect(cursor, "into");
@@ -191,7 +207,7 @@ take_clustering(Cursor *cursor, Statement *statement)
 		return true;
 	if (!take(cursor, "cluster by") && !take(cursor, "partitioned by"))
 		return false;
-	foreach (lc, take_keys(cursor))
+	foreach (lc, parse_names(take_brackets(cursor)))
 		statement->cluster_by =
 			lappend(statement->cluster_by, token_name(((Fragment *) lfirst(lc))->tokens[0]));
 	return true;
@@ -370,9 +386,10 @@ parse_statement(Fragment fragment)
 	Statement *statement = palloc0(sizeof(Statement));
 	Cursor cursor = {fragment};
 
-	refuse_unbuilt(&cursor, "apply changes");
 	if (take(&cursor, "create"))
 		parse_create(&cursor, statement);
+	else if (take(&cursor, "apply"))
+		parse_apply_changes(&cursor, statement);
 	else if (take(&cursor, "refresh"))
 		parse_refresh(&cursor, statement);
 	else if (take(&cursor, "alter"))
@@ -382,7 +399,12 @@ parse_statement(Fragment fragment)
 	else if (take(&cursor, "set"))
 		parse_set(&cursor, statement);
 	else
-		syntax_error(fragment, 0, "CREATE, REFRESH, ALTER, DROP or SET");
+		syntax_error(fragment, 0, "CREATE, APPLY CHANGES, REFRESH, ALTER, DROP or SET");
 	expect_end(&cursor, "\";\"");
+	if (statement->flow)
+	{
+		statement->flow->target = statement->target;
+		statement->flow->creates_table = statement->type == STATEMENT_CREATE_DATASET;
+	}
 	return statement;
 }

@@ -68,7 +68,7 @@ rebind_detach(Oid relid, const char *column)
 static void
 widen_derived_columns(const Dataset *dataset, const Flow *flow)
 {
-	TupleDesc given = relation_desc(flow->query);
+	TupleDesc given = desc_without_hidden(relation_desc(flow->query));
 
 	for (int i = 0; i < given->natts; i++)
 	{

@@ -104,6 +104,32 @@ fragment_of_name(const char *name)
 	return script_lex(name[0] ? quote_identifier(name) : "\"\"");
 }
 
+static int
+add_own_tokens(Token *tokens, Fragment own, int place)
+{
+	for (int i = 0; i < own.count; i++)
+		tokens[i] = (Token){own.tokens[i].kind, psprintf(" %s ", own.tokens[i].sql),
+							own.tokens[i].value, place, place};
+	return own.count;
+}
+
+/* Puts SQL of the extension's around it.  An error there points at the fragment's start or end. */
+Fragment
+fragment_wrap(const char *before, Fragment fragment, const char *after)
+{
+	Fragment head = script_lex(before);
+	Fragment tail = script_lex(after);
+	Token *tokens = palloc((head.count + fragment.count + tail.count) * sizeof(Token));
+	int start = fragment_token(fragment, 0).start;
+	int count = add_own_tokens(tokens, head, start);
+
+	for (int i = 0; i < fragment.count; i++)
+		tokens[count++] = fragment.tokens[i];
+	count +=
+		add_own_tokens(tokens + count, tail, fragment.count > 0 ? tokens[count - 1].end : start);
+	return (Fragment){fragment.text, tokens, count, fragment.end};
+}
+
 /* A copy that can go in a list. */
 Fragment *
 fragment_keep(Fragment fragment)

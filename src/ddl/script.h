@@ -59,6 +59,7 @@ extern Fragment script_lex(const char *text);
 extern List *script_split(Fragment fragment, const char *separator);
 extern Fragment fragment_slice(Fragment fragment, int from, int to);
 extern Fragment fragment_of_name(const char *name);
+extern Fragment fragment_wrap(const char *before, Fragment fragment, const char *after);
 extern Fragment *fragment_keep(Fragment fragment);
 extern Token fragment_token(Fragment fragment, int index);
 extern int fragment_closing(Fragment fragment, int opening);

@@ -105,6 +105,8 @@ explain_flow(FlowRun *run)
 	const char *obstacle;
 
 	flow_choose_inputs(run);
+	if (run->flow->type == FLOW_SNAPSHOT && !run->flow->once)
+		return lappend(lines, "Recomputed, because " SNAPSHOT_REASON ".");
 	if (run->flow->once)
 		return lappend(lines, "Runs once, and again after a full refresh.");
 	if (run->kind->streams)

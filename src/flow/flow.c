@@ -24,6 +24,8 @@ flow_kind(FlowType type)
 		[FLOW_REPLACE_WHERE] = &replace_where_flow,
 		[FLOW_REPLACE_USING] = &replace_using_flow,
 		[FLOW_VIEW] = &view_flow,
+		[FLOW_AUTO_CDC] = &auto_cdc_flow,
+		[FLOW_SNAPSHOT] = &snapshot_flow,
 	};
 
 	return kinds[type];
@@ -46,7 +48,7 @@ flow_query_analyze(Query *analyzed)
 	ListCell *lc;
 
 	query->query = linitial(QueryRewrite(analyzed));
-	query->desc = query_result_desc(query->query);
+	query->desc = desc_without_hidden(query_result_desc(query->query));
 	query->readings = inspect_readings(query->query);
 	query->obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
 	foreach (lc, query->readings)
@@ -70,6 +72,8 @@ analyze(const Flow *flow, PlanCache *cache)
 	plan_cache_depend_on_relation(cache, flow->dataset);
 	query = flow_query_analyze(internal_view_query(flow->query));
 	query->cache = cache;
+	if (flow->type == FLOW_SNAPSHOT)
+		query->obstacle = SNAPSHOT_REASON;
 	plan_cache_depend(cache, query->query);
 	foreach (lc, query->readings)
 		depend_on_partitions(cache, ((Reading *) lfirst(lc))->input.source);
@@ -127,7 +131,8 @@ flow_supplied_columns(List *flows)
 	foreach (lc, flows)
 	{
 		if (relation_exists(((Flow *) lfirst(lc))->query))
-			names = list_concat(names, desc_names(relation_desc(((Flow *) lfirst(lc))->query)));
+			names = list_concat(names, desc_names(desc_without_hidden(
+										   relation_desc(((Flow *) lfirst(lc))->query))));
 	}
 	return names;
 }

@@ -13,6 +13,8 @@
 #include "target/diff.h"
 #include "target/expect.h"
 
+#define SNAPSHOT_REASON "FROM SNAPSHOT compares the query's whole result with the table"
+
 typedef enum Technique
 {
 	TECHNIQUE_NO_OP,
@@ -53,6 +55,8 @@ typedef struct FlowRun
 
 	/* Set for a refresh. */
 	Target *target;
+	List *runs;			/* of all the table's flows */
+	struct Cdc *pooled; /* in the first, the events of AUTO CDC flows that are being rebuilt */
 	Checker *checker;
 	Checkpoint before; /* its batch is what this did not cover */
 	Checkpoint now;
@@ -68,16 +72,19 @@ typedef struct FlowRun
 	int64 inserted;
 	int64 deleted;
 	int64 late; /* rows behind the watermark, or that changes would have added outside the range */
+	int64 conflicts; /* different upserts of one key and sequence */
 } FlowRun;
 
 struct FlowKind
 {
 	const char *label;
 	bool streams;	/* it reads streams, not whole tables */
-	bool exclusive; /* it is its table's only flow, and deletes from it */
+	bool exclusive; /* it is its table's only flow */
+	bool deletes;	/* from its table */
 
 	/* Refuses a definition that cannot work, and may tell how it will be refreshed. */
 	void (*check)(FlowRun *run, bool announce);
+	void (*prepare)(FlowRun *run); /* before any flow of the refresh runs; may be NULL */
 	void (*refresh)(FlowRun *run);
 
 	/* For a full refresh: gives all the rows that the flow would write to an empty table. */
@@ -95,6 +102,8 @@ extern const FlowKind append_flow;
 extern const FlowKind replace_where_flow;
 extern const FlowKind replace_using_flow;
 extern const FlowKind view_flow;
+extern const FlowKind auto_cdc_flow;
+extern const FlowKind snapshot_flow;
 extern const char *const technique_names[];
 
 /* flow.c */
@@ -138,6 +147,9 @@ extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
 /* totals.c */
 extern void totals_check(FlowRun *run, const StreamPlan *plan);
 extern void totals_refresh(FlowRun *run);
+
+/* auto_cdc.c */
+extern void snapshot_note_history(const Flow *flow);
 
 /* replace_where.c */
 extern void replace_where_note_history(const Flow *flow);

@@ -313,6 +313,7 @@ const FlowKind replace_using_flow = {
 	.label = "REPLACE USING",
 	.streams = true,
 	.exclusive = true,
+	.deletes = true,
 	.check = replace_using_check,
 	.refresh = replace_using_refresh,
 	.produce = replace_using_produce,

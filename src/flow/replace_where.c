@@ -199,6 +199,7 @@ replace_where_note_history(const Flow *flow)
 const FlowKind replace_where_flow = {
 	.label = "REPLACE WHERE",
 	.exclusive = true,
+	.deletes = true,
 	.check = replace_where_check,
 	.refresh = replace_where_refresh,
 	.produce = replace_where_produce,

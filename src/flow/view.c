@@ -36,6 +36,7 @@ view_range(FlowRun *run)
 const FlowKind view_flow = {
 	.label = "materialized view",
 	.exclusive = true,
+	.deletes = true,
 	.check = view_check,
 	.refresh = view_refresh,
 	.produce = view_produce,

@@ -45,6 +45,8 @@ rebuild_note_risks(const Dataset *dataset)
 		settings_apply(flow->settings);
 		if (flow->type == FLOW_REPLACE_WHERE)
 			replace_where_note_history(flow);
+		else if (flow->type == FLOW_SNAPSHOT)
+			snapshot_note_history(flow);
 		else if (flow_kind(flow->type)->streams)
 			streaming_note_deletes(flow, false);
 		identity_restore(saved);

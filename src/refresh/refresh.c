@@ -23,6 +23,7 @@
 #include "target/quarantine.h"
 #include "util/identity.h"
 #include "util/progress.h"
+#include "util/query.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
 
@@ -172,7 +173,12 @@ start_flow(Refresh *refresh, Step *step)
 	run->before = progress->checkpoint;
 	run->now = refresh->now;
 	run->target = refresh->target;
-	run->checker = checker_begin(refresh->dataset, refresh->target, refresh->expectations);
+	run->checker = checker_begin(refresh->dataset, refresh->target,
+								 query_result_desc(run->query->query), refresh->expectations);
+	foreach (lc, refresh->steps)
+		run->runs = lappend(run->runs, ((Step *) lfirst(lc))->run);
+	if (run->kind->prepare)
+		run->kind->prepare(run);
 	flow_check_capture(run);
 	if (progress->load_reason == NULL)
 		checkpoint_check_order(&progress->checkpoint, &refresh->now);
@@ -327,7 +333,7 @@ static void
 exclude_user_writes(Refresh *refresh, List *flows)
 {
 	if (refresh->dataset->kind == DATASET_STREAMING_TABLE &&
-		(refresh->request->full || flow_kind(((Flow *) linitial(flows))->type)->exclusive))
+		(refresh->request->full || flow_kind(((Flow *) linitial(flows))->type)->deletes))
 		dataset_exclude_user_writes(refresh->dataset);
 }
 

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/json.h"
+#include "utils/timestamp.h"
 
 #include "catalog/events.h"
 #include "refresh/refresh.h"
@@ -30,6 +33,32 @@ data_quality(const FlowRun *run)
 					run->checker->dropped, checks->data);
 }
 
+static char *
+summary(const FlowRun *run)
+{
+	StringInfo text = makeStringInfo();
+
+	appendStringInfo(text, "flow \"%s\" inserted " INT64_FORMAT " rows and deleted " INT64_FORMAT,
+					 run->flow->name, run->inserted, run->deleted);
+	if (run->late > 0)
+		appendStringInfo(text, "; " INT64_FORMAT " came late", run->late);
+	if (run->conflicts > 0)
+		appendStringInfo(
+			text, "; " INT64_FORMAT " differed from an earlier event of the same key and sequence",
+			run->conflicts);
+	return text->data;
+}
+
+static char *
+watermark_json(const Progress *progress)
+{
+	bool known = progress->event_time_count > 0 && !TIMESTAMP_NOT_FINITE(progress->watermark);
+
+	return json_string(known ? JsonEncodeDateTime(NULL, TimestampTzGetDatum(progress->watermark),
+												  TIMESTAMPTZOID, NULL)
+							 : NULL);
+}
+
 void
 report_flow(const RefreshRequest *request, const FlowRun *run)
 {
@@ -42,13 +71,14 @@ report_flow(const RefreshRequest *request, const FlowRun *run)
 			  psprintf("{\"technique\": %s, \"reason\": %s}", json_string(technique),
 					   json_string(run->reason)));
 	event_add(
-		origin, run->late > 0 ? "WARN" : "INFO", "flow_progress",
-		psprintf("flow \"%s\" inserted " INT64_FORMAT " rows and deleted " INT64_FORMAT,
-				 run->flow->name, run->inserted, run->deleted),
+		origin, run->late > 0 || run->conflicts > 0 ? "WARN" : "INFO", "flow_progress",
+		summary(run),
 		psprintf("{\"status\": \"COMPLETED\", \"metrics\": {\"num_output_rows\": " INT64_FORMAT
 				 ", \"num_deleted_rows\": " INT64_FORMAT ", \"num_late_rows\": " INT64_FORMAT
-				 ", \"num_rescued_rows\": 0}, \"data_quality\": %s}",
-				 run->inserted, run->deleted, run->late, data_quality(run)));
+				 ", \"num_conflicting_rows\": " INT64_FORMAT
+				 ", \"num_rescued_rows\": 0, \"watermark\": %s}, \"data_quality\": %s}",
+				 run->inserted, run->deleted, run->late, run->conflicts,
+				 watermark_json(&run->flow->progress), data_quality(run)));
 }
 
 static EventOrigin

@@ -56,7 +56,7 @@ verify_dataset(Oid relid)
 
 	relation_check_owner(relid);
 	flows = flow_list(dataset_get(relid)->relid);
-	if (flows == NIL || flow_kind(((Flow *) linitial(flows))->type)->streams)
+	if (flows == NIL || flow_kind(((Flow *) linitial(flows))->type)->range == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("%s has no query that it should equal", relation_name(relid)),

@@ -5,13 +5,23 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 
+#include "catalog/internal.h"
 #include "target/expect.h"
 #include "target/quarantine.h"
 #include "util/compat.h"
+#include "util/query.h"
 #include "util/sql.h"
+
+typedef struct Numbering
+{
+	List *rtable;
+	TupleDesc desc;
+} Numbering;
 
 /* A late column has no value yet, so what it will be made from stands in for it. */
 static Node *
@@ -44,6 +54,19 @@ fail_update(Checker *checker, const Check *check, Row row)
 			"To get past the row, state the definition again with a filter, or with ON VIOLATION DROP ROW or QUARANTINE."));
 }
 
+static bool
+is_exempt(const Check *check, Row row)
+{
+	ListCell *lc;
+
+	foreach (lc, check->exemptions)
+	{
+		if (row_bool(&row, lfirst_int(lc)))
+			return true;
+	}
+	return false;
+}
+
 static void
 check_inserted(Checker *checker, Row row, int64 weight)
 {
@@ -56,6 +79,8 @@ check_inserted(Checker *checker, Row row, int64 weight)
 	{
 		Check *check = lfirst(lc);
 
+		if (is_exempt(check, row))
+			continue;
 		if (filter_accepts(check->condition, row))
 		{
 			check->passed += weight;
@@ -110,6 +135,42 @@ checker_put(RowSink *sink, Row row, int64 weight)
 		check_deleted(checker, row, weight);
 }
 
+/* A condition on events reads the columns that the table lacks from a second item, by name. */
+static Node *
+number_columns(Node *node, Numbering *numbering)
+{
+	Var *column = (Var *) node;
+	RangeTblEntry *rte;
+	int position;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, number_columns, numbering);
+	rte = rt_fetch(column->varno, numbering->rtable);
+	if (rte->rtekind == RTE_RELATION)
+		return expr_move_item(node, column->varno, 1);
+	position = desc_find(numbering->desc, get_rte_attribute_name(rte, column->varattno));
+	if (position >= 0)
+	{
+		Form_pg_attribute given = TupleDescAttr(numbering->desc, position);
+
+		node = (Node *) expr_cast((Expr *) makeVar(1, given->attnum, given->atttypid,
+												   given->atttypmod, given->attcollation, 0),
+								  column->vartype, -1);
+	}
+	return position >= 0 && node
+			   ? node
+			   : (Node *) makeNullConst(column->vartype, column->vartypmod, column->varcollid);
+}
+
+static Node *
+stored_condition(Checker *checker, Oid clause)
+{
+	Query *query = linitial(QueryRewrite(internal_view_query(clause)));
+
+	return number_columns(linitial(query_outputs(query)),
+						  &(Numbering){query->rtable, checker->desc});
+}
+
 static void
 add_check(Checker *checker, Expectation *expectation)
 {
@@ -122,9 +183,10 @@ add_check(Checker *checker, Expectation *expectation)
 					   expectation->name, checker->dataset->name),
 				errhint("State the dataset's definition again."));
 	condition = expression_planner((Expr *) expand_late_columns(
-		linitial(target_clause(expectation->clause)), checker->target));
+		stored_condition(checker, expectation->clause), checker->target));
 	check->expectation = expectation;
-	check->condition = filter_begin(checker->target->desc, condition);
+	check->condition = filter_begin(checker->desc, condition);
+	check->columns = expr_columns((Node *) condition);
 	checker->checks = lappend(checker->checks, check);
 	checker->forgets |= keeps_rows_out(check) && contain_mutable_functions((Node *) condition);
 	if (expectation->action == VIOLATION_QUARANTINE && checker->quarantined == NULL)
@@ -132,8 +194,9 @@ add_check(Checker *checker, Expectation *expectation)
 			"quarantined", desc_add(checker->target->desc, VIOLATIONS_COLUMN, TEXTARRAYOID), false);
 }
 
+/* "given" describes the flow's query. */
 Checker *
-checker_begin(Dataset *dataset, Target *target, List *expectations)
+checker_begin(Dataset *dataset, Target *target, TupleDesc given, List *expectations)
 {
 	Checker *checker = palloc0(sizeof(Checker));
 	ListCell *lc;
@@ -141,10 +204,32 @@ checker_begin(Dataset *dataset, Target *target, List *expectations)
 	checker->sink.put = checker_put;
 	checker->dataset = dataset;
 	checker->target = target;
+	checker->desc = target->desc;
+	for (int i = desc_without_hidden(given)->natts; expectations != NIL && i < given->natts; i++)
+	{
+		checker->desc = desc_resize(checker->desc, checker->desc->natts + 1);
+		TupleDescCopyEntry(checker->desc, (AttrNumber) checker->desc->natts, given,
+						   (AttrNumber) (i + 1));
+	}
 	checker->with_violations = row_allocate(target->desc->natts + 1);
 	foreach (lc, expectations)
 		add_check(checker, lfirst(lc));
 	return checker;
+}
+
+/* A row for which the flag's column is true gets only the checks that use no more than "known". */
+void
+checker_exempt(Checker *checker, int flag, const Bitmapset *known)
+{
+	ListCell *lc;
+
+	foreach (lc, checker->checks)
+	{
+		Check *check = lfirst(lc);
+
+		if (!bms_is_subset(check->columns, known))
+			check->exemptions = lappend_int(check->exemptions, flag);
+	}
 }
 
 /* A sink that checks rows and passes on those that may enter the table. */

@@ -12,11 +12,18 @@
 
 #include "catalog/shared.h"
 #include "target/guard.h"
+#include "target/mirror.h"
 #include "target/writer.h"
 #include "util/compat.h"
 #include "util/relation.h"
 
 #define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
+
+typedef struct Noted
+{
+	bool done[2]; /* by whether it is a delete */
+	Oid user_deletes;
+} Noted;
 
 void
 guard_install(const Dataset *dataset)
@@ -88,15 +95,21 @@ guard_restore(const Dataset *dataset)
 
 /* The trigger's FmgrInfo lasts for the statement, so each kind of write is noted once in it. */
 static void
-note_row(FmgrInfo *flinfo, Oid relid, NoteKind kind)
+note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 {
-	bool *noted = flinfo->fn_extra;
+	Oid relid = RelationGetRelid(trigger->tg_relation);
+	Noted *noted = flinfo->fn_extra;
 
 	if (noted == NULL)
-		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, 2 * sizeof(bool));
-	if (!noted[kind == NOTE_USER_DELETE])
-		note_add(relid, kind, "");
-	noted[kind == NOTE_USER_DELETE] = true;
+		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
+	if (!noted->done[deletes])
+		note_add(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE, "");
+	if (!noted->done[deletes] && deletes)
+		noted->user_deletes = mirror_find(relid, MIRROR_USER_DELETES);
+	noted->done[deletes] = true;
+	if (deletes && OidIsValid(noted->user_deletes))
+		mirror_note_deletes(noted->user_deletes, trigger->tg_relation,
+							TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ? trigger->tg_trigslot : NULL);
 }
 
 PG_FUNCTION_INFO_V1(pipeline_guard);
@@ -120,10 +133,9 @@ pipeline_guard(PG_FUNCTION_ARGS)
 	/* For a row too: a write through a parent, or by replication, fires no statement trigger here.
 	 */
 	lock_for(LOCK_USER_WRITES, relid, ShareLock);
-	if (TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
-		note_row(fcinfo->flinfo, relid,
-				 TRIGGER_FIRED_BY_DELETE(trigger->tg_event) ? NOTE_USER_DELETE : NOTE_USER_WRITE);
-	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
-		note_add(relid, NOTE_USER_DELETE, "");
+	if (TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		note_write(fcinfo->flinfo, trigger,
+				   TRIGGER_FIRED_BY_DELETE(trigger->tg_event) ||
+					   TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event));
 	return PointerGetDatum(NULL);
 }

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "target/writer.h"
 #include "util/compat.h"
@@ -64,7 +65,31 @@ set_constraints(Relation relation, bool immediate)
 	}
 }
 
-/* A condition on t and f, or NULL if the inserted rows bring no primary key. */
+static void
+add_equality(StringInfo condition, Target *target, int column, Oid equals)
+{
+	Oid type = TupleDescAttr(target->desc, column)->atttypid;
+
+	appendStringInfoString(condition, condition->len > 0 ? " AND " : "");
+	generate_operator_clause(condition, psprintf("t.%s", column_name(target, column)), type, equals,
+							 psprintf("f.%s", column_name(target, column)), type);
+}
+
+static char *
+same_identity_condition(Target *target)
+{
+	StringInfo condition = makeStringInfo();
+	ListCell *lc;
+
+	foreach (lc, target->identity)
+		add_equality(condition, target, lfirst_int(lc),
+					 lookup_type_cache(TupleDescAttr(target->desc, lfirst_int(lc))->atttypid,
+									   TYPECACHE_EQ_OPR)
+						 ->eq_opr);
+	return target->identity ? condition->data : NULL;
+}
+
+/* A condition on t and f, or NULL if the inserted rows bring no key. */
 static char *
 same_key_condition(Target *target)
 {
@@ -74,21 +99,18 @@ same_key_condition(Target *target)
 	Relation index;
 
 	if (!OidIsValid(key))
-		return NULL;
+		return same_identity_condition(target);
 	index = index_open(key, AccessShareLock);
 	for (int i = 0; i < index->rd_index->indnkeyatts; i++)
 	{
 		int column = index->rd_index->indkey.values[i] - 1;
-		Oid type = TupleDescAttr(target->desc, column)->atttypid;
 		Oid equals = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
 										 index->rd_opcintype[i], BTEqualStrategyNumber);
 
 		supplied &= !bms_is_member(column, target->late) && !index->rd_index->indisexclusion;
 		if (!supplied)
 			break;
-		appendStringInfoString(condition, i > 0 ? " AND " : "");
-		generate_operator_clause(condition, psprintf("t.%s", column_name(target, column)), type,
-								 equals, psprintf("f.%s", column_name(target, column)), type);
+		add_equality(condition, target, column, equals);
 	}
 	index_close(index, NoLock);
 	return supplied ? condition->data : NULL;

@@ -111,8 +111,8 @@ check_names(Target *target, TupleDesc names)
 }
 
 /*
- * Wraps a query, whose columns have the given names, so that it gives rows for the target.  If it
- * is weighted, its last column stays last.
+ * Wraps a query, whose columns have the given names, so that it gives rows for the target.  Any
+ * columns after those, such as a weight, stay last.
  */
 Query *
 target_conform(Target *target, Query *query, TupleDesc names, bool weighted)
@@ -144,8 +144,8 @@ target_conform(Target *target, Query *query, TupleDesc names, bool weighted)
 		}
 		query_output(conformed, value, NULL);
 	}
-	if (weighted)
-		query_output(conformed, llast(given), WEIGHT_COLUMN);
+	for (int i = names->natts; i < list_length(given); i++)
+		query_output(conformed, list_nth(given, i), weighted ? WEIGHT_COLUMN : NULL);
 	return conformed;
 }
 

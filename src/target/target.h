@@ -22,6 +22,8 @@ typedef struct Target
 	TupleDesc desc;
 	List *compared;
 	Bitmapset *late;
+	List *identity;	   /* may be set: columns by which a changed row is an update, without a primary
+						  key */
 	Oid cluster_index; /* may be set, for rows to be written in its order */
 } Target;
 

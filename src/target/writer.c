@@ -107,7 +107,8 @@ writer_begin(Target *target, bool may_delete)
 	writer->sorter = sorter_begin(target);
 	writer->target = target;
 	if (has_users_triggers(relation) || relation->rd_rel->relispartition ||
-		(may_delete && OidIsValid(compat_primary_key(relation)) && is_streamed(relation)))
+		(may_delete && (OidIsValid(compat_primary_key(relation)) || target->identity) &&
+		 is_streamed(relation)))
 		writer->gone = store_begin("pipeline_gone",
 								   desc_add(CreateTemplateTupleDesc(0), "tid", TIDOID), false);
 	else

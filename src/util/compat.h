@@ -99,6 +99,8 @@ typedef RangeTblEntry RteRights;
 	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
 #define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel, false)
+#define compat_form_minimal_tuple(desc, values, isnull)                                            \
+	heap_form_minimal_tuple(desc, values, isnull, 0)
 #define compat_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
 
 /* From 18, grouped columns refer to a range table entry of their own.  This undoes that. */
@@ -128,6 +130,8 @@ compat_flatten_groups(Query *query)
 	index_beginscan(rel, index, snapshot, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel)
+#define compat_form_minimal_tuple(desc, values, isnull)                                            \
+	heap_form_minimal_tuple(desc, values, isnull)
 #define compat_is_virtual(column) false
 #define compat_flatten_groups(query) ((void) 0)
 #endif

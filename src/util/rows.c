@@ -137,6 +137,14 @@ desc_select(TupleDesc desc, List *columns)
 	return selected;
 }
 
+TupleDesc
+desc_without_hidden(TupleDesc desc)
+{
+	int first = desc_find(desc, FIRST_HIDDEN_COLUMN);
+
+	return first < 0 ? desc : desc_resize(desc, first);
+}
+
 /* The column of that name, or -1. */
 int
 desc_find(TupleDesc desc, const char *name)

@@ -44,6 +44,9 @@ typedef struct RowStore
 
 #define WEIGHT_COLUMN "pipeline weight"
 
+/* In a flow's query, this column and those after it are not for the table. */
+#define FIRST_HIDDEN_COLUMN "pipeline delete"
+
 extern Row row_allocate(int width);
 extern void row_assign(Row to, Row from, int width);
 extern Row row_copy(Row row, TupleDesc desc);
@@ -54,6 +57,7 @@ extern char *row_describe(Row row, TupleDesc desc, List *columns);
 extern TupleDesc desc_resize(TupleDesc desc, int width);
 extern TupleDesc desc_add(TupleDesc desc, const char *name, Oid type);
 extern TupleDesc desc_select(TupleDesc desc, List *columns);
+extern TupleDesc desc_without_hidden(TupleDesc desc);
 extern int desc_find(TupleDesc desc, const char *name);
 extern List *first_columns(int count);
 extern List *desc_names(TupleDesc desc);

@@ -1,0 +1,93 @@
+/*
+ * apply.c
+ *	  One batch of events: taking them in, and applying them to the table.
+ */
+#include "postgres.h"
+
+#include "storage/bufmgr.h"
+
+#include "cdc/events.h"
+
+/* With "afresh", the table's rows and all that is remembered count for nothing. */
+Cdc *
+cdc_begin(const CdcRules *rules, bool afresh, bool shared)
+{
+	Cdc *cdc = cdc_create(rules);
+
+	if (!afresh && RelationGetNumberOfBlocks(rules->target->relation) > 0)
+		cdc->rows = locator_begin(rules->target, rules->keys, MATCH_KEY);
+	memories_open(cdc, afresh, shared);
+	return cdc;
+}
+
+static void
+add_truncate(Cdc *cdc, Row sequence)
+{
+	Row event = event_make(cdc, row_allocate(cdc->hash), EVENT_TRUNCATE, &sequence);
+
+	if (cdc->truncation.present && event_order(cdc, event, cdc->truncation.row) <= 0)
+		return;
+	if (cdc->truncation.present && event_is_stored(cdc, cdc->truncation.row))
+		memory_remove(cdc->latest, cdc->truncation.row);
+	hold(&cdc->truncation, event);
+}
+
+/* The row has the target's shape. */
+void
+cdc_add_event(Cdc *cdc, Row row, EventKind kind, Row sequence)
+{
+	Row event;
+
+	if (kind == EVENT_TRUNCATE)
+	{
+		add_truncate(cdc, sequence);
+		return;
+	}
+	event = event_make(cdc, row, kind, &sequence);
+	events_put(cdc->batch, kind == EVENT_DELETE ? event_bare(cdc, event, kind) : event);
+}
+
+static Writer *
+apply_to_table(Cdc *cdc)
+{
+	Diff *diff = cdc->history && cdc->rows ? diff_begin_partial(cdc->rules.target) : NULL;
+	Writer *writer = diff ? diff->writer : writer_begin(cdc->rules.target, cdc->rows != NULL);
+
+	if (cdc->history)
+		apply_history(cdc, diff, diff ? &diff->sink : &writer->sink);
+	else
+		apply_latest(cdc, writer, &writer->sink);
+	if (cdc->rows)
+		locator_end(cdc->rows);
+	if (diff)
+		diff_finish(diff);
+	else
+		writer_finish(writer);
+	return writer;
+}
+
+/* Writes the table, or after a fresh start gives all its rows.  Sets the OIDs of its state. */
+CdcCounts
+cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables)
+{
+	CdcCounts counts = {0};
+
+	if (cdc->truncation.present && !event_is_stored(cdc, cdc->truncation.row))
+	{
+		memories_revisit_all(cdc);
+		memory_add(cdc->latest, cdc->truncation.row);
+	}
+	if (all_rows && cdc->history)
+		apply_history(cdc, NULL, all_rows);
+	else if (all_rows)
+		apply_latest(cdc, NULL, all_rows);
+	else
+	{
+		Writer *writer = apply_to_table(cdc);
+
+		counts = (CdcCounts){writer->inserted, writer->deleted};
+	}
+	*tables = memories_close(cdc);
+	counts.conflicts = cdc->conflicts;
+	return counts;
+}

@@ -1,0 +1,80 @@
+/*
+ * cdc.h
+ *	  Applying change events to a table in sequence order, however they arrive.  See the README
+ *here.
+ */
+#ifndef PIPELINE_CDC_H
+#define PIPELINE_CDC_H
+
+#include "datatype/timestamp.h"
+
+#include "target/diff.h"
+
+#define START_COLUMN "__start_at"
+#define END_COLUMN "__end_at"
+
+/* A flow's query gives these after the table's columns, and then those that COLUMNS leaves out. */
+#define DELETE_COLUMN FIRST_HIDDEN_COLUMN
+#define TRUNCATE_COLUMN "pipeline truncate"
+#define SEQUENCE_COLUMN "pipeline sequence"
+
+/* A flow's options.  Each is either "on" or absent. */
+#define OPTION_VERSIONS "versions"
+#define OPTION_IGNORE_NULLS "ignore_nulls"
+#define OPTION_TRACK_ONLY                                                                          \
+	"track_only" /* the clause's columns are the tracked ones, not the others */
+
+typedef enum EventKind
+{
+	EVENT_UPSERT = 'u',
+	EVENT_DELETE = 'd',
+	EVENT_TRUNCATE = 't',
+
+	/* A user's delete, and an adopted version: nothing before these is known, or taken. */
+	EVENT_FORGOTTEN = 'f',
+	EVENT_ADOPTED = 'a',
+
+	/* These only ask for a look at their key. */
+	EVENT_USER_DELETE = 'x',
+	EVENT_REVISIT = 'r'
+} EventKind;
+
+/* How a table's events are applied.  Its flows agree on all of it but the last. */
+typedef struct CdcRules
+{
+	Target *target;
+	List *keys; /* columns */
+	bool versions;
+	List *tracked;
+	bool ignore_nulls;
+	TupleDesc sequence; /* its fields */
+	List *own_sequence; /* the table's columns that hold those, or NIL */
+} CdcRules;
+
+typedef struct Cdc Cdc;
+
+typedef struct CdcCounts
+{
+	int64 inserted;
+	int64 deleted;
+	int64 conflicts; /* upserts that differ from another of the same key and sequence */
+} CdcCounts;
+
+/* apply.c */
+extern Cdc *cdc_begin(const CdcRules *rules, bool afresh, bool shared);
+extern void cdc_add_event(Cdc *cdc, Row row, EventKind kind, Row sequence);
+extern CdcCounts cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables);
+
+/* memory.c */
+
+extern bool cdc_has_user_deletes(Oid dataset);
+extern void cdc_expire_tombstones(Oid dataset, TimestampTz before);
+
+/* snapshot.c */
+typedef struct SnapshotLoad SnapshotLoad;
+
+extern SnapshotLoad *snapshot_load_begin(const CdcRules *rules);
+extern RowSink *snapshot_load_sink(SnapshotLoad *load);
+extern CdcCounts snapshot_load_finish(SnapshotLoad *load, RowSink *all_rows);
+
+#endif

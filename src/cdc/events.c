@@ -1,0 +1,259 @@
+/*
+ * events.c
+ *	  Change events: their shape, their order, and going through them key by key.
+ *
+ * They are sorted by the hash of their keys first, which is the order of the indexes that find
+ *them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/typcache.h"
+
+#include "cdc/events.h"
+#include "util/compat.h"
+
+static Oid
+less_than(Form_pg_attribute column)
+{
+	return lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
+}
+
+static int
+add_column(Cdc *cdc, const char *name, Oid type)
+{
+	cdc->desc = desc_add(cdc->desc, name, type);
+	return cdc->desc->natts - 1;
+}
+
+static void
+add_sequence(Cdc *cdc)
+{
+	TupleDesc fields = cdc->rules.sequence;
+
+	cdc->sequence = cdc->desc->natts;
+	cdc->field_order = palloc0(fields->natts * sizeof(SortSupportData));
+	for (int i = 0; i < fields->natts; i++)
+	{
+		SortSupport order = &cdc->field_order[i];
+
+		cdc->desc = desc_resize(cdc->desc, cdc->desc->natts + 1);
+		TupleDescCopyEntry(cdc->desc, (AttrNumber) cdc->desc->natts, fields, (AttrNumber) (i + 1));
+		order->ssup_cxt = CurrentMemoryContext;
+		order->ssup_collation = TupleDescAttr(fields, i)->attcollation;
+		order->ssup_nulls_first = true;
+		PrepareSortSupportFromOrderingOp(less_than(TupleDescAttr(fields, i)), order);
+	}
+}
+
+Cdc *
+cdc_create(const CdcRules *rules)
+{
+	Cdc *cdc = palloc0(sizeof(Cdc));
+	TupleDesc table = rules->target->desc;
+
+	cdc->rules = *rules;
+	cdc->desc = table;
+	cdc->hash = add_column(cdc, "pipeline hash", INT8OID);
+	cdc->kind = add_column(cdc, "pipeline kind", CHAROID);
+	cdc->arrival = add_column(cdc, "pipeline arrival", INT8OID);
+	cdc->deleted_at = add_column(cdc, DELETED_AT_COLUMN, TIMESTAMPTZOID);
+	add_sequence(cdc);
+	cdc->start = rules->versions ? desc_find(table, START_COLUMN) : -1;
+	cdc->end = rules->versions ? desc_find(table, END_COLUMN) : -1;
+	cdc->same_key = matcher_create(table, rules->keys, MATCH_KEY);
+	cdc->same_row = matcher_create(table, rules->target->compared, MATCH_IMAGE);
+	cdc->same_tracked = matcher_create(table, rules->tracked, MATCH_IMAGE);
+	cdc->scratch = row_allocate(cdc->desc->natts);
+	cdc->truncation = held_begin(cdc);
+	cdc->batch = events_begin(cdc);
+	return cdc;
+}
+
+/* A new event from a row of the target's shape.  It lasts until the next is made. */
+Row
+event_make(Cdc *cdc, Row row, EventKind kind, const Row *sequence)
+{
+	Row event = cdc->scratch;
+	int fields = cdc->rules.sequence->natts;
+
+	row_assign(event, row, cdc->hash);
+	event.values[cdc->hash] = Int64GetDatum(matcher_hash(cdc->same_key, row));
+	event.values[cdc->kind] = CharGetDatum((char) kind);
+	event.values[cdc->arrival] = Int64GetDatum(++cdc->arrivals);
+	event.isnull[cdc->hash] = event.isnull[cdc->kind] = event.isnull[cdc->arrival] = false;
+	event.isnull[cdc->deleted_at] = true;
+	if (sequence)
+		row_assign((Row){event.values + cdc->sequence, event.isnull + cdc->sequence}, *sequence,
+				   fields);
+	else
+		memset(event.isnull + cdc->sequence, true, fields);
+	return event;
+}
+
+static Row
+sequence_of(const Cdc *cdc, Row event)
+{
+	return (Row){event.values + cdc->sequence, event.isnull + cdc->sequence};
+}
+
+/* The same, with no value but the keys and the sequence. */
+Row
+event_bare(Cdc *cdc, Row event, EventKind kind)
+{
+	Row sequence = sequence_of(cdc, event);
+
+	event = event_make(cdc, event, kind, &sequence);
+	for (int i = 0; i < cdc->hash; i++)
+		event.isnull[i] |= i != cdc->start && !list_member_int(cdc->rules.keys, i);
+	return event;
+}
+
+/* By sequence.  One without any comes first. */
+int
+event_order(Cdc *cdc, Row a, Row b)
+{
+	int order = 0;
+
+	for (int i = cdc->sequence; order == 0 && i < cdc->desc->natts; i++)
+		order = ApplySortComparator(a.values[i], a.isnull[i], b.values[i], b.isnull[i],
+									&cdc->field_order[i - cdc->sequence]);
+	return order;
+}
+
+bool
+event_is_truncated(Cdc *cdc, Row event)
+{
+	return cdc->truncation.present && event_order(cdc, event, cdc->truncation.row) < 0;
+}
+
+/* Of one key and sequence, a delete beats an upsert, and a later upsert a different one. */
+bool
+event_wins_tie(Cdc *cdc, Row later, Row earlier)
+{
+	if (event_kind(cdc, earlier) != EVENT_UPSERT)
+		return false;
+	if (event_kind(cdc, later) != EVENT_UPSERT)
+		return true;
+	if (matcher_same(cdc->same_row, later, earlier))
+		return false;
+	cdc->conflicts++;
+	return true;
+}
+
+void
+event_set_place(Cdc *cdc, Row event, ItemPointer tid)
+{
+	event.values[cdc->arrival] = Int64GetDatum(
+		-((int64) ItemPointerGetBlockNumber(tid) << 16 | ItemPointerGetOffsetNumber(tid)));
+	event.isnull[cdc->arrival] = false;
+}
+
+ItemPointerData
+event_place(Cdc *cdc, Row event)
+{
+	int64 place = -DatumGetInt64(event.values[cdc->arrival]);
+	ItemPointerData tid;
+
+	ItemPointerSet(&tid, (BlockNumber) (place >> 16), (OffsetNumber) place);
+	return tid;
+}
+
+Held
+held_begin(Cdc *cdc)
+{
+	return (Held){MakeSingleTupleTableSlot(cdc->desc, &TTSOpsMinimalTuple)};
+}
+
+/* The event may have values of the one that it replaces. */
+void
+hold(Held *held, Row event)
+{
+	MemoryContext old = MemoryContextSwitchTo(held->slot->tts_mcxt);
+
+	ExecStoreMinimalTuple(
+		compat_form_minimal_tuple(held->slot->tts_tupleDescriptor, event.values, event.isnull),
+		held->slot, true);
+	MemoryContextSwitchTo(old);
+	held->row = row_of_slot(held->slot);
+	held->present = true;
+}
+
+EventSort *
+events_begin(Cdc *cdc)
+{
+	EventSort *events = palloc0(sizeof(EventSort));
+	List *columns = lcons_int(cdc->hash, list_copy(cdc->rules.keys));
+	int count = list_length(columns) + cdc->rules.sequence->natts + 1;
+	AttrNumber *numbers = palloc(count * sizeof(AttrNumber));
+	Oid *operators = palloc(count * sizeof(Oid));
+	Oid *collations = palloc(count * sizeof(Oid));
+	bool *nulls_first = memset(palloc(count), true, count);
+
+	columns = lappend_int(
+		list_concat(columns, list_copy_tail(first_columns(cdc->desc->natts), cdc->sequence)),
+		cdc->arrival);
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(cdc->desc, list_nth_int(columns, i));
+
+		numbers[i] = column->attnum;
+		operators[i] = less_than(column);
+		collations[i] = column->attcollation;
+	}
+	events->cdc = cdc;
+	events->sort = tuplesort_begin_heap(cdc->desc, count, numbers, operators, collations,
+										nulls_first, work_mem, NULL, TUPLESORT_NONE);
+	events->given = MakeSingleTupleTableSlot(cdc->desc, &TTSOpsVirtual);
+	events->next = held_begin(cdc);
+	events->key = held_begin(cdc);
+	events->context = row_context_create();
+	return events;
+}
+
+void
+events_put(EventSort *events, Row event)
+{
+	row_into_slot(event, events->given);
+	tuplesort_puttupleslot(events->sort, events->given);
+}
+
+/* The event that was next is gone, and so is what has been allocated since it came. */
+void
+events_advance(EventSort *events)
+{
+	Cdc *cdc = events->cdc;
+
+	CHECK_FOR_INTERRUPTS();
+	MemoryContextReset(events->context);
+	events->next.present =
+		tuplesort_gettupleslot(events->sort, true, false, events->next.slot, NULL);
+	if (events->next.present)
+		events->next.row = row_of_slot(events->next.slot);
+	events->in_key = events->next.present && events->key.present &&
+					 events->next.row.values[cdc->hash] == events->key.row.values[cdc->hash] &&
+					 matcher_same(cdc->same_key, events->next.row, events->key.row);
+}
+
+/* The visitor advances while the sort is in the key.  This ends the sort. */
+void
+events_for_each_key(EventSort *events, void (*visit)(EventSort *events, void *argument),
+					void *argument)
+{
+	MemoryContext old;
+
+	tuplesort_performsort(events->sort);
+	old = MemoryContextSwitchTo(events->context);
+	for (events_advance(events); events->next.present;)
+	{
+		hold(&events->key, events->next.row);
+		events->in_key = true;
+		visit(events, argument);
+		Assert(!events->in_key);
+	}
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(events->context);
+	tuplesort_end(events->sort);
+}

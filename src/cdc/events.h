@@ -1,0 +1,124 @@
+/*
+ * events.h
+ *	  Change events, and the tables that remember them.  For this folder alone.
+ *
+ * An event is a row of the target's shape, followed by the columns that a Cdc numbers.
+ */
+#ifndef PIPELINE_CDC_EVENTS_H
+#define PIPELINE_CDC_EVENTS_H
+
+#include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
+
+#include "cdc/cdc.h"
+#include "target/locator.h"
+
+#define DELETED_AT_COLUMN "pipeline deleted at"
+
+/* A copy of an event, which lasts until another is put in its place. */
+typedef struct Held
+{
+	TupleTableSlot *slot;
+	Row row;
+	bool present;
+} Held;
+
+/* Gives events key by key, in sequence order, and then in order of arrival. */
+typedef struct EventSort
+{
+	Cdc *cdc;
+	Tuplesortstate *sort;
+	TupleTableSlot *given;
+	Held next; /* points into the sort */
+	Held key;  /* the first of the key at hand */
+	bool in_key;
+	MemoryContext context; /* reset at each event */
+} EventSort;
+
+/* A table with some of the events' columns, by name. */
+typedef struct Memory
+{
+	Cdc *cdc;
+	Target *table;
+	int *columns; /* the event's for each of its own, or -1 */
+	List *keys;
+	Locator *locator; /* NULL if it is empty */
+	Writer *writer;
+	Row sought;
+	Row own;
+	Row found; /* the event that was last read, with its ctid for an arrival */
+} Memory;
+
+struct Cdc
+{
+	CdcRules rules;
+	TupleDesc desc;
+	int hash; /* of the keys */
+	int kind;
+	int arrival; /* above zero for a new event; below, a stored one's ctid */
+	int deleted_at;
+	int sequence; /* its first field */
+	int start;	  /* the target's columns for versions, or -1 */
+	int end;
+	SortSupport field_order;
+	Matcher *same_key;
+	Matcher *same_row;
+	Matcher *same_tracked;
+	Row scratch;
+
+	EventSort *batch;
+	int64 arrivals;
+	Held truncation; /* the highest */
+	bool lean;		 /* the table's rows stand for their keys' latest upserts */
+	Memory *latest;	 /* each key's highest event */
+	Memory *history; /* all events; NULL if the highest decides alone */
+	Oid user_deletes;
+	Locator *rows; /* of the target; NULL if none counts */
+	int64 conflicts;
+};
+
+/* events.c */
+extern Cdc *cdc_create(const CdcRules *rules);
+extern Row event_make(Cdc *cdc, Row row, EventKind kind, const Row *sequence);
+extern Row event_bare(Cdc *cdc, Row event, EventKind kind);
+extern int event_order(Cdc *cdc, Row a, Row b);
+extern bool event_is_truncated(Cdc *cdc, Row event);
+extern bool event_wins_tie(Cdc *cdc, Row later, Row earlier);
+extern void event_set_place(Cdc *cdc, Row event, ItemPointer tid);
+extern ItemPointerData event_place(Cdc *cdc, Row event);
+extern Held held_begin(Cdc *cdc);
+extern void hold(Held *held, Row event);
+extern EventSort *events_begin(Cdc *cdc);
+extern void events_put(EventSort *events, Row event);
+extern void events_for_each_key(EventSort *events, void (*visit)(EventSort *events, void *argument),
+								void *argument);
+extern void events_advance(EventSort *events);
+
+/* memory.c */
+extern void memories_open(Cdc *cdc, bool afresh, bool shared);
+extern void memories_revisit_all(Cdc *cdc);
+extern List *memories_close(Cdc *cdc);
+extern void memory_seek(Memory *memory, Row event);
+extern bool memory_next(Memory *memory);
+extern bool memory_find_latest(Cdc *cdc, Row event, Held *entry);
+
+extern void memory_add(Memory *memory, Row event);
+extern void memory_remove(Memory *memory, Row stored);
+
+/* latest.c, history.c */
+extern void apply_latest(Cdc *cdc, Writer *writer, RowSink *inserts);
+extern void apply_history(Cdc *cdc, Diff *diff, RowSink *inserts);
+
+static inline EventKind
+event_kind(const Cdc *cdc, Row event)
+{
+	return (EventKind) DatumGetChar(event.values[cdc->kind]);
+}
+
+static inline bool
+event_is_stored(const Cdc *cdc, Row event)
+{
+	return DatumGetInt64(event.values[cdc->arrival]) < 0;
+}
+
+#endif

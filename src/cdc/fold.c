@@ -1,0 +1,69 @@
+/*
+ * fold.c
+ *	  From a key's events, in sequence order, to its rows.
+ *
+ * An event has its own sequence in the column for a version's start.
+ */
+#include "postgres.h"
+
+#include "cdc/fold.h"
+
+Fold
+fold_begin(Cdc *cdc, RowSink *sink)
+{
+	return (Fold){cdc, sink, held_begin(cdc), row_allocate(cdc->desc->natts)};
+}
+
+static void
+close_version(Fold *fold, Row event)
+{
+	Cdc *cdc = fold->cdc;
+
+	if (fold->open.present && cdc->rules.versions)
+	{
+		fold->open.row.values[cdc->end] = event.values[cdc->start];
+		fold->open.row.isnull[cdc->end] = event.isnull[cdc->start];
+		sink_put(fold->sink, fold->open.row, 1);
+	}
+	fold->open.present = false;
+}
+
+static void
+keep_value(Fold *fold, int column)
+{
+	fold->merged.values[column] = fold->open.row.values[column];
+	fold->merged.isnull[column] = fold->open.row.isnull[column];
+}
+
+void
+fold_event(Fold *fold, Row event)
+{
+	Cdc *cdc = fold->cdc;
+	ListCell *lc;
+
+	if (event_kind(cdc, event) != EVENT_UPSERT && event_kind(cdc, event) != EVENT_ADOPTED)
+	{
+		close_version(fold, event);
+		return;
+	}
+	row_assign(fold->merged, event, cdc->desc->natts);
+	foreach (lc, cdc->rules.ignore_nulls && fold->open.present ? cdc->rules.target->compared : NIL)
+	{
+		if (event.isnull[lfirst_int(lc)])
+			keep_value(fold, lfirst_int(lc));
+	}
+	if (cdc->rules.versions && fold->open.present &&
+		matcher_same(cdc->same_tracked, fold->merged, fold->open.row))
+		keep_value(fold, cdc->start);
+	else
+		close_version(fold, event);
+	hold(&fold->open, fold->merged);
+}
+
+void
+fold_end_key(Fold *fold)
+{
+	if (fold->open.present)
+		sink_put(fold->sink, fold->open.row, 1);
+	fold->open.present = false;
+}

@@ -1,0 +1,310 @@
+/*
+ * history.c
+ *	  SCD type 2, and IGNORE NULL UPDATES: a key's rows depend on all its events.
+ *
+ * Events that come after all that a key has had go on from its current row.  If one is late, the
+ * key's events are all played again, without and with the new ones, and the difference is written.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "cdc/fold.h"
+#include "util/net.h"
+
+typedef struct History
+{
+	RowSink sink; /* takes the versions that a replay has changed */
+	Cdc *cdc;
+	Diff *diff; /* NULL if no stored row counts */
+	RowSink *inserts;
+	EventSort *replays;
+	Matcher *same_end;
+	Fold after;
+	Fold before;
+	Held entry;	 /* the key's latest, as remembered */
+	Held floor;	 /* nothing up to this is taken */
+	Held winner; /* of one sequence */
+} History;
+
+/* The key's row with that end, or with NULL its current row.  The newest tend to come first. */
+static TupleTableSlot *
+find_row(History *history, Row key, const Row *ending)
+{
+	Cdc *cdc = history->cdc;
+	TupleTableSlot *slot = NULL;
+
+	if (cdc->rows)
+		locator_seek(cdc->rows, key);
+	while (cdc->rows && (slot = locator_next(cdc->rows)) != NULL)
+	{
+		if (!cdc->rules.versions ||
+			(ending ? matcher_same(history->same_end, *ending, row_of_slot(slot))
+					: row_of_slot(slot).isnull[cdc->end]))
+			break;
+	}
+	return slot;
+}
+
+static bool
+has_rows(Cdc *cdc, Row key)
+{
+	if (cdc->rows)
+		locator_seek(cdc->rows, key);
+	return cdc->rows && locator_next(cdc->rows);
+}
+
+static void
+set_entry(History *history, const Row *event)
+{
+	if (history->entry.present && event_is_stored(history->cdc, history->entry.row))
+		memory_remove(history->cdc->latest, history->entry.row);
+	if (event)
+		memory_add(history->cdc->latest, *event);
+}
+
+/* The entry is written once, when the key is done. */
+static void
+set_floor(History *history, Row event)
+{
+	hold(&history->floor, event);
+	memory_add(history->cdc->history, history->floor.row);
+}
+
+/* Users have deleted all the key's rows, so its values must go from here too. */
+static void
+forget(History *history, Row key)
+{
+	Cdc *cdc = history->cdc;
+
+	memory_seek(cdc->history, key);
+	while (memory_next(cdc->history))
+		memory_remove(cdc->history, cdc->history->found);
+	set_floor(history, event_bare(cdc, history->entry.row, EVENT_FORGOTTEN));
+}
+
+/* An event for where a stored version starts or ends.  Its sequence is NULL if that is cast. */
+static Row
+event_at(Cdc *cdc, Row row, int column, EventKind kind)
+{
+	TupleDesc fields = cdc->rules.sequence;
+	Row sequence = row_allocate(fields->natts);
+	Oid type =
+		column < 0 || row.isnull[column] ? InvalidOid : TupleDescAttr(cdc->desc, column)->atttypid;
+
+	if (fields->natts == 1 && type == TupleDescAttr(fields, 0)->atttypid)
+		sequence = (Row){&row.values[column], &row.isnull[column]};
+	for (int i = 0; fields->natts > 1 && OidIsValid(type) && i < fields->natts; i++)
+		sequence.values[i] = GetAttributeByNum(DatumGetHeapTupleHeader(row.values[column]),
+											   (AttrNumber) (i + 1), &sequence.isnull[i]);
+	return event_make(cdc, row, kind, &sequence);
+}
+
+/* Rows that no event made are left as they are, and the key's history starts with the newest. */
+static void
+adopt(History *history, Row key)
+{
+	Cdc *cdc = history->cdc;
+	TupleTableSlot *slot;
+
+	locator_seek(cdc->rows, key);
+	while ((slot = locator_next(cdc->rows)) != NULL)
+	{
+		Row row = row_of_slot(slot);
+		Row event =
+			cdc->end < 0 || row.isnull[cdc->end]
+				? event_at(cdc, row, cdc->start, EVENT_ADOPTED)
+				: event_bare(cdc, event_at(cdc, row, cdc->end, EVENT_FORGOTTEN), EVENT_FORGOTTEN);
+
+		if (!history->floor.present || event_kind(cdc, event) == EVENT_ADOPTED ||
+			(event_kind(cdc, history->floor.row) != EVENT_ADOPTED &&
+			 event_order(cdc, event, history->floor.row) > 0))
+			hold(&history->floor, event);
+	}
+	if (history->floor.present)
+		memory_add(cdc->history, history->floor.row);
+}
+
+static bool
+is_floor(Cdc *cdc, Row event)
+{
+	EventKind kind = event_kind(cdc, event);
+
+	return kind == EVENT_FORGOTTEN || kind == EVENT_ADOPTED ||
+		   (kind == EVENT_DELETE && !cdc->rules.versions);
+}
+
+static void
+skip_outdated(History *history, EventSort *events)
+{
+	Cdc *cdc = history->cdc;
+
+	while (events->in_key && (event_is_truncated(cdc, events->next.row) ||
+							  (history->floor.present &&
+							   event_order(cdc, events->next.row, history->floor.row) <= 0)))
+		events_advance(events);
+}
+
+/* Takes the events of the next sequence.  The winner is remembered, in place of any that was. */
+static void
+take_winner(History *history, EventSort *events)
+{
+	Cdc *cdc = history->cdc;
+	Held *winner = &history->winner;
+
+	hold(winner, events->next.row);
+	for (events_advance(events);
+		 events->in_key && event_order(cdc, events->next.row, winner->row) == 0;
+		 events_advance(events))
+	{
+		if (!event_wins_tie(cdc, events->next.row, winner->row))
+			continue;
+		if (event_is_stored(cdc, winner->row))
+			memory_remove(cdc->history, winner->row);
+		hold(winner, events->next.row);
+	}
+	if (!event_is_stored(cdc, winner->row))
+		memory_add(cdc->history, winner->row);
+}
+
+static void
+go_on(History *history, EventSort *events)
+{
+	Cdc *cdc = history->cdc;
+	Row key = events->key.row;
+	bool deleted = history->entry.present && event_kind(cdc, history->entry.row) != EVENT_UPSERT &&
+				   event_kind(cdc, history->entry.row) != EVENT_ADOPTED;
+	TupleTableSlot *current = deleted && cdc->rules.versions ? NULL : find_row(history, key, NULL);
+
+	if (current)
+	{
+		diff_add_stored(history->diff, row_of_slot(current), &current->tts_tid);
+		hold(&history->after.open, event_make(cdc, row_of_slot(current), EVENT_UPSERT, NULL));
+	}
+	while (events->in_key)
+	{
+		take_winner(history, events);
+		fold_event(&history->after, history->winner.row);
+	}
+	fold_end_key(&history->after);
+	set_entry(history, &history->winner.row);
+}
+
+static void
+queue_replay(History *history, EventSort *events)
+{
+	Cdc *cdc = history->cdc;
+	Memory *stored = cdc->history;
+
+	memory_seek(stored, events->key.row);
+	while (memory_next(stored))
+	{
+		events_put(history->replays, stored->found);
+		if (is_floor(cdc, stored->found) &&
+			(!history->floor.present || event_order(cdc, stored->found, history->floor.row) > 0))
+			hold(&history->floor, stored->found);
+	}
+	for (skip_outdated(history, events); events->in_key; events_advance(events))
+		events_put(history->replays, events->next.row);
+}
+
+static void
+apply_key(EventSort *events, void *argument)
+{
+	History *history = argument;
+	Cdc *cdc = history->cdc;
+	Row key = events->key.row;
+	bool user_deleted = false;
+	bool revisited = false;
+	bool restarted;
+
+	for (; events->in_key && events->next.row.isnull[cdc->sequence]; events_advance(events))
+	{
+		user_deleted |= event_kind(cdc, events->next.row) == EVENT_USER_DELETE;
+		revisited |= event_kind(cdc, events->next.row) == EVENT_REVISIT;
+	}
+	history->floor.present = false;
+	if (!memory_find_latest(cdc, key, &history->entry) && cdc->rows && events->in_key)
+		adopt(history, key);
+	else if (history->entry.present && user_deleted && !has_rows(cdc, key))
+		forget(history, key);
+	restarted = history->floor.present;
+	if (!restarted && history->entry.present && is_floor(cdc, history->entry.row))
+		hold(&history->floor, history->entry.row);
+	skip_outdated(history, events);
+	if (!restarted && history->entry.present &&
+		(revisited ||
+		 (events->in_key && event_order(cdc, events->next.row, history->entry.row) <= 0)))
+		queue_replay(history, events);
+	else if (events->in_key)
+		go_on(history, events);
+	else if (restarted)
+		set_entry(history, &history->floor.row);
+}
+
+static void
+replay_key(EventSort *events, void *argument)
+{
+	History *history = argument;
+	Cdc *cdc = history->cdc;
+	TupleTableSlot *current = cdc->rules.versions ? NULL : find_row(history, events->key.row, NULL);
+
+	if (current)
+		diff_add_stored(history->diff, row_of_slot(current), &current->tts_tid);
+	for (; events->in_key && event_is_truncated(cdc, events->next.row); events_advance(events))
+		memory_remove(cdc->history, events->next.row);
+	history->winner.present = false;
+	while (events->in_key)
+	{
+		if (cdc->rules.versions && event_is_stored(cdc, events->next.row))
+			fold_event(&history->before, events->next.row);
+		take_winner(history, events);
+		fold_event(&history->after, history->winner.row);
+	}
+	fold_end_key(&history->before);
+	fold_end_key(&history->after);
+	memory_find_latest(cdc, events->key.row, &history->entry);
+	if (!history->winner.present || !event_is_stored(cdc, history->winner.row))
+		set_entry(history, history->winner.present ? &history->winner.row : NULL);
+}
+
+/* A key has one version for each end. */
+static void
+put_changed_version(RowSink *sink, Row row, int64 weight)
+{
+	History *history = (History *) sink;
+	TupleTableSlot *stored = weight < 0 ? find_row(history, row, &row) : NULL;
+
+	if (weight > 0)
+		sink_put(history->inserts, row, weight);
+	else if (stored)
+		diff_add_stored(history->diff, row_of_slot(stored), &stored->tts_tid);
+}
+
+/* The diff is NULL if no stored row counts.  Otherwise the sink is its own. */
+void
+apply_history(Cdc *cdc, Diff *diff, RowSink *inserts)
+{
+	Target *target = cdc->rules.target;
+	History history = {{put_changed_version},
+					   cdc,
+					   diff,
+					   inserts,
+					   events_begin(cdc),
+					   .after = fold_begin(cdc, inserts),
+					   .entry = held_begin(cdc),
+					   .floor = held_begin(cdc),
+					   .winner = held_begin(cdc)};
+	Netter *versions = cdc->rules.versions ? net_begin(target->desc, target->compared) : NULL;
+
+	events_for_each_key(cdc->batch, apply_key, &history);
+	if (versions)
+	{
+		history.same_end = matcher_create(target->desc, list_make1_int(cdc->end), MATCH_KEY);
+		history.before = fold_begin(cdc, sink_negated(net_sink(versions)));
+		history.after.sink = net_sink(versions);
+	}
+	events_for_each_key(history.replays, replay_key, &history);
+	if (versions)
+		net_finish(versions, &history.sink, false);
+}

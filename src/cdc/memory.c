@@ -1,0 +1,371 @@
+/*
+ * memory.c
+ *	  The tables in which AUTO CDC remembers events.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "cdc/events.h"
+#include "target/mirror.h"
+#include "util/expr.h"
+#include "util/identity.h"
+#include "util/plan.h"
+#include "util/relation.h"
+
+typedef struct Reader
+{
+	RowSink sink;
+	Memory *memory;
+	RowSink *next;
+} Reader;
+
+/* Takes rows of a table, and adds an event for each to the batch. */
+typedef struct Recaller
+{
+	RowSink sink;
+	Cdc *cdc;
+	EventKind kind;
+	List *sequence; /* the columns that have it, or NIL */
+} Recaller;
+
+static Memory *
+memory_open(Cdc *cdc, Oid table, bool searched)
+{
+	Memory *memory = palloc0(sizeof(Memory));
+	TupleDesc desc;
+	ListCell *lc;
+
+	memory->cdc = cdc;
+	memory->table = target_open_whole(table);
+	desc = memory->table->desc;
+	memory->columns = palloc(desc->natts * sizeof(int));
+	for (int i = 0; i < desc->natts; i++)
+		memory->columns[i] = desc_find(cdc->desc, NameStr(TupleDescAttr(desc, i)->attname));
+	foreach (lc, cdc->rules.keys)
+		memory->keys = lappend_int(
+			memory->keys,
+			desc_find(desc, NameStr(TupleDescAttr(cdc->desc, lfirst_int(lc))->attname)));
+	if (searched && relation_has_rows(table, false))
+		memory->locator = locator_begin(memory->table, memory->keys, MATCH_KEY);
+	memory->writer = writer_begin(memory->table, true);
+	memory->sought = row_allocate(desc->natts);
+	memory->own = row_allocate(desc->natts);
+	memory->found = row_allocate(cdc->desc->natts);
+	return memory;
+}
+
+static Oid
+memory_close(Memory *memory, bool searched)
+{
+	if (memory->locator)
+		locator_end(memory->locator);
+	writer_finish(memory->writer);
+	if (searched)
+		locator_ensure_index(memory->table, memory->keys, MATCH_KEY);
+	target_close(memory->table);
+	return memory->table->relid;
+}
+
+static Row
+project(Memory *memory, Row event, Row into)
+{
+	for (int i = 0; i < memory->table->desc->natts; i++)
+	{
+		into.isnull[i] = memory->columns[i] < 0 || event.isnull[memory->columns[i]];
+		into.values[i] = into.isnull[i] ? 0 : event.values[memory->columns[i]];
+	}
+	return into;
+}
+
+static void
+set_found(Memory *memory, Row row, ItemPointer tid)
+{
+	for (int i = 0; i < memory->table->desc->natts; i++)
+	{
+		if (memory->columns[i] < 0)
+			continue;
+		memory->found.values[memory->columns[i]] = row.values[i];
+		memory->found.isnull[memory->columns[i]] = row.isnull[i];
+	}
+	event_set_place(memory->cdc, memory->found, tid);
+}
+
+/* The event must last while its key's are read. */
+void
+memory_seek(Memory *memory, Row event)
+{
+	memory->found.values[memory->cdc->hash] = event.values[memory->cdc->hash];
+	memory->found.isnull[memory->cdc->hash] = false;
+	if (memory->locator)
+		locator_seek(memory->locator, project(memory, event, memory->sought));
+}
+
+bool
+memory_next(Memory *memory)
+{
+	TupleTableSlot *slot = memory->locator ? locator_next(memory->locator) : NULL;
+
+	if (slot)
+		set_found(memory, row_of_slot(slot), &slot->tts_tid);
+	return slot != NULL;
+}
+
+/* The truncation is kept under NULL keys, beside those keys' own entry. */
+bool
+memory_find_latest(Cdc *cdc, Row event, Held *entry)
+{
+	entry->present = false;
+	memory_seek(cdc->latest, event);
+	while (!entry->present && memory_next(cdc->latest))
+	{
+		if (event_kind(cdc, cdc->latest->found) != EVENT_TRUNCATE)
+			hold(entry, cdc->latest->found);
+	}
+	return entry->present;
+}
+
+static void
+put_scanned(RowSink *sink, Row row, int64 weight)
+{
+	Reader *reader = (Reader *) sink;
+
+	set_found(reader->memory, row,
+			  (ItemPointer) DatumGetPointer(row.values[reader->memory->table->desc->natts]));
+	sink_put(reader->next, reader->memory->found, 1);
+}
+
+static void
+memory_scan(Memory *memory, RowSink *sink)
+{
+	Reader reader = {{put_scanned}, memory, sink};
+
+	plan_run(plan_query(target_scan(memory->table, NULL)), NIL, &reader.sink, false);
+}
+
+void
+memory_add(Memory *memory, Row event)
+{
+	Cdc *cdc = memory->cdc;
+	Row row = project(memory, event, memory->own);
+
+	for (int i = 0; event_kind(cdc, event) == EVENT_DELETE && i < memory->table->desc->natts; i++)
+	{
+		if (memory->columns[i] != cdc->deleted_at)
+			continue;
+		row.values[i] = TimestampTzGetDatum(GetCurrentStatementStartTimestamp());
+		row.isnull[i] = false;
+	}
+	sink_put(&memory->writer->sink, row, 1);
+}
+
+void
+memory_remove(Memory *memory, Row stored)
+{
+	ItemPointerData tid = event_place(memory->cdc, stored);
+
+	writer_delete(memory->writer, &tid);
+}
+
+static void
+put_recalled(RowSink *sink, Row row, int64 weight)
+{
+	Recaller *recaller = (Recaller *) sink;
+	Row sequence = row_allocate(recaller->cdc->rules.sequence->natts);
+	ListCell *lc;
+
+	foreach (lc, recaller->sequence)
+	{
+		sequence.values[foreach_current_index(lc)] = row.values[lfirst_int(lc)];
+		sequence.isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
+	}
+	if (recaller->kind != EVENT_UPSERT || !sequence.isnull[0])
+		events_put(recaller->cdc->batch, event_make(recaller->cdc, row, recaller->kind, &sequence));
+}
+
+static void
+recall_target(Cdc *cdc, EventKind kind, List *sequence)
+{
+	Recaller recaller = {{put_recalled}, cdc, kind, sequence};
+
+	plan_run(plan_query(target_scan(cdc->rules.target, NULL)), NIL, &recaller.sink, false);
+}
+
+static void
+empty_table(Oid relid)
+{
+	Target *table = target_open_whole(relid);
+
+	diff_finish(diff_begin(table, NULL));
+	target_close(table);
+	snapshot_see_own_writes();
+}
+
+/* A user's delete has to leave the sequence behind only if the table was lean, and had the only
+ * copy. */
+static List *
+lean_columns(Cdc *cdc, Oid user_deletes)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach (lc, desc_names(relation_desc(user_deletes)))
+	{
+		int column = desc_find(cdc->rules.target->desc, lfirst(lc));
+
+		if (column >= 0 && !list_member_int(cdc->rules.keys, column))
+			columns = lappend_int(columns, column);
+	}
+	return list_length(columns) == cdc->rules.sequence->natts ? columns : NIL;
+}
+
+static void
+recall_user_deletes(Cdc *cdc, Oid table, List *sequence)
+{
+	Recaller recaller = {{put_recalled}, cdc, EVENT_USER_DELETE, sequence};
+	Memory *memory;
+
+	if (!relation_has_rows(table, false))
+		return;
+	mirror_follow_types(table, cdc->desc);
+	memory = memory_open(cdc, table, false);
+	memory_scan(memory, &recaller.sink);
+	memory_close(memory, false);
+	empty_table(table);
+}
+
+static Oid
+shaped_table(Cdc *cdc, const char *role, List *columns, bool afresh)
+{
+	Oid dataset = cdc->rules.target->relid;
+	Oid table = mirror_find(dataset, role);
+
+	if (!OidIsValid(table))
+		return mirror_create(dataset, role, desc_select(cdc->desc, columns));
+	if (afresh)
+		empty_table(table);
+	if (afresh && !strings_equal(desc_names(relation_desc(table)),
+								 desc_names(desc_select(cdc->desc, columns))))
+		mirror_reshape(table, CreateTemplateTupleDesc(0));
+	mirror_reshape(table, desc_select(cdc->desc, columns));
+	return table;
+}
+
+/*
+ * Takes in what users have deleted, and decides whether the table is lean.  If it ceases to be, or
+ * has been adopted, its rows are read as events, which gives each key its entry.
+ */
+static Oid
+open_user_deletes(Cdc *cdc, bool afresh, bool shared)
+{
+	Oid table = afresh ? InvalidOid : mirror_find(cdc->rules.target->relid, MIRROR_USER_DELETES);
+	bool decided_alone = !cdc->rules.versions && !cdc->rules.ignore_nulls;
+	List *before = OidIsValid(table) ? lean_columns(cdc, table) : cdc->rules.own_sequence;
+
+	cdc->lean = decided_alone && !shared && before != NIL &&
+				equal(before, cdc->rules.own_sequence) &&
+				list_length(list_union_int(cdc->rules.keys, before)) ==
+					list_length(cdc->rules.keys) + list_length(before);
+	if (OidIsValid(table))
+		recall_user_deletes(cdc, table, before);
+	if (!afresh && !cdc->lean && !cdc->rules.versions && before != NIL)
+		recall_target(cdc, EVENT_UPSERT, before);
+	return shaped_table(cdc, MIRROR_USER_DELETES,
+						list_concat_copy(cdc->rules.keys, cdc->lean ? before : NIL), afresh);
+}
+
+static void
+find_truncation(Cdc *cdc)
+{
+	Row nothing = event_make(cdc, row_allocate(cdc->hash), EVENT_TRUNCATE, NULL);
+
+	memory_seek(cdc->latest, nothing);
+	while (memory_next(cdc->latest))
+	{
+		if (event_kind(cdc, cdc->latest->found) == EVENT_TRUNCATE)
+			hold(&cdc->truncation, cdc->latest->found);
+	}
+}
+
+/* With "afresh", they are emptied, and the table's rows do not count. */
+void
+memories_open(Cdc *cdc, bool afresh, bool shared)
+{
+	List *order =
+		lcons_int(cdc->kind, list_copy_tail(first_columns(cdc->desc->natts), cdc->sequence));
+
+	cdc->user_deletes = open_user_deletes(cdc, afresh, shared);
+	cdc->latest = memory_open(
+		cdc,
+		shaped_table(cdc, MIRROR_LATEST,
+					 lappend_int(list_concat_copy(cdc->rules.keys, order), cdc->deleted_at),
+					 afresh),
+		true);
+	if (cdc->rules.versions || cdc->rules.ignore_nulls)
+		cdc->history =
+			memory_open(cdc,
+						shaped_table(cdc, MIRROR_HISTORY,
+									 list_concat_copy(order, cdc->rules.target->compared), afresh),
+						true);
+	find_truncation(cdc);
+}
+
+/* After a new truncate, any key may have something to lose. */
+void
+memories_revisit_all(Cdc *cdc)
+{
+	Recaller recaller = {{put_recalled}, cdc, EVENT_REVISIT};
+
+	memory_scan(cdc->latest, &recaller.sink);
+	if (cdc->lean && cdc->rows)
+		recall_target(cdc, EVENT_REVISIT, NIL);
+}
+
+/* Returns their OIDs. */
+List *
+memories_close(Cdc *cdc)
+{
+	List *tables = list_make2_oid(cdc->user_deletes, memory_close(cdc->latest, true));
+
+	return cdc->history ? lappend_oid(tables, memory_close(cdc->history, true)) : tables;
+}
+
+bool
+cdc_has_user_deletes(Oid dataset)
+{
+	Oid table = mirror_find(dataset, MIRROR_USER_DELETES);
+
+	return OidIsValid(table) && relation_has_rows(table, false);
+}
+
+void
+cdc_expire_tombstones(Oid dataset, TimestampTz before)
+{
+	Oid relid = mirror_find(dataset, MIRROR_LATEST);
+	Target *table;
+	int column;
+	int guc_level;
+
+	if (!OidIsValid(relid))
+		return;
+	table = target_open_whole(relid);
+	column = desc_find(table->desc, DELETED_AT_COLUMN);
+	target_ensure_probe_index(table, list_make1_int(column));
+	guc_level = NewGUCNestLevel();
+	setting_apply("enable_seqscan", "off");
+	diff_finish(diff_begin(
+		table,
+		expr_operator(
+			lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_LT_OPR)->lt_opr,
+			(Expr *) makeVar(1, (AttrNumber) (column + 1), TIMESTAMPTZOID, -1, InvalidOid, 0),
+			(Expr *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+							   TimestampTzGetDatum(before), false, FLOAT8PASSBYVAL))));
+	AtEOXact_GUC(false, guc_level);
+	target_close(table);
+	snapshot_see_own_writes();
+}

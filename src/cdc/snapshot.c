@@ -1,0 +1,141 @@
+/*
+ * snapshot.c
+ *	  AUTO CDC FROM SNAPSHOT: the query's rows against the table's current ones, key by key.
+ *
+ * The stored rows are sorted among the given ones, so the table is all the state that there is.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "utils/timestamp.h"
+
+#include "cdc/fold.h"
+#include "util/expr.h"
+#include "util/plan.h"
+#include "util/relation.h"
+
+struct SnapshotLoad
+{
+	RowSink sink;
+	Cdc *cdc;
+	TimestampTz now;
+	Diff *diff;
+	Fold fold;
+};
+
+typedef struct StoredSink
+{
+	RowSink sink;
+	Cdc *cdc;
+} StoredSink;
+
+static Row
+event_now(SnapshotLoad *load, Row row, EventKind kind)
+{
+	Row event = event_make(load->cdc, row, kind, NULL);
+
+	if (load->cdc->rules.versions)
+	{
+		event.values[load->cdc->start] = TimestampTzGetDatum(load->now);
+		event.isnull[load->cdc->start] = false;
+	}
+	return event;
+}
+
+static void
+put_given(RowSink *sink, Row row, int64 weight)
+{
+	SnapshotLoad *load = (SnapshotLoad *) sink;
+
+	events_put(load->cdc->batch, event_now(load, row, EVENT_UPSERT));
+}
+
+SnapshotLoad *
+snapshot_load_begin(const CdcRules *rules)
+{
+	SnapshotLoad *load = palloc(sizeof(SnapshotLoad));
+
+	*load = (SnapshotLoad){{put_given}, cdc_create(rules), GetCurrentTimestamp()};
+	return load;
+}
+
+RowSink *
+snapshot_load_sink(SnapshotLoad *load)
+{
+	return &load->sink;
+}
+
+static void
+put_stored(RowSink *sink, Row row, int64 weight)
+{
+	Cdc *cdc = ((StoredSink *) sink)->cdc;
+	Row event = event_make(cdc, row, EVENT_UPSERT, NULL);
+
+	event_set_place(cdc, event,
+					(ItemPointer) DatumGetPointer(row.values[cdc->rules.target->desc->natts]));
+	events_put(cdc->batch, event);
+}
+
+static void
+read_current_rows(Cdc *cdc)
+{
+	StoredSink stored = {{put_stored}, cdc};
+	Expr *current = cdc->rules.versions
+						? expr_null_test((Expr *) makeVar(1, (AttrNumber) (cdc->end + 1),
+														  TIMESTAMPTZOID, -1, InvalidOid, 0),
+										 IS_NULL)
+						: NULL;
+
+	plan_run(plan_query(target_scan(cdc->rules.target, current)), NIL, &stored.sink, false);
+}
+
+static void
+refuse_duplicate(Cdc *cdc, Row row)
+{
+	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+			errmsg("the snapshot for %s has two rows with one key",
+				   relation_name(cdc->rules.target->relid)),
+			errdetail("Key %s is duplicated.", row_describe(row, cdc->desc, cdc->rules.keys)),
+			errhint("Add columns to KEYS, or choose one row in the query with DISTINCT ON."));
+}
+
+/* Users may have added more stored rows than one.  Those end here. */
+static void
+apply_key(EventSort *events, void *argument)
+{
+	SnapshotLoad *load = argument;
+	Cdc *cdc = load->cdc;
+
+	for (; events->in_key && event_is_stored(cdc, events->next.row); events_advance(events))
+	{
+		ItemPointerData tid = event_place(cdc, events->next.row);
+
+		fold_event(&load->fold, event_now(load, events->key.row, EVENT_DELETE));
+		diff_add_stored(load->diff, events->next.row, &tid);
+		hold(&load->fold.open, events->next.row);
+	}
+	fold_event(&load->fold,
+			   events->in_key ? events->next.row : event_now(load, events->key.row, EVENT_DELETE));
+	fold_end_key(&load->fold);
+	if (events->in_key)
+		events_advance(events);
+	if (events->in_key)
+		refuse_duplicate(cdc, events->key.row);
+}
+
+/* Writes the table, or else gives the rows that it would hold if it were empty. */
+CdcCounts
+snapshot_load_finish(SnapshotLoad *load, RowSink *all_rows)
+{
+	if (all_rows == NULL)
+	{
+		read_current_rows(load->cdc);
+		load->diff = diff_begin_partial(load->cdc->rules.target);
+	}
+	load->fold = fold_begin(load->cdc, all_rows ? all_rows : &load->diff->sink);
+	events_for_each_key(load->cdc->batch, apply_key, load);
+	if (all_rows)
+		return (CdcCounts){0};
+	diff_finish(load->diff);
+	return (CdcCounts){load->diff->writer->inserted, load->diff->writer->deleted};
+}
