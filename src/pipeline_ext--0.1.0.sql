@@ -295,7 +295,7 @@ CREATE FUNCTION pipeline_support.change_log_backlog(
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_change_log_backlog';
 
 CREATE FUNCTION pipeline_support.running_refreshes()
-RETURNS TABLE (pid int, dataset regclass, flow text, phase text, rows bigint, started timestamptz)
+RETURNS TABLE (pid int, dataset text, flow text, phase text, rows bigint, started timestamptz)
 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_running_refreshes';
 
 --
@@ -487,7 +487,7 @@ JOIN pg_class c ON c.oid = f.dataset
 WHERE pg_has_role(c.relowner, 'USAGE');
 
 CREATE VIEW pipeline.progress AS
-SELECT pipeline_support.qualified_name(dataset) AS dataset, flow, phase, rows, started, pid
+SELECT dataset, flow, phase, rows, started, pid
 FROM pipeline_support.running_refreshes();
 
 -- Events as users and hooks are given them, with what to look them up by.

@@ -15,9 +15,11 @@
 static void
 put_refresh(ReturnSetInfo *set, const RunningRefresh *refresh)
 {
+	const char *dataset =
+		quote_qualified_identifier(NameStr(refresh->schema), NameStr(refresh->table));
 	const char *flow = NameStr(refresh->flow);
 	const char *phase = NameStr(refresh->phase);
-	Datum values[] = {Int32GetDatum(refresh->pid),	ObjectIdGetDatum(refresh->dataset),
+	Datum values[] = {Int32GetDatum(refresh->pid),	CStringGetTextDatum(dataset),
 					  CStringGetTextDatum(flow),	CStringGetTextDatum(phase),
 					  Int64GetDatum(refresh->rows), TimestampTzGetDatum(refresh->started)};
 	bool isnull[] = {false, false, flow[0] == '\0', phase[0] == '\0', false, false};

@@ -113,14 +113,26 @@ progress_is_available(void)
 	return slots != NULL;
 }
 
+static void
+set_name(NameData *name, const char *text)
+{
+	*name = (NameData){0};
+	if (text)
+		memcpy(NameStr(*name), text, pg_mbcliplen(text, (int) strlen(text), NAMEDATALEN - 1));
+}
+
 void
 progress_begin(Oid dataset)
 {
-	RunningRefresh refresh = {MyProcPid, MyDatabaseId, dataset};
+	RunningRefresh refresh = {MyProcPid, MyDatabaseId};
+	RangeVar *name;
 	Frame *frame;
 
 	if (!progress_is_available())
 		return;
+	name = relation_rangevar(dataset);
+	set_name(&refresh.schema, name->schemaname);
+	set_name(&refresh.table, name->relname);
 	refresh.owner = relation_owner(dataset);
 	refresh.started = GetCurrentTimestamp();
 	frame = MemoryContextAlloc(TopMemoryContext, sizeof(Frame));
@@ -131,14 +143,6 @@ progress_begin(Oid dataset)
 	*frame = (Frame){slot_read(own_slot), innermost};
 	innermost = frame;
 	slot_write(own_slot, refresh);
-}
-
-static void
-set_name(NameData *name, const char *text)
-{
-	*name = (NameData){0};
-	if (text)
-		memcpy(NameStr(*name), text, pg_mbcliplen(text, (int) strlen(text), NAMEDATALEN - 1));
 }
 
 /* The flow is NULL for work on the whole dataset. */

@@ -14,8 +14,9 @@ typedef struct RunningRefresh
 {
 	int pid; /* zero for none */
 	Oid database;
-	Oid dataset;
-	Oid owner; /* others cannot look it up while the dataset is being created */
+	NameData schema; /* others cannot look these three up while the dataset is being created */
+	NameData table;
+	Oid owner;
 	TimestampTz started;
 	NameData flow; /* this and the next are empty for none */
 	NameData phase;

@@ -67,7 +67,7 @@ $session = $node->background_psql('postgres', on_error_stop => 0);
 $pid = $session->query_safe('SET ROLE owner; SELECT pg_backend_pid()');
 start("SELECT FROM pipeline.execute('CREATE STREAMING TABLE fresh AS SELECT gate(id, 7) FROM STREAM(source)')");
 await_gate(7);
-like(shown('owner'), qr/\|fresh\|\w+\|6\|$pid$/, 'a first load is shown before its dataset is committed');
+like(shown('owner'), qr/^public\.fresh\|fresh\|\w+\|6\|$pid$/, 'a first load is shown before its dataset is committed');
 sql($node, "SELECT pg_terminate_backend($pid)");
 wait_until($node, 'NOT EXISTS (TABLE pipeline.progress)', 'the end of its session ends it');
 $session->{run}->finish;
