@@ -54,6 +54,8 @@ check_signature(Oid function)
 static void
 check_may_call(Oid function)
 {
+	/* Given by its OID, it has not been looked up in its schema. */
+	(void) LookupExplicitNamespace(get_namespace_name(get_func_namespace(function)), false);
 	if (!DatumGetBool(OidFunctionCall2(F_HAS_FUNCTION_PRIVILEGE_OID_TEXT,
 									   ObjectIdGetDatum(function), CStringGetTextDatum("EXECUTE"))))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(function));

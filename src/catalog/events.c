@@ -68,8 +68,10 @@ void
 event_expire(Oid pipeline)
 {
 	sql_query(
-		"DELETE FROM pipeline_internal.event WHERE pipeline = $1 AND id < "
-		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1)",
+		"DELETE FROM pipeline_internal.event WHERE pipeline = $1 AND id IN "
+		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND id < "
+		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1) "
+		"FOR UPDATE SKIP LOCKED)",
 		arg_relation(pipeline),
 		arg_time(GetCurrentTimestamp() - event_retention_minutes * USECS_PER_MINUTE));
 }

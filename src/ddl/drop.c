@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/pg_type.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -15,6 +16,7 @@
 #include "ddl/define.h"
 #include "target/guard.h"
 #include "target/locator.h"
+#include "target/mirror.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
@@ -46,9 +48,38 @@ drop_objects(List *relids)
 		internal_drop(lfirst_oid(lc));
 }
 
+/* The state that AUTO CDC flows share stays while any of them does. */
+static void
+hand_over_shared_state(Flow *flow)
+{
+	List *shared = NIL;
+	List *others = NIL;
+	ListCell *lc;
+
+	foreach (lc, flow->states)
+	{
+		if (is_mirror(lfirst_oid(lc)))
+			shared = lappend_oid(shared, lfirst_oid(lc));
+	}
+	foreach (lc, shared && relation_exists(flow->dataset) ? flow_list(flow->dataset) : NIL)
+	{
+		if (((Flow *) lfirst(lc))->id != flow->id)
+			others = lappend(others, lfirst(lc));
+	}
+	foreach (lc, others)
+	{
+		((Flow *) lfirst(lc))->states =
+			list_concat_unique_oid(((Flow *) lfirst(lc))->states, shared);
+		flow_save(lfirst(lc));
+	}
+	if (others != NIL)
+		flow->states = list_difference_oid(flow->states, shared);
+}
+
 static void
 drop_flow(Flow *flow)
 {
+	hand_over_shared_state(flow);
 	drop_objects(flow_objects(flow));
 	capture_set_inputs(flow, NIL);
 	flow_remove(flow);
@@ -127,8 +158,8 @@ retire_dataset(const Dataset *dataset)
 {
 	ListCell *lc;
 
-	foreach (lc, flow_list(dataset->relid))
-		drop_flow(lfirst(lc));
+	for (List *flows = flow_list(dataset->relid); flows != NIL; flows = flow_list(dataset->relid))
+		drop_flow(linitial(flows));
 	drop_objects(expectation_objects(dataset->relid));
 	remove_pipeline(dataset->relid);
 	dataset_retire(dataset->relid);
@@ -136,6 +167,20 @@ retire_dataset(const Dataset *dataset)
 		return;
 	guard_remove(dataset->relid);
 	locator_drop_indexes(dataset->relid);
+}
+
+/* Unless something else has come to use it. */
+static void
+drop_sequence_type(Oid type)
+{
+	if (!sql_query(
+			"SELECT FROM pg_type t WHERE oid = $1 AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_type'::regclass "
+			"AND refobjid IN (t.oid, t.typarray) AND deptype = 'n')",
+			arg_relation(type)))
+		return;
+	performDeletion(&(ObjectAddress){TypeRelationId, type, 0}, DROP_RESTRICT,
+					PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
 }
 
 static void
@@ -150,6 +195,8 @@ remove_dataset(const Dataset *dataset)
 		CommandCounterIncrement();
 		drop_follow(list_make1_oid(dataset->quarantine));
 	}
+	if (OidIsValid(dataset->sequence_type))
+		drop_sequence_type(dataset->sequence_type);
 }
 
 static void

@@ -73,8 +73,6 @@ attempt_call(Delivery *delivery)
 	error = attempt(call_as_role, delivery);
 	disable_timeout(STATEMENT_TIMEOUT, false);
 
-	/* The process goes on to serve others. */
-	LockReleaseSession(USER_LOCKMETHOD);
 	return error;
 }
 

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
+#include "storage/lock.h"
 #include "storage/proc.h"
 #include "storage/shm_mq.h"
 #include "tcop/tcopprot.h"
@@ -99,6 +100,9 @@ answer(Task task)
 	perform(&task, findings);
 	PopActiveSnapshot();
 	CommitTransactionCommand();
+
+	/* The process goes on to serve others. */
+	LockReleaseSession(USER_LOCKMETHOD);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	pgstat_report_stat(false);
 	return shm_mq_sendv(

@@ -119,10 +119,6 @@ FROM (VALUES
 -- Parts of the language that this version lacks.
 SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), '0A000', NULL, statement)
 FROM (VALUES
-  ('CREATE FLOW f AS AUTO CDC INTO bare FROM STREAM(src) KEYS (id) SEQUENCE BY seq'),
-  ('APPLY CHANGES INTO bare FROM STREAM(src) KEYS (id) SEQUENCE BY seq'),
-  ('CREATE STREAMING TABLE t AS SELECT id FROM STREAM(src) WATERMARK seq DELAY OF INTERVAL 1 MINUTE'),
-  ('CREATE STREAMING TABLE t AS SELECT count(*) FROM STREAM(src)'),
   ('CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files(''inbox'')')
 ) v (statement);
 

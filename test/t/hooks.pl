@@ -124,6 +124,24 @@ sql($node, 'DROP TABLE copy');
 is(sqlstate($node, 'DROP FUNCTION renamed, broken, slow, announce'), '00000', 'hooks go with their pipeline');
 is(sql($node, 'SELECT FROM pipeline_internal.hook UNION ALL SELECT FROM pipeline_internal.hook_queue; SELECT :ROW_COUNT'), 0, 'and leave nothing');
 
+sql($node, q{
+	CREATE ROLE outsider;
+	CREATE SCHEMA vault;
+	CREATE FUNCTION vault.open(event jsonb) RETURNS void SECURITY DEFINER LANGUAGE sql AS ''
+});
+my $oid = sql($node, "SELECT 'vault.open'::regproc::oid");
+is(sqlstate($node, "SET ROLE outsider; SELECT pipeline.deploy('own', ''); SELECT pipeline.add_event_hook('own', '$oid')"),
+	'42501', 'a hook given by its OID needs USAGE on its schema too');
+
+sql($node, q{
+	CREATE TABLE shared (id int);
+	SELECT pipeline.deploy('pair', 'CREATE MATERIALIZED VIEW a AS TABLE shared; CREATE MATERIALIZED VIEW b AS TABLE shared');
+	UPDATE pipeline_internal.event SET "timestamp" = now() - interval '40 days';
+	BEGIN; SELECT FROM pipeline.refresh('a'); PREPARE TRANSACTION 'a'
+});
+is(sqlstate($node, "SET lock_timeout = '10s'; SELECT FROM pipeline.refresh('b')"), '00000', 'expiring events waits for no other refresh');
+sql($node, "ROLLBACK PREPARED 'a'");
+
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;
 execute($node, 'CREATE MATERIALIZED VIEW one AS SELECT 1 AS n');
