@@ -136,11 +136,19 @@ CREATE TABLE pipeline_internal.input (
     skip_changes bool NOT NULL,
     whole_row bool NOT NULL,
     columns text[] NOT NULL,           -- those that the flow needs in the change log
+    plain bool NOT NULL,               -- a stream takes its inserts
+    feed bool NOT NULL,                -- a stream takes its change feed
     PRIMARY KEY (flow, source)
 );
 CREATE INDEX ON pipeline_internal.input (source);
 
 CREATE TABLE pipeline_internal.change_log (
+    source regclass PRIMARY KEY,
+    log regclass NOT NULL
+);
+
+-- Those of the logs that a change feed reads, and whose writers number their changes.
+CREATE TABLE pipeline_internal.sequenced_log (
     source regclass PRIMARY KEY,
     log regclass NOT NULL
 );

@@ -11,19 +11,24 @@
 #include "access/heaptoast.h"
 #include "access/relation.h"
 #include "access/xact.h"
-
+#include "catalog/pg_type.h"
 #include "lib/ilist.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "capture/buffer.h"
+#include "capture/seal.h"
 #include "capture/zones.h"
 #include "util/compat.h"
 #include "util/wakeup.h"
 
 /* What is left of a page after the log row's header, fixed columns and padding. */
 #define BUFFER_CAPACITY ((int) (TOAST_TUPLE_TARGET_MAIN - 96))
+
+/* What the columns of a sequenced log take, besides their places. */
+#define SEQUENCED_OVERHEAD 48
 
 typedef struct ChangeBuffer
 {
@@ -34,6 +39,8 @@ typedef struct ChangeBuffer
 	StringInfoData kinds;
 	StringInfoData rows; /* composite datums, aligned as in an array */
 	int row_count;
+	StringInfoData places; /* one for each kind, in a sequenced log */
+	const Seal *seal;	   /* for its changes and the earlier ones, or NULL */
 } ChangeBuffer;
 
 static dlist_head buffers = DLIST_STATIC_INIT(buffers); /* oldest first */
@@ -43,7 +50,8 @@ static bool committing;
 static int
 buffer_size(const ChangeBuffer *buffer)
 {
-	return buffer->kinds.len + buffer->rows.len;
+	return buffer->kinds.len + buffer->rows.len +
+		   (buffer->target.sequenced ? buffer->places.len + SEQUENCED_OVERHEAD : 0);
 }
 
 static void
@@ -52,26 +60,42 @@ discard(ChangeBuffer *buffer)
 	dlist_delete(&buffer->node);
 	pfree(buffer->kinds.data);
 	pfree(buffer->rows.data);
+	if (buffer->target.sequenced)
+		pfree(buffer->places.data);
 	pfree(buffer);
 }
 
-static ArrayType *
-rows_as_array(const ChangeBuffer *buffer)
+static Datum
+as_array(const StringInfoData *elements, int count, Oid type)
 {
-	Size size = ARR_OVERHEAD_NONULLS(1) + buffer->rows.len;
+	Size size = ARR_OVERHEAD_NONULLS(1) + elements->len;
 	ArrayType *array;
 
-	if (buffer->row_count == 0)
-		return construct_empty_array(buffer->target.row_type);
+	if (count == 0)
+		return PointerGetDatum(construct_empty_array(type));
 	array = palloc(size);
 	memset(array, 0, ARR_OVERHEAD_NONULLS(1));
 	SET_VARSIZE(array, size);
 	array->ndim = 1;
-	array->elemtype = buffer->target.row_type;
-	ARR_DIMS(array)[0] = buffer->row_count;
+	array->elemtype = type;
+	ARR_DIMS(array)[0] = count;
 	ARR_LBOUND(array)[0] = 1;
-	memcpy(ARR_DATA_PTR(array), buffer->rows.data, buffer->rows.len);
-	return array;
+	memcpy(ARR_DATA_PTR(array), elements->data, elements->len);
+	return PointerGetDatum(array);
+}
+
+static void
+set_feed_columns(const ChangeBuffer *buffer, Datum *values, bool *isnull)
+{
+	isnull[LOG_PLACES] = !buffer->target.sequenced;
+	isnull[LOG_SEAL_BASE] = isnull[LOG_SEAL_TIME] = buffer->seal == NULL;
+	if (buffer->target.sequenced)
+		values[LOG_PLACES] = as_array(&buffer->places, buffer->kinds.len, INT8OID);
+	if (buffer->seal)
+	{
+		values[LOG_SEAL_BASE] = Int64GetDatum(buffer->seal->base);
+		values[LOG_SEAL_TIME] = TimestampTzGetDatum(buffer->seal->time);
+	}
 }
 
 static void
@@ -79,7 +103,7 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 {
 	MemoryContext scratch = row_context_create();
 	MemoryContext old = MemoryContextSwitchTo(scratch);
-	Datum values[LOG_COLUMN_COUNT];
+	Datum values[LOG_COLUMN_COUNT] = {0};
 	bool isnull[LOG_COLUMN_COUNT] = {0};
 	bool needs_snapshot = !ActiveSnapshotSet() && buffer_size(buffer) > BUFFER_CAPACITY;
 	HeapTuple tuple;
@@ -88,7 +112,8 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	values[LOG_POSITION] = Int64GetDatum(++position);
 	values[LOG_KINDS] =
 		PointerGetDatum(cstring_to_text_with_len(buffer->kinds.data, buffer->kinds.len));
-	values[LOG_ROWS] = PointerGetDatum(rows_as_array(buffer));
+	values[LOG_ROWS] = as_array(&buffer->rows, buffer->row_count, buffer->target.row_type);
+	set_feed_columns(buffer, values, isnull);
 	tuple = heap_form_tuple(RelationGetDescr(log), values, isnull);
 
 	/* Only TOAST wants one. */
@@ -120,7 +145,7 @@ flush(ChangeBuffer *buffer)
 }
 
 static ChangeBuffer *
-find_open(Oid log, SubTransactionId owner)
+find_open(const LogTarget *target, SubTransactionId owner)
 {
 	dlist_iter iter;
 
@@ -128,8 +153,8 @@ find_open(Oid log, SubTransactionId owner)
 	{
 		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
 
-		if (buffer->target.log == log && buffer->owner == owner &&
-			buffer->written_in == InvalidSubTransactionId)
+		if (buffer->target.log == target->log && buffer->target.sequenced == target->sequenced &&
+			buffer->owner == owner && buffer->written_in == InvalidSubTransactionId)
 			return buffer;
 	}
 	return NULL;
@@ -152,6 +177,8 @@ open_buffer(const LogTarget *target)
 	buffer->owner = GetCurrentSubTransactionId();
 	buffer->kinds = small_string(8);
 	buffer->rows = small_string(256);
+	if (target->sequenced)
+		buffer->places = small_string(32);
 	dlist_push_tail(&buffers, &buffer->node);
 	MemoryContextSwitchTo(old);
 	return buffer;
@@ -159,36 +186,44 @@ open_buffer(const LogTarget *target)
 
 /* The row, if the kind has one, is of the log's row type and has no TOAST pointers. */
 void
-buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row)
+buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row, ChangePlace place)
 {
 	int length = row ? (int) DOUBLEALIGN(HeapTupleHeaderGetDatumLength(row)) : 0;
-	ChangeBuffer *buffer = find_open(target->log, GetCurrentSubTransactionId());
+	ChangeBuffer *buffer = find_open(target, GetCurrentSubTransactionId());
 
-	if (buffer && buffer_size(buffer) + 1 + length > BUFFER_CAPACITY)
+	if (buffer && buffer_size(buffer) + 1 + (int) sizeof(place) + length > BUFFER_CAPACITY)
 	{
 		flush(buffer);
 		buffer = NULL;
 	}
 	if (buffer == NULL)
 		buffer = open_buffer(target);
+	if (target->sequenced)
+	{
+		seal_note(target, place);
+		appendBinaryStringInfo(&buffer->places, (char *) &place, sizeof(place));
+	}
 	appendStringInfoCharMacro(&buffer->kinds, (char) kind);
 	if (row)
 	{
-		char *place;
+		char *end;
 
 		enlargeStringInfo(&buffer->rows, length);
-		place = buffer->rows.data + buffer->rows.len;
-		memset(place + length - ALIGNOF_DOUBLE, 0, ALIGNOF_DOUBLE);
-		memcpy(place, row, HeapTupleHeaderGetDatumLength(row));
+		end = buffer->rows.data + buffer->rows.len;
+		memset(end + length - ALIGNOF_DOUBLE, 0, ALIGNOF_DOUBLE);
+		memcpy(end, row, HeapTupleHeaderGetDatumLength(row));
 		buffer->rows.len += length;
 		buffer->row_count++;
 	}
-	if (committing || buffer_size(buffer) > BUFFER_CAPACITY)
+	if (committing)
+		buffer_flush_all();
+	else if (buffer_size(buffer) > BUFFER_CAPACITY)
 		flush(buffer);
 }
 
-void
-buffer_flush_all(void)
+/* Leaves those that a seal can go with. */
+static void
+flush_open(void)
 {
 	dlist_mutable_iter iter;
 
@@ -196,9 +231,36 @@ buffer_flush_all(void)
 	{
 		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
 
-		if (buffer->written_in == InvalidSubTransactionId)
+		if (buffer->written_in == InvalidSubTransactionId &&
+			!(buffer->target.sequenced &&
+			  buffer == find_open(&buffer->target, GetCurrentSubTransactionId())))
 			flush(buffer);
 	}
+}
+
+/* A buffer of the current subtransaction goes when it is written, or else with the error. */
+static void
+write_seal(const LogTarget *target)
+{
+	ChangeBuffer *buffer = find_open(target, GetCurrentSubTransactionId());
+	Seal seal = seal_begin(target);
+
+	if (buffer == NULL)
+		buffer = open_buffer(target);
+	buffer->seal = &seal;
+	flush(buffer);
+	seal_end(target, seal);
+}
+
+/* Each sequenced log then ends in a seal, so no checkpoint parts changes from theirs. */
+void
+buffer_flush_all(void)
+{
+	const LogTarget *due;
+
+	flush_open();
+	while ((due = seal_next_due()) != NULL)
+		write_seal(due);
 }
 
 int64
@@ -219,6 +281,7 @@ at_transaction_event(XactEvent event, void *arg)
 	else
 	{
 		dlist_init(&buffers);
+		seal_forget_all();
 		position = 0;
 		committing = false;
 	}
@@ -236,7 +299,7 @@ make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
 		ChangeBuffer *above;
 
-		if (buffer->owner != child || (above = find_open(buffer->target.log, parent)) == NULL)
+		if (buffer->owner != child || (above = find_open(&buffer->target, parent)) == NULL)
 			continue;
 		if (buffer_size(above) + buffer_size(buffer) > BUFFER_CAPACITY)
 			flush(above);
@@ -244,6 +307,8 @@ make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 		{
 			enlargeStringInfo(&above->kinds, buffer->kinds.len);
 			enlargeStringInfo(&above->rows, buffer->rows.len);
+			if (above->target.sequenced)
+				enlargeStringInfo(&above->places, buffer->places.len);
 		}
 	}
 }
@@ -251,12 +316,14 @@ make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 static void
 hand_up(ChangeBuffer *buffer, SubTransactionId child, SubTransactionId parent)
 {
-	ChangeBuffer *above = buffer->owner == child ? find_open(buffer->target.log, parent) : NULL;
+	ChangeBuffer *above = buffer->owner == child ? find_open(&buffer->target, parent) : NULL;
 
 	if (above)
 	{
 		appendBinaryStringInfo(&above->kinds, buffer->kinds.data, buffer->kinds.len);
 		appendBinaryStringInfo(&above->rows, buffer->rows.data, buffer->rows.len);
+		if (above->target.sequenced)
+			appendBinaryStringInfo(&above->places, buffer->places.data, buffer->places.len);
 		above->row_count += buffer->row_count;
 		discard(buffer);
 		return;
@@ -277,6 +344,8 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransacti
 
 	if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
 		make_room_in_parent(child, parent);
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		seal_undo_all();
 	dlist_foreach_modify (iter, &buffers)
 	{
 		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);

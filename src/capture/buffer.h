@@ -9,15 +9,9 @@
 
 #include "capture/log.h"
 
-typedef struct LogTarget
-{
-	Oid log;
-	Oid row_type;
-	int32 era;
-} LogTarget;
-
 extern void buffer_init(void);
-extern void buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row);
+extern void buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row,
+					   ChangePlace place);
 extern void buffer_flush_all(void);
 extern int64 buffer_position(void);
 

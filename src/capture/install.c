@@ -336,6 +336,22 @@ install_capture(Oid source, List *readers)
 	capture_sync_triggers(source);
 }
 
+/* Writers number their changes only for as long as a change feed reads them. */
+static void
+sync_sequencing(Oid source, List *readers)
+{
+	bool wanted = false;
+	ListCell *lc;
+
+	foreach (lc, readers)
+		wanted |= ((Input *) lfirst(lc))->feed;
+	if (wanted == change_log_is_sequenced(source))
+		return;
+	lock_out_writers(source);
+	change_log_set_sequenced(source, wanted);
+	CommandCounterIncrement();
+}
+
 /* Makes, mends or removes the source's capture, as its readers need. */
 void
 capture_sync(Oid source)
@@ -360,6 +376,7 @@ capture_sync(Oid source)
 	if (!capture_is_whole(source, &unlogged))
 		install_capture(source, readers);
 	capture_sync_columns(source);
+	sync_sequencing(source, readers);
 	wait_point("after_capture");
 }
 

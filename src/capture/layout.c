@@ -82,12 +82,14 @@ layout_create(Oid source, List *columns)
 	log = internal_create_table(
 		internal_name(source, "log"),
 		psprintf("(stamp bigint NOT NULL, position bigint NOT NULL, kinds text NOT NULL, "
-				 "rows %s[] NOT NULL) USING heap WITH (toast_tuple_target = %d)",
+				 "rows %s[] NOT NULL, places bigint[], seal_base bigint, seal_time timestamptz) "
+				 "USING heap WITH (toast_tuple_target = %d)",
 				 type, (int) TOAST_TUPLE_TARGET_MAIN));
 
 	/* Writers should not pay for compression, nor ANALYZE copy their values anywhere. */
 	sql_run_as_extension(
-		"ALTER TABLE %s ALTER rows SET STORAGE EXTERNAL, ALTER rows SET STATISTICS 0",
+		"ALTER TABLE %s ALTER rows SET STORAGE EXTERNAL, ALTER rows SET STATISTICS 0, "
+		"ALTER places SET STORAGE EXTERNAL, ALTER places SET STATISTICS 0",
 		relation_name(log));
 	sql_run_as_extension("CREATE INDEX ON %s USING " ZONES_METHOD " (stamp)", relation_name(log));
 	layout_allow_publishing(log);

@@ -4,15 +4,18 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "capture/checkpoint.h"
 #include "capture/layout.h"
 #include "capture/scan.h"
+#include "capture/seal.h"
 #include "util/compat.h"
 #include "util/match.h"
 #include "util/relation.h"
@@ -45,6 +48,14 @@ typedef struct ReadScan
 	MemoryContext row_context;
 } ReadScan;
 
+typedef struct FeedScan
+{
+	ReadScan rows;
+	Tuplestorestate *unsealed; /* a transaction's entries, until their seal comes */
+	TupleTableSlot *waiting;
+	int64 waiting_count;
+} FeedScan;
+
 /* InvalidOid if the log has been dropped. */
 Oid
 log_row_type(Oid log)
@@ -66,7 +77,8 @@ count_changes(TupleTableSlot *entry, void *argument)
 		counts->inserts += kinds[i] == CHANGE_INSERT;
 		counts->deletes += kinds[i] == CHANGE_DELETE;
 		counts->updates += kinds[i] == CHANGE_UPDATE_NEW;
-		counts->truncates += kinds[i] == CHANGE_TRUNCATE;
+		counts->truncates += kinds[i] == CHANGE_TRUNCATE || kinds[i] == CHANGE_PARTITION_TRUNCATE;
+		counts->partition_truncates += kinds[i] == CHANGE_PARTITION_TRUNCATE;
 		counts->partitions_gone += kinds[i] == CHANGE_PARTITION_GONE;
 		counts->gaps += kinds[i] == CHANGE_GAP;
 		counts->discards += kinds[i] == CHANGE_DISCARDED &&
@@ -138,9 +150,10 @@ pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count
 	Datum skipped;
 	bool isnull;
 
-	if (!added && kinds[0] != CHANGE_DELETE && kinds[0] != CHANGE_UPDATE_OLD)
+	if (!added && kinds[0] != CHANGE_DELETE && kinds[0] != CHANGE_UPDATE_OLD &&
+		kinds[0] != CHANGE_SURVIVOR)
 		return 1;
-	if (scan->inserts_only && kinds[0] != CHANGE_INSERT)
+	if (scan->inserts_only ? kinds[0] != CHANGE_INSERT : kinds[0] == CHANGE_SURVIVOR)
 		array_iterate(iterator, &skipped, &isnull);
 	else if (kinds[0] != CHANGE_UPDATE_OLD || count < 2 || kinds[1] != CHANGE_UPDATE_NEW)
 		sink_put(scan->sink, next_row(scan, iterator, scan->passed[0]), added ? 1 : -1);
@@ -160,6 +173,16 @@ pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count
 	return 1;
 }
 
+static ArrayIterator
+iterate_rows(TupleTableSlot *entry)
+{
+	ArrayMetaState element = {.typlen = -1, .typbyval = false, .typalign = TYPALIGN_DOUBLE};
+	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
+
+	element.element_type = ARR_ELEMTYPE(array);
+	return array_create_iterator(array, 0, &element);
+}
+
 static void
 read_changes(TupleTableSlot *entry, void *argument)
 {
@@ -167,12 +190,8 @@ read_changes(TupleTableSlot *entry, void *argument)
 	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
 	const char *kinds = VARDATA_ANY(letters);
 	int count = VARSIZE_ANY_EXHDR(letters);
-	ArrayMetaState element = {.typlen = -1, .typbyval = false, .typalign = TYPALIGN_DOUBLE};
-	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
-	ArrayIterator iterator;
+	ArrayIterator iterator = iterate_rows(entry);
 
-	element.element_type = ARR_ELEMTYPE(array);
-	iterator = array_create_iterator(array, 0, &element);
 	for (int i = 0; i < count;)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scan->row_context);
@@ -199,9 +218,8 @@ find_column(ReadScan *scan, TupleDesc table, const char *name)
 	return column;
 }
 
-/* Passes on the input's columns of the batch's rows, with weights of 1 and -1. */
-void
-log_read(Batch batch, const Input *input, RowSink *sink)
+static ReadScan
+begin_reading(Batch batch, const Input *input, RowSink *sink)
 {
 	ReadScan scan = {.source = batch.source, .inserts_only = input->stream, .sink = sink};
 	TupleDesc table = relation_desc(batch.source);
@@ -220,10 +238,141 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 		scan.logged_width = Max(scan.logged_width, llast_int(positions) + 1);
 	}
 	scan.logged = MakeSingleTupleTableSlot(scan.desc, &TTSOpsHeapTuple);
-	scan.passed[0] = row_allocate(scan.width);
+	scan.passed[0] = row_allocate(scan.width + FEED_COLUMN_COUNT);
 	scan.passed[1] = row_allocate(scan.width);
 	scan.matcher = matcher_create_whole(desc_select(scan.desc, positions));
 	scan.row_context = row_context_create();
+	return scan;
+}
+
+/* Passes on the input's columns of the batch's rows, with weights of 1 and -1. */
+void
+log_read(Batch batch, const Input *input, RowSink *sink)
+{
+	ReadScan scan = begin_reading(batch, input, sink);
+
 	scan_batch_in_order(batch, read_changes, &scan);
 	MemoryContextDelete(scan.row_context);
+}
+
+static const char *
+change_type(ChangeKind kind, ChangePlace place)
+{
+	if (kind == CHANGE_TRUNCATE)
+		return "truncate";
+	if (kind == CHANGE_INSERT || (kind == CHANGE_UPDATE_NEW && (place & PLACE_NEW_KEY)))
+		return "insert";
+	if (kind == CHANGE_DELETE || (place & PLACE_NEW_KEY))
+		return "delete";
+	return kind == CHANGE_UPDATE_OLD ? "update_preimage" : "update_postimage";
+}
+
+static void
+put_feed_row(ReadScan *scan, const char *type, TimestampTz time, int64 sequence)
+{
+	Row row = scan->passed[0];
+
+	row.values[scan->width + FEED_TYPE] = CStringGetTextDatum(type);
+	row.values[scan->width + FEED_TIMESTAMP] = TimestampTzGetDatum(time);
+	row.values[scan->width + FEED_SEQUENCE] = Int64GetDatum(sequence);
+	memset(row.isnull + scan->width, false, FEED_COLUMN_COUNT);
+	sink_put(scan->sink, row, 1);
+}
+
+/* The reader has refused a batch with any other marker than a truncate. */
+static void
+pass_sealed(ReadScan *scan, TupleTableSlot *entry, Seal seal)
+{
+	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
+	ChangePlace *places =
+		(ChangePlace *) ARR_DATA_PTR(DatumGetArrayTypeP(entry->tts_values[LOG_PLACES]));
+	ArrayIterator iterator = iterate_rows(entry);
+
+	for (int i = 0; i < (int) VARSIZE_ANY_EXHDR(letters); i++)
+	{
+		MemoryContext old = MemoryContextSwitchTo(scan->row_context);
+		ChangeKind kind = VARDATA_ANY(letters)[i];
+		int64 sequence = seal_sequence(seal, entry_stamp(entry), places[i]);
+
+		if (kind == CHANGE_TRUNCATE)
+			memset(scan->passed[0].isnull, true, scan->width);
+		else
+			next_row(scan, iterator, scan->passed[0]);
+		if (kind == CHANGE_SURVIVOR)
+			put_feed_row(scan, change_type(CHANGE_UPDATE_OLD, 0), seal.time, sequence - 1);
+		put_feed_row(scan, change_type(kind, places[i]), seal.time, sequence);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(scan->row_context);
+	}
+}
+
+static void
+pass_unsealed(FeedScan *scan, Seal seal)
+{
+	MemoryContext entry_context = row_context_create();
+
+	while (tuplestore_gettupleslot(scan->unsealed, true, false, scan->waiting))
+	{
+		MemoryContext old = MemoryContextSwitchTo(entry_context);
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(scan->waiting);
+		pass_sealed(&scan->rows, scan->waiting, seal);
+		MemoryContextSwitchTo(old);
+		MemoryContextReset(entry_context);
+	}
+	MemoryContextDelete(entry_context);
+	tuplestore_clear(scan->unsealed);
+	scan->waiting_count = 0;
+}
+
+static void
+refuse_unsequenced(Oid source)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("pending changes of %s lack their sequence numbers", relation_name(source)),
+			errdetail("They were made while no change feed was reading the table."),
+			errhint("A full refresh rebuilds the dataset from its sources."));
+}
+
+static void
+read_feed_entry(TupleTableSlot *entry, void *argument)
+{
+	FeedScan *scan = argument;
+	Seal seal;
+
+	/* What it tells of has been read already, or the batch would have been refused. */
+	if (entry->tts_isnull[LOG_PLACES] &&
+		VARDATA_ANY(DatumGetTextPP(entry->tts_values[LOG_KINDS]))[0] == CHANGE_DISCARDED)
+		return;
+	if (entry->tts_isnull[LOG_PLACES])
+		refuse_unsequenced(scan->rows.source);
+	if (entry->tts_isnull[LOG_SEAL_BASE])
+	{
+		tuplestore_puttupleslot(scan->unsealed, entry);
+		scan->waiting_count++;
+		return;
+	}
+	seal = (Seal){DatumGetInt64(entry->tts_values[LOG_SEAL_BASE]),
+				  DatumGetTimestampTz(entry->tts_values[LOG_SEAL_TIME])};
+	if (scan->waiting_count > 0)
+		pass_unsealed(scan, seal);
+	pass_sealed(&scan->rows, entry, seal);
+}
+
+/* Passes on each change as one row: the input's columns, and then each FeedColumn. */
+void
+log_read_feed(Batch batch, const Input *input, RowSink *sink)
+{
+	FeedScan scan = {begin_reading(batch, input, sink),
+					 tuplestore_begin_heap(false, false, work_mem),
+					 MakeSingleTupleTableSlot(relation_desc(change_log_find(batch.source)),
+											  &TTSOpsMinimalTuple)};
+
+	scan_batch_in_order(batch, read_feed_entry, &scan);
+	if (scan.waiting_count > 0)
+		refuse_unsequenced(batch.source);
+	ExecDropSingleTupleTableSlot(scan.waiting);
+	tuplestore_end(scan.unsealed);
+	MemoryContextDelete(scan.rows.row_context);
 }

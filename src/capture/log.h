@@ -17,6 +17,9 @@ enum LogColumn
 	LOG_POSITION,
 	LOG_KINDS,
 	LOG_ROWS,
+	LOG_PLACES, /* from here on, only where a change feed reads the log */
+	LOG_SEAL_BASE,
+	LOG_SEAL_TIME,
 	LOG_COLUMN_COUNT
 };
 
@@ -27,12 +30,36 @@ typedef enum ChangeKind
 	CHANGE_DELETE = 'd',
 	CHANGE_UPDATE_OLD = 'o',
 	CHANGE_UPDATE_NEW = 'n',
+	CHANGE_SURVIVOR = 's', /* no change: the row has outlived another with its key */
 
 	CHANGE_TRUNCATE = 't',
-	CHANGE_PARTITION_GONE = 'p', /* detached or dropped, with rows */
-	CHANGE_GAP = 'g',			 /* changes of any kind may be missing */
-	CHANGE_DISCARDED = 'x'		 /* those up to the stamp that stands in its position are */
+	CHANGE_PARTITION_TRUNCATE = 'q', /* told apart only for change feeds */
+	CHANGE_PARTITION_GONE = 'p',	 /* detached or dropped, with rows */
+	CHANGE_GAP = 'g',				 /* changes of any kind may be missing */
+	CHANGE_DISCARDED = 'x'			 /* those up to the stamp that stands in its position are */
 } ChangeKind;
+
+/* Where a change stands in its transaction: by command, and old rows before new ones. */
+typedef int64 ChangePlace;
+
+#define PLACE_NEW_KEY 1 /* a flag: the update has changed the primary key */
+
+typedef struct LogTarget
+{
+	Oid log;
+	Oid row_type;
+	int32 era;
+	bool sequenced; /* a change feed reads it */
+} LogTarget;
+
+/* The columns that a change feed has after its table's. */
+enum FeedColumn
+{
+	FEED_TYPE,
+	FEED_TIMESTAMP,
+	FEED_SEQUENCE,
+	FEED_COLUMN_COUNT
+};
 
 typedef struct ChangeCounts
 {
@@ -40,6 +67,7 @@ typedef struct ChangeCounts
 	int64 deletes;
 	int64 updates;
 	int64 truncates;
+	int64 partition_truncates; /* among those */
 	int64 partitions_gone;
 	int64 gaps;
 	int64 discards;
@@ -57,6 +85,7 @@ extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
+extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 
 /* prune.c */
 extern Stamp log_prune(Batch batch, Stamp from);
@@ -68,6 +97,30 @@ static inline Stamp
 make_stamp(int32 era, FullTransactionId xid)
 {
 	return ((int64) era << 48) + (int64) U64FromFullTransactionId(xid);
+}
+
+static inline int32
+stamp_era(Stamp stamp)
+{
+	return (int32) (stamp >> 48);
+}
+
+static inline ChangePlace
+make_place(CommandId command, bool adds)
+{
+	return (int64) command << 2 | (int64) adds << 1;
+}
+
+static inline int64
+place_step(ChangePlace place)
+{
+	return place >> 1;
+}
+
+static inline CommandId
+place_command(ChangePlace place)
+{
+	return (CommandId) (place >> 2);
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -15,29 +16,34 @@
 #include "utils/typcache.h"
 
 #include "capture/buffer.h"
+#include "capture/order.h"
 #include "capture/record.h"
+#include "capture/seal.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
 
 /* A longer row would not fit in an array, and must not fail its writer. */
 #define MAX_ROW_BYTES (MaxAllocSize - (Size) 1024 * 1024)
 
-typedef struct Feed
+/* The way from a leaf to one of its logs. */
+typedef struct Route
 {
+	Oid source;
 	LogTarget target;
 	TupleDesc desc; /* of the log's row type */
 	int *columns;	/* the leaf's column for each of those, or -1 */
 	bool matches;	/* false if the table's columns were changed behind the event triggers' back */
 	bool verbatim;	/* the leaf's tuples are laid out as the log's rows are */
+	RowKey key;		/* if the log is sequenced */
 	Row row;
-} Feed;
+} Route;
 
 typedef struct Leaf
 {
 	Oid relid;
 	bool valid;
 	MemoryContext context;
-	List *feeds;
+	List *routes;
 } Leaf;
 
 static HTAB *leaves;
@@ -91,62 +97,64 @@ log_target(Oid source)
 {
 	Oid log = change_log_find(source);
 
-	return (LogTarget){log, log_row_type(log), catalog_era()};
+	return (LogTarget){log, log_row_type(log), catalog_era(), change_log_is_sequenced(source)};
 }
 
 /* Columns are matched by name, as partitions and restored tables number them differently. */
-static Feed *
-make_feed(Relation leaf, LogTarget target, MemoryContext context)
+static Route *
+make_route(Relation leaf, Oid source, LogTarget target, MemoryContext context)
 {
 	TupleDesc table = RelationGetDescr(leaf);
 	MemoryContext old = MemoryContextSwitchTo(context);
-	Feed *feed = palloc(sizeof(Feed));
+	Route *route = palloc(sizeof(Route));
 
-	feed->target = target;
-	feed->desc = lookup_rowtype_tupdesc_copy(target.row_type, -1);
-	feed->columns = palloc(feed->desc->natts * sizeof(int));
-	feed->row = row_allocate(feed->desc->natts);
-	feed->matches = feed->verbatim = true;
+	route->source = source;
+	route->target = target;
+	route->key = target.sequenced ? order_key_of(leaf) : (RowKey){0};
+	route->desc = lookup_rowtype_tupdesc_copy(target.row_type, -1);
+	route->columns = palloc(route->desc->natts * sizeof(int));
+	route->row = row_allocate(route->desc->natts);
+	route->matches = route->verbatim = true;
 	MemoryContextSwitchTo(old);
-	for (int i = 0; i < feed->desc->natts; i++)
+	for (int i = 0; i < route->desc->natts; i++)
 	{
-		Form_pg_attribute logged = TupleDescAttr(feed->desc, i);
+		Form_pg_attribute logged = TupleDescAttr(route->desc, i);
 		int column = logged->attisdropped ? -1 : desc_find(table, NameStr(logged->attname));
 
-		feed->columns[i] = column;
-		feed->verbatim &= column == i;
+		route->columns[i] = column;
+		route->verbatim &= column == i;
 		if (!logged->attisdropped &&
 			(column < 0 || getBaseType(TupleDescAttr(table, column)->atttypid) != logged->atttypid))
-			feed->matches = false;
+			route->matches = false;
 	}
-	return feed;
+	return route;
 }
 
 static void
-load_feeds(Leaf *leaf, Relation relation)
+load_routes(Leaf *leaf, Relation relation)
 {
 	ListCell *lc;
 
 	MemoryContextReset(leaf->context);
-	leaf->feeds = NIL;
+	leaf->routes = NIL;
 	foreach (lc, record_captured_sources(leaf->relid))
 	{
 		LogTarget target = log_target(lfirst_oid(lc));
-		Feed *feed;
+		Route *route;
 		MemoryContext old;
 
 		if (!OidIsValid(target.row_type))
 			continue;
-		feed = make_feed(relation, target, leaf->context);
+		route = make_route(relation, lfirst_oid(lc), target, leaf->context);
 		old = MemoryContextSwitchTo(leaf->context);
-		leaf->feeds = lappend(leaf->feeds, feed);
+		leaf->routes = lappend(leaf->routes, route);
 		MemoryContextSwitchTo(old);
 	}
 }
 
 /* The caller's lock on the table keeps its logs as they are. */
 static List *
-feeds_of(Relation relation)
+routes_of(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
 	static Leaf *recent[64]; /* entries are never removed */
@@ -160,43 +168,43 @@ feeds_of(Relation relation)
 	if (!leaf->valid)
 	{
 		if (leaf->context == NULL)
-			leaf->context = AllocSetContextCreate(CacheMemoryContext, "pipeline_ext feeds",
+			leaf->context = AllocSetContextCreate(CacheMemoryContext, "pipeline_ext routes",
 												  ALLOCSET_SMALL_SIZES);
-		load_feeds(leaf, relation);
+		load_routes(leaf, relation);
 		leaf->valid = true;
 	}
-	return leaf->feeds;
+	return leaf->routes;
 }
 
 bool
 record_is_wanted(Relation leaf)
 {
-	return feeds_of(leaf) != NIL;
+	return routes_of(leaf) != NIL;
 }
 
 /* Values must outlive their row, so they are fetched from TOAST.  NULL if they are too long. */
 static HeapTupleHeader
-logged_row(Feed *feed, TupleTableSlot *slot)
+logged_row(Route *route, TupleTableSlot *slot)
 {
-	HeapTuple tuple = feed->verbatim ? ExecFetchSlotHeapTuple(slot, false, NULL) : NULL;
+	HeapTuple tuple = route->verbatim ? ExecFetchSlotHeapTuple(slot, false, NULL) : NULL;
 	Size fetched = 0;
 	Row source;
 
 	if (tuple && !HeapTupleHasExternal(tuple) &&
-		(int) HeapTupleHeaderGetNatts(tuple->t_data) == feed->desc->natts)
-		return (HeapTupleHeader) DatumGetPointer(heap_copy_tuple_as_datum(tuple, feed->desc));
+		(int) HeapTupleHeaderGetNatts(tuple->t_data) == route->desc->natts)
+		return (HeapTupleHeader) DatumGetPointer(heap_copy_tuple_as_datum(tuple, route->desc));
 	source = row_of_slot(slot);
 
-	for (int i = 0; i < feed->desc->natts; i++)
+	for (int i = 0; i < route->desc->natts; i++)
 	{
-		int column = feed->columns[i];
+		int column = route->columns[i];
 		Datum value;
 
-		feed->row.isnull[i] = column < 0 || source.isnull[column];
-		if (feed->row.isnull[i])
+		route->row.isnull[i] = column < 0 || source.isnull[column];
+		if (route->row.isnull[i])
 			continue;
 		value = source.values[column];
-		if (TupleDescAttr(feed->desc, i)->attlen == -1 &&
+		if (TupleDescAttr(route->desc, i)->attlen == -1 &&
 			VARATT_IS_EXTERNAL(DatumGetPointer(value)))
 		{
 			fetched += toast_datum_size(value);
@@ -205,23 +213,96 @@ logged_row(Feed *feed, TupleTableSlot *slot)
 			value =
 				PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(value)));
 		}
-		feed->row.values[i] = value;
+		route->row.values[i] = value;
 	}
-	return heap_form_tuple(feed->desc, feed->row.values, feed->row.isnull)->t_data;
+	return heap_form_tuple(route->desc, route->row.values, route->row.isnull)->t_data;
 }
 
-/* Allocates in the current memory context, which should be a row's. */
+static void
+record_row(Route *route, ChangeKind kind, TupleTableSlot *row, ChangePlace place)
+{
+	HeapTupleHeader logged = route->matches ? logged_row(route, row) : NULL;
+
+	buffer_add(&route->target, logged ? kind : CHANGE_GAP, logged, place);
+}
+
+/* A row that keeps the removed one's key is told again, as an update that changes nothing. */
+static void
+record_survivor(Route *route, Relation leaf, TupleTableSlot *removed)
+{
+	TupleTableSlot *row = order_find_survivor(leaf, route->key, removed);
+
+	if (row == NULL)
+		return;
+	record_row(route, CHANGE_SURVIVOR, row, make_place(seal_last_command(), true));
+	ExecDropSingleTupleTableSlot(row);
+}
+
+/* This and the others allocate in the current memory context, which should be a row's. */
 void
-record_change(Relation leaf, ChangeKind kind, TupleTableSlot *row)
+record_insert(Relation leaf, TupleTableSlot *row)
 {
 	ListCell *lc;
 
-	foreach (lc, feeds_of(leaf))
+	foreach (lc, routes_of(leaf))
 	{
-		Feed *feed = lfirst(lc);
-		HeapTupleHeader logged = row && feed->matches ? logged_row(feed, row) : NULL;
+		Route *route = lfirst(lc);
 
-		buffer_add(&feed->target, row && logged == NULL ? CHANGE_GAP : kind, logged);
+		record_row(route, CHANGE_INSERT, row, route->target.sequenced ? order_of_addition(row) : 0);
+	}
+}
+
+/* A change feed has it before what was inserted since the given command began, if there is one. */
+void
+record_delete(Relation leaf, TupleTableSlot *row, CommandId command)
+{
+	ListCell *lc;
+
+	foreach (lc, routes_of(leaf))
+	{
+		Route *route = lfirst(lc);
+
+		record_row(route, CHANGE_DELETE, row,
+				   route->target.sequenced ? order_of_removal_in(row, command) : 0);
+		if (OidIsValid(route->key.deferrable_index))
+			record_survivor(route, leaf, row);
+	}
+}
+
+static void
+record_update(Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
+{
+	ListCell *lc;
+
+	foreach (lc, routes_of(leaf))
+	{
+		Route *route = lfirst(lc);
+		bool sequenced = route->target.sequenced;
+		int flags = sequenced && order_key_differs(route->key, old, new) ? PLACE_NEW_KEY : 0;
+
+		record_row(route, CHANGE_UPDATE_OLD, old, sequenced ? order_of_removal(old) | flags : 0);
+		record_row(route, CHANGE_UPDATE_NEW, new, sequenced ? order_of_addition(new) | flags : 0);
+		if (flags && OidIsValid(route->key.deferrable_index))
+			record_survivor(route, leaf, old);
+	}
+}
+
+static void
+record_truncate(Relation leaf)
+{
+	ListCell *lc;
+
+	foreach (lc, routes_of(leaf))
+	{
+		Route *route = lfirst(lc);
+
+		if (!route->target.sequenced)
+			buffer_add(&route->target, CHANGE_TRUNCATE, NULL, 0);
+		else if (seal_is_first_truncate(&route->target, GetCurrentCommandId(true)))
+			buffer_add(&route->target,
+					   order_truncate_is_whole(route->source, leaf) ? CHANGE_TRUNCATE
+																	: CHANGE_PARTITION_TRUNCATE,
+					   NULL, order_of_truncate(leaf));
 	}
 }
 
@@ -232,7 +313,7 @@ record_marker(Oid source, ChangeKind kind)
 	LogTarget target = log_target(source);
 
 	if (OidIsValid(target.row_type))
-		buffer_add(&target, kind, NULL);
+		buffer_add(&target, kind, NULL, make_place(seal_last_command(), true));
 }
 
 PG_FUNCTION_INFO_V1(pipeline_capture);
@@ -245,15 +326,12 @@ pipeline_capture(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("capture() must be fired as an AFTER trigger"));
 	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
-	{
-		record_change(trigger->tg_relation, CHANGE_UPDATE_OLD, trigger->tg_trigslot);
-		record_change(trigger->tg_relation, CHANGE_UPDATE_NEW, trigger->tg_newslot);
-	}
+		record_update(trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
-		record_change(trigger->tg_relation, CHANGE_TRUNCATE, NULL);
+		record_truncate(trigger->tg_relation);
+	else if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
+		record_insert(trigger->tg_relation, trigger->tg_trigslot);
 	else
-		record_change(trigger->tg_relation,
-					  TRIGGER_FIRED_BY_INSERT(trigger->tg_event) ? CHANGE_INSERT : CHANGE_DELETE,
-					  trigger->tg_trigslot);
+		record_delete(trigger->tg_relation, trigger->tg_trigslot, InvalidCommandId);
 	return PointerGetDatum(NULL);
 }

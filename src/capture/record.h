@@ -9,7 +9,8 @@
 
 extern void record_init(void);
 extern bool record_is_wanted(Relation leaf);
-extern void record_change(Relation leaf, ChangeKind kind, TupleTableSlot *row);
+extern void record_insert(Relation leaf, TupleTableSlot *row);
+extern void record_delete(Relation leaf, TupleTableSlot *row, CommandId command);
 extern void record_marker(Oid source, ChangeKind kind);
 extern List *record_captured_sources(Oid relid);
 

@@ -24,7 +24,7 @@
 	"p.event_times, p.watermark, p.rows_numbered, f.options "                                      \
 	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
 #define SELECT_INPUT                                                                               \
-	"SELECT source, captured, stream, skip_changes, whole_row, columns FROM pipeline_internal.input "
+	"SELECT source, captured, stream, skip_changes, whole_row, columns, plain, feed FROM pipeline_internal.input "
 
 const char *const flow_type_names[] = {"append",		"replace_where",
 									   "replace_using", "materialized_view",
@@ -230,8 +230,8 @@ inputs_from_rows(List *rows)
 		Row *row = lfirst(lc);
 		Input *input = palloc(sizeof(Input));
 
-		*input = (Input){row_oid(row, 0),  row_bool(row, 1), row_bool(row, 2),
-						 row_bool(row, 3), row_bool(row, 4), row_texts(row, 5)};
+		*input = (Input){row_oid(row, 0),  row_bool(row, 1),  row_bool(row, 2), row_bool(row, 3),
+						 row_bool(row, 4), row_texts(row, 5), row_bool(row, 6), row_bool(row, 7)};
 		lfirst(lc) = input;
 	}
 	return rows;
@@ -319,10 +319,11 @@ input_replace_all(const Flow *flow, List *inputs)
 	{
 		Input *input = lfirst(lc);
 
-		sql_query("INSERT INTO pipeline_internal.input VALUES ($1, $2, $3, $4, $5, $6, $7)",
+		sql_query("INSERT INTO pipeline_internal.input VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
 				  arg_int(flow->id), arg_relation(input->source), arg_bool(input->captured),
 				  arg_bool(input->stream), arg_bool(input->skip_changes),
-				  arg_bool(input->whole_row), arg_texts(input->columns));
+				  arg_bool(input->whole_row), arg_texts(input->columns), arg_bool(input->plain),
+				  arg_bool(input->feed));
 	}
 }
 
@@ -369,5 +370,24 @@ change_log_register(Oid source, Oid log)
 void
 change_log_unregister(Oid source)
 {
+	change_log_set_sequenced(source, false);
 	sql_query("DELETE FROM pipeline_internal.change_log WHERE source = $1", arg_relation(source));
+}
+
+/* Safe to call for a writer. */
+bool
+change_log_is_sequenced(Oid source)
+{
+	return OidIsValid(catalog_lookup_unlocked("sequenced_log", source));
+}
+
+void
+change_log_set_sequenced(Oid source, bool sequenced)
+{
+	if (sequenced)
+		sql_query("INSERT INTO pipeline_internal.sequenced_log VALUES ($1, $2)",
+				  arg_relation(source), arg_relation(change_log_find(source)));
+	else
+		sql_query("DELETE FROM pipeline_internal.sequenced_log WHERE source = $1",
+				  arg_relation(source));
 }

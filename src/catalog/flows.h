@@ -80,6 +80,8 @@ typedef struct Input
 	bool skip_changes;
 	bool whole_row;
 	List *columns; /* names of those that the flow needs in the change log */
+	bool plain;	   /* a stream takes its inserts */
+	bool feed;	   /* a stream takes its change feed */
 } Input;
 
 extern const char *const flow_type_names[];
@@ -109,5 +111,7 @@ extern Oid change_log_find(Oid source);
 extern List *change_log_list_sources(void);
 extern void change_log_register(Oid source, Oid log);
 extern void change_log_unregister(Oid source);
+extern bool change_log_is_sequenced(Oid source);
+extern void change_log_set_sequenced(Oid source, bool sequenced);
 
 #endif

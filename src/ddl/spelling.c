@@ -11,13 +11,8 @@
 
 #include "ddl/cursor.h"
 #include "ddl/spelling.h"
-#include "ddl/temporary.h"
-#include "source/stream.h"
+#include "ddl/stream_clause.h"
 #include "util/identity.h"
-
-#define SINGULAR_UNITS "second minute hour day month year"
-#define OTHER_UNITS                                                                                \
-	"microsecond microseconds millisecond milliseconds seconds minutes hours days week weeks months years"
 
 typedef struct Respelling
 {
@@ -43,14 +38,6 @@ replace(Respelling *state, int count, const char *sql)
 {
 	sql_text_add(state->text, state->cursor.fragment, state->cursor.next, sql);
 	state->cursor.next += count;
-}
-
-static void
-copy_part(Respelling *state, Fragment part)
-{
-	appendStringInfoChar(&state->text->sql, ' ');
-	for (int i = 0; i < part.count; i++)
-		sql_text_add(state->text, part, i, NULL);
 }
 
 /* PostgreSQL would read INTERVAL '3' MINUTES as three seconds with an alias. */
@@ -111,66 +98,6 @@ respell_star_except(Respelling *state)
 	return true;
 }
 
-/* Returns whether the stream skips changes, given whether it did so far. */
-static bool
-take_stream_options(Cursor *cursor, bool skip_changes)
-{
-	ListCell *lc;
-
-	if (!take(cursor, "with"))
-		return skip_changes;
-	foreach (lc, script_split(take_brackets(cursor), ","))
-	{
-		Cursor option = {*(Fragment *) lfirst(lc)};
-		char *name = take_loose_text(&option, "an option");
-
-		if (pg_strcasecmp(name, "readchangefeed") == 0)
-			not_supported(option.fragment, 0, "READCHANGEFEED");
-		if (pg_strcasecmp(name, "skipchangecommits") != 0)
-			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("unrecognized stream option \"%s\"", name),
-					errhint("The only option is SKIPCHANGECOMMITS."), error_at(option.fragment, 0));
-		skip_changes = true;
-		if (take(&option, "=") &&
-			!parse_bool(take_loose_text(&option, "true or false"), &skip_changes))
-			syntax_error(option.fragment, option.next - 1, "true or false");
-		expect_end(&option, "\",\" or \")\"");
-	}
-	return skip_changes;
-}
-
-/* STREAM only confirms what the view is. */
-static void
-check_view_streams(const Cursor *cursor, Fragment name, const TemporaryView *view)
-{
-	if (!query_reads_stream(view->query))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot read \"%s\" as a stream", view->name),
-				errdetail("The temporary view reads no stream."),
-				errhint("Write STREAM(...) in the view's query too."), error_at(name, 0));
-	if (looking_at(cursor, "with ("))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("a stream of a temporary view takes no options"),
-				errhint("Give them to the stream in the view's query."),
-				error_at(cursor->fragment, cursor->next));
-}
-
-/* Absent if there is none. */
-static Fragment
-take_alias(Cursor *cursor)
-{
-	int first = cursor->next;
-
-	if (take(cursor, "as") ||
-		(token_can_be_alias(peek(cursor)) && !looking_at(cursor, "watermark")))
-	{
-		take_identifier(cursor, "an alias");
-		if (looking_at(cursor, "("))
-			take_brackets(cursor);
-	}
-	return fragment_slice(cursor->fragment, first, cursor->next);
-}
-
 static void
 respell_part(Respelling *state, Fragment part)
 {
@@ -179,26 +106,6 @@ respell_part(Respelling *state, Fragment part)
 	state->cursor = (Cursor){part};
 	respell_level(state, false);
 	state->cursor = outer;
-}
-
-/* What follows WATERMARK: the column, and then the delay.  Absent if the word is. */
-static Fragment
-take_watermark(Cursor *cursor)
-{
-	int first = cursor->next + 1;
-
-	if (!take(cursor, "watermark"))
-		return (Fragment){0};
-	take_identifier(cursor, "a column's name");
-	expect(cursor, "delay of interval");
-	if (peek(cursor).kind != TOKEN_NUMBER && peek(cursor).kind != TOKEN_STRING)
-		syntax_error(cursor->fragment, cursor->next, "a delay, such as 5 MINUTES");
-	cursor->next++;
-	if (token_is_among(peek(cursor), SINGULAR_UNITS " " OTHER_UNITS))
-		cursor->next++;
-	else if (cursor->fragment.tokens[cursor->next - 1].kind == TOKEN_NUMBER)
-		syntax_error(cursor->fragment, cursor->next, "SECONDS, MINUTES, HOURS or DAYS");
-	return fragment_slice(cursor->fragment, first, cursor->next);
 }
 
 /* Ends the brackets that the stream stands in.  See source/window.c. */
@@ -215,46 +122,22 @@ add_watermark(Respelling *state, Fragment watermark)
 	appendStringInfoString(&state->text->sql, ")) ");
 }
 
-/* Called where a table may stand.  The alias may come before the options and the watermark. */
+/* Called where a table may stand. */
 static bool
 respell_stream(Respelling *state)
 {
-	Cursor *cursor = &state->cursor;
-	bool bracketed = token_is(ahead(state, 1), "(");
-	int first = cursor->next + 1 + bracketed;
-	Fragment watermark = {0};
-	Fragment alias = {0};
-	bool skip_changes = false;
-	TemporaryView *view;
-	RangeVar *relation;
-	Fragment name;
+	StreamClause stream;
 
-	if (!token_is(ahead(state, 0), "stream") || !token_can_be_alias(ahead(state, 1 + bracketed)))
+	if (!looking_at_stream(&state->cursor))
 		return false;
-	replace(state, 1 + bracketed, "");
-	relation = take_relation(cursor);
-	name = fragment_slice(cursor->fragment, first, cursor->next);
-	if (looking_at(cursor, "("))
-		not_supported(name, 0, psprintf("a stream from %s()", relation->relname));
-	if (bracketed)
-		expect(cursor, ")");
-	view = temporary_view_find(state->temporary_views, relation);
-	for (int pass = 0; pass < 2; pass++)
-	{
-		if (view)
-			check_view_streams(cursor, name, view);
-		skip_changes = take_stream_options(cursor, skip_changes);
-		watermark = watermark.count > 0 ? watermark : take_watermark(cursor);
-		alias = alias.count > 0 ? alias : take_alias(cursor);
-	}
-	appendStringInfoString(&state->text->sql, watermark.count > 0 ? " (" : "");
-	copy_part(state, name);
-	copy_part(state, alias);
-	appendStringInfoString(&state->text->sql, view ? " " : stream_marker_sql(skip_changes));
-	if (watermark.count > 0)
-		add_watermark(state, watermark);
-	if (view == NULL)
-		state->found.streams = lappend(state->found.streams, fragment_keep(name));
+	replace(state, 0, "");
+	stream = take_stream(&state->cursor, state->temporary_views);
+	appendStringInfoString(&state->text->sql, stream.watermark.count > 0 ? " (" : "");
+	stream_clause_write(state->text, &stream);
+	if (stream.watermark.count > 0)
+		add_watermark(state, stream.watermark);
+	if (!stream.of_view)
+		state->found.streams = lappend(state->found.streams, fragment_keep(stream.name));
 	return true;
 }
 

@@ -237,8 +237,13 @@ add_reading(List *readings, Query *query, RangeTblEntry *rte)
 	/* Where a table is read both ways, only the stream reads its changes. */
 	if (stream && !reading->input.stream)
 		*reading = (Reading){.input = {.source = rte->relid, .stream = true, .skip_changes = true}};
-	if (stream)
-		reading->input.skip_changes &= rte_skips_changes(rte);
+	if (stream && rte_stream_mode(rte) == STREAM_CHANGE_FEED)
+		reading->input.feed = true;
+	else if (stream)
+	{
+		reading->input.plain = true;
+		reading->input.skip_changes &= rte_stream_mode(rte) == STREAM_SKIP_CHANGES;
+	}
 	if (stream || !reading->input.stream)
 	{
 		add_columns(&reading->input, bms_copy(selected));

@@ -1,12 +1,13 @@
 /*
  * batch.c
- *	  Reading streams: first all of a table's rows, and then those inserted since.
+ *	  Reading streams: first all of a table's rows, and then those inserted since, or its changes.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
 
 #include "flow/flow.h"
+#include "source/feed.h"
 #include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
@@ -87,9 +88,11 @@ begin_batch(FlowRun *run)
 	{
 		Input *input = lfirst(lc);
 
-		if (input->captured)
+		if (input->captured && input->plain)
 			stream->changes =
 				lappend(stream->changes, changes_begin(input->source, input->columns, false));
+		if (input->captured && input->feed)
+			stream->changes = lappend(stream->changes, feed_begin(input->source, input->columns));
 	}
 	return stream;
 }
@@ -138,7 +141,10 @@ read_batch(FlowRun *run, RowSink *slices)
 		Input *input = input_find(run->inputs, changes->relid);
 
 		slicer.filling = changes->rows;
-		log_read(flow_batch(run, input), input, &slicer.sink);
+		if (changes->feed)
+			log_read_feed(flow_batch(run, input), input, &slicer.sink);
+		else
+			log_read(flow_batch(run, input), input, &slicer.sink);
 	}
 	stream_advance(slicer.stream);
 	run->late += slicer.stream->late;

@@ -88,10 +88,11 @@ input_serves(const Input *stored, const Input *wanted, bool exactly)
 {
 	if (stored == NULL || (exactly && stored->captured != wanted->captured))
 		return false;
-	return !wanted->captured || (stored->captured && stored->stream == wanted->stream &&
-								 stored->skip_changes == wanted->skip_changes &&
-								 stored->whole_row == wanted->whole_row &&
-								 strings_equal(stored->columns, wanted->columns));
+	return !wanted->captured ||
+		   (stored->captured && stored->stream == wanted->stream &&
+			stored->skip_changes == wanted->skip_changes && stored->plain == wanted->plain &&
+			stored->feed == wanted->feed && stored->whole_row == wanted->whole_row &&
+			strings_equal(stored->columns, wanted->columns));
 }
 
 /*

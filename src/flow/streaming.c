@@ -44,6 +44,19 @@ refuse_changed(FlowRun *run, Oid source, ChangeCounts counts)
 }
 
 static void
+refuse_lost_partition(FlowRun *run, Oid source)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg(
+			"flow \"%s\" of %s cannot go on, because a partition of %s was detached, dropped or truncated",
+			run->flow->name, run->dataset->name, relation_name(source)),
+		errdetail("The change feed cannot tell which rows went with it."),
+		errhint(
+			"A full refresh rebuilds the table from its sources. To keep its rows instead, call pipeline.reset_checkpoint(). A partition that DELETE has emptied can be detached or dropped."));
+}
+
+static void
 note_removals(const Flow *flow, Oid source)
 {
 	note_add(flow->dataset, NOTE_AT_RISK,
@@ -67,9 +80,11 @@ check_changes(FlowRun *run, const Input *input)
 			psprintf(
 				"changes of %s were discarded, because its log passed pipeline_ext.max_change_log_size",
 				relation_name(input->source)));
-	if (!input->skip_changes && (counts.updates > 0 || has_removals(counts)))
+	if (input->feed && (counts.partitions_gone > 0 || counts.partition_truncates > 0))
+		refuse_lost_partition(run, input->source);
+	if (input->plain && !input->skip_changes && (counts.updates > 0 || has_removals(counts)))
 		refuse_changed(run, input->source, counts);
-	if (has_removals(counts))
+	if (input->plain && has_removals(counts))
 		note_removals(run->flow, input->source);
 	return change_total(counts) > 0;
 }
@@ -117,7 +132,8 @@ streaming_note_deletes(const Flow *flow, bool skipped_or_not)
 	{
 		Input *input = lfirst(lc);
 
-		if (input->captured && input->stream && (input->skip_changes || skipped_or_not) &&
+		if (input->captured && input->stream &&
+			((input->plain && input->skip_changes) || skipped_or_not) &&
 			has_removals(log_count((Batch){input->source, &flow->progress.checkpoint, &now})))
 			note_removals(flow, input->source);
 	}

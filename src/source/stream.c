@@ -9,14 +9,16 @@
 
 #include "access/tsmapi.h"
 #include "catalog/pg_type.h"
+#include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "source/feed.h"
 #include "source/stream.h"
 #include "source/table.h"
 #include "util/identity.h"
 #include "util/query.h"
 
-#define SKIP_OPTION "skipchangecommits"
+static const char *const mode_options[] = {"", "skipchangecommits", "readchangefeed"};
 
 static void
 refuse_to_sample(PlannerInfo *root, RelOptInfo *relation, List *arguments, BlockNumber *pages,
@@ -37,12 +39,23 @@ pipeline_stream(PG_FUNCTION_ARGS)
 	PG_RETURN_POINTER(method);
 }
 
+/* STREAM_INSERTS if there is no such option. */
+StreamMode
+stream_mode_named(const char *option)
+{
+	for (size_t mode = 0; mode < lengthof(mode_options); mode++)
+	{
+		if (pg_strcasecmp(option, mode_options[mode]) == 0)
+			return (StreamMode) mode;
+	}
+	return STREAM_INSERTS;
+}
+
 /* What follows the table's name and alias. */
 char *
-stream_marker_sql(bool skip_changes)
+stream_marker_sql(StreamMode mode)
 {
-	return psprintf(" TABLESAMPLE " SUPPORT_SCHEMA ".stream('%s') ",
-					skip_changes ? SKIP_OPTION : "");
+	return psprintf(" TABLESAMPLE " SUPPORT_SCHEMA ".stream('%s') ", mode_options[mode]);
 }
 
 bool
@@ -52,13 +65,14 @@ rte_is_stream(const RangeTblEntry *rte)
 		   rte->tablesample->tsmhandler == support_function("stream", 1, (Oid[]){INTERNALOID});
 }
 
-bool
-rte_skips_changes(const RangeTblEntry *rte)
+StreamMode
+rte_stream_mode(const RangeTblEntry *rte)
 {
-	Const *options = linitial(rte->tablesample->args);
+	Const *option = linitial(rte->tablesample->args);
 
-	return IsA(options, Const) && !options->constisnull &&
-		   strstr(TextDatumGetCString(options->constvalue), SKIP_OPTION) != NULL;
+	return IsA(option, Const) && !option->constisnull
+			   ? stream_mode_named(TextDatumGetCString(option->constvalue))
+			   : STREAM_INSERTS;
 }
 
 static bool
@@ -90,6 +104,19 @@ query_reads_only_streams(Query *query)
 	return !reads_table(query, false);
 }
 
+static void
+replace_stream(Query *query, int item, List *changes)
+{
+	RangeTblEntry *rte = rt_fetch(item, query->rtable);
+	StreamMode mode = rte_stream_mode(rte);
+
+	rte->tablesample = NULL;
+	if (mode == STREAM_CHANGE_FEED)
+		feed_replace(query, item, changes);
+	else if (changes_find(changes, rte->relid))
+		rte_become_subquery(query, rte, changes_query(changes_find(changes, rte->relid), false));
+}
+
 /* A copy in which each stream reads its table's Changes from the list, or else the whole table. */
 Query *
 streams_replace(Query *query, List *changes)
@@ -102,14 +129,8 @@ streams_replace(Query *query, List *changes)
 	{
 		foreach (lc, lfirst_node(Query, level)->rtable)
 		{
-			RangeTblEntry *rte = lfirst(lc);
-
-			if (!rte_is_stream(rte))
-				continue;
-			rte->tablesample = NULL;
-			if (changes_find(changes, rte->relid))
-				rte_become_subquery(lfirst(level), rte,
-									changes_query(changes_find(changes, rte->relid), false));
+			if (rte_is_stream(lfirst(lc)))
+				replace_stream(lfirst(level), foreach_current_index(lc) + 1, changes);
 		}
 	}
 	return query;

@@ -7,9 +7,17 @@
 
 #include "nodes/parsenodes.h"
 
-extern char *stream_marker_sql(bool skip_changes);
+typedef enum StreamMode
+{
+	STREAM_INSERTS,
+	STREAM_SKIP_CHANGES,
+	STREAM_CHANGE_FEED
+} StreamMode;
+
+extern StreamMode stream_mode_named(const char *option);
+extern char *stream_marker_sql(StreamMode mode);
 extern bool rte_is_stream(const RangeTblEntry *rte);
-extern bool rte_skips_changes(const RangeTblEntry *rte);
+extern StreamMode rte_stream_mode(const RangeTblEntry *rte);
 extern bool query_reads_stream(Query *query);
 extern bool query_reads_only_streams(Query *query);
 extern Query *streams_replace(Query *query, List *changes);

@@ -116,6 +116,7 @@ changes_add(List *list, Changes *changes)
 	return list;
 }
 
+/* Never a change feed. */
 Changes *
 changes_find(List *changes, Oid relid)
 {
@@ -123,7 +124,7 @@ changes_find(List *changes, Oid relid)
 
 	foreach (lc, changes)
 	{
-		if (((Changes *) lfirst(lc))->relid == relid)
+		if (((Changes *) lfirst(lc))->relid == relid && !((Changes *) lfirst(lc))->feed)
 			return lfirst(lc);
 	}
 	return NULL;

@@ -19,6 +19,7 @@ typedef struct Changes
 	TupleDesc desc; /* the table's */
 	List *columns;	/* those that the rows have */
 	RowStore *rows;
+	bool feed; /* they are its change feed, and end in each FeedColumn */
 } Changes;
 
 extern Changes *changes_begin(Oid relid, List *names, bool weighted);

@@ -29,6 +29,7 @@ struct DirectWriter
 	ResultRelInfo *result;
 	ExprState **defaults; /* by column */
 	bool captured;
+	CommandId first_command; /* in a change feed, its deletes come before its inserts */
 	TupleTableSlot *deleted;
 	TupleTableSlot *batch[BATCH_ROWS];
 	int batch_rows;
@@ -61,7 +62,7 @@ flush_batch(DirectWriter *writer)
 		if (writer->result->ri_NumIndices > 0)
 			compat_insert_index_tuples(writer->result, writer->batch[i], writer->estate);
 		if (writer->captured)
-			record_change(relation, CHANGE_INSERT, writer->batch[i]);
+			record_insert(relation, writer->batch[i]);
 		ExecClearTuple(writer->batch[i]);
 		ResetPerTupleExprContext(writer->estate);
 	}
@@ -120,6 +121,7 @@ direct_begin(Target *target)
 	InitResultRelInfo(writer->result, target->relation, 0, NULL, 0);
 	ExecOpenIndices(writer->result, false);
 	writer->captured = record_is_wanted(target->relation);
+	writer->first_command = GetCurrentCommandId(false);
 	writer->defaults = palloc0(target->desc->natts * sizeof(ExprState *));
 	foreach_member (i, target->late)
 	{
@@ -160,7 +162,7 @@ direct_delete(DirectWriter *writer, ItemPointer tid)
 	{
 		MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
 
-		record_change(relation, CHANGE_DELETE, writer->deleted);
+		record_delete(relation, writer->deleted, writer->first_command);
 		MemoryContextSwitchTo(old);
 		ResetPerTupleExprContext(writer->estate);
 	}

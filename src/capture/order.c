@@ -1,0 +1,206 @@
+/*
+ * order.c
+ *	  Where a change stands among those of its transaction, for change feeds.
+ *
+ * Triggers do not fire in the order of the changes: those of a nested command come first.  So the
+ * order is taken from the commands' numbers in the rows' headers.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_index.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "capture/order.h"
+#include "capture/seal.h"
+#include "util/compat.h"
+#include "util/relation.h"
+
+/* The relation cache knows of no primary key that is deferrable. */
+RowKey
+order_key_of(Relation leaf)
+{
+	RowKey key = {0};
+	ListCell *lc;
+
+	foreach (lc, RelationGetIndexList(leaf))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(lc)));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
+			key.columns = bms_add_member(key.columns, index->indkey.values[i] - 1);
+		if (index->indisprimary && !index->indimmediate && !index->indisexclusion)
+			key.deferrable_index = index->indexrelid;
+		ReleaseSysCache(tuple);
+	}
+	return key;
+}
+
+/* By their bytes, which runs no user code. */
+bool
+order_key_differs(RowKey key, TupleTableSlot *old, TupleTableSlot *new)
+{
+	foreach_member (i, key.columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(old->tts_tupleDescriptor, i);
+		bool isnull;
+
+		if (!datum_image_eq(slot_getattr(old, i + 1, &isnull), slot_getattr(new, i + 1, &isnull),
+							column->attbyval, column->attlen))
+			return true;
+	}
+	return false;
+}
+
+/* NULL in a table that is not a heap, whose changes are taken in the order of their triggers. */
+static HeapTupleHeader
+header_of(TupleTableSlot *row)
+{
+	return TTS_IS_BUFFERTUPLE(row) ? ExecFetchSlotHeapTuple(row, false, NULL)->t_data : NULL;
+}
+
+static bool
+is_own(HeapTupleHeader header)
+{
+	return header && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(header));
+}
+
+ChangePlace
+order_of_removal(TupleTableSlot *row)
+{
+	HeapTupleHeader header = header_of(row);
+
+	return make_place(header ? HeapTupleHeaderGetCmax(header) : GetCurrentCommandId(true), false);
+}
+
+/* As if an earlier command had removed it, provided that the row was there by then. */
+ChangePlace
+order_of_removal_in(TupleTableSlot *row, CommandId command)
+{
+	HeapTupleHeader header = header_of(row);
+
+	if (command == InvalidCommandId || header == NULL ||
+		(is_own(header) && HeapTupleHeaderGetCmin(header) >= command))
+		return order_of_removal(row);
+	return make_place(command, false);
+}
+
+/*
+ * As late as can be, since a nested command may have made room for the row's key: just before the
+ * row's own removal, or else after all that is logged.
+ */
+ChangePlace
+order_of_addition(TupleTableSlot *row)
+{
+	HeapTupleHeader header = header_of(row);
+
+	if (header == NULL)
+		return make_place(GetCurrentCommandId(true), true);
+	if ((header->t_infomask & HEAP_COMBOCID) && !(header->t_infomask & HEAP_XMAX_INVALID) &&
+		!HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(header)))
+		return make_place(
+			Max(HeapTupleHeaderGetCmin(header) + 1, HeapTupleHeaderGetCmax(header)) - 1, true);
+	return make_place(Max(HeapTupleHeaderGetCmin(header), seal_last_command()), true);
+}
+
+/* Before any rows that an earlier trigger of the same TRUNCATE has inserted. */
+ChangePlace
+order_of_truncate(Relation leaf)
+{
+	CommandId command = GetCurrentCommandId(true);
+	TupleTableSlot *row = table_slot_create(leaf, NULL);
+	TableScanDesc scan = table_beginscan(leaf, SnapshotSelf, 0, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (is_own(header_of(row)))
+			command = Min(command, HeapTupleHeaderGetCmin(header_of(row)));
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(row);
+	return make_place(command, false);
+}
+
+/* Without the lock, another transaction may be filling it. */
+static bool
+is_held_empty(Oid relid)
+{
+	Relation relation = RelationIdGetRelation(relid);
+	bool empty;
+
+	if (relation == NULL)
+		return false;
+	empty = CheckRelationLockedByMe(relation, AccessExclusiveLock, false) &&
+			relation->rd_rel->relkind == RELKIND_RELATION &&
+			RelationGetNumberOfBlocks(relation) == 0;
+	RelationClose(relation);
+	return empty;
+}
+
+/* Has the leaf's TRUNCATE emptied all of the source, or only some partitions? */
+bool
+order_truncate_is_whole(Oid source, Relation leaf)
+{
+	ListCell *lc;
+
+	foreach (lc, source == RelationGetRelid(leaf) ? NIL : relation_leaves(source, NoLock))
+	{
+		if (!is_held_empty(lfirst_oid(lc)))
+			return false;
+	}
+	return true;
+}
+
+static IndexScanDesc
+scan_key_of(Relation leaf, Relation index, TupleTableSlot *row)
+{
+	int count = IndexRelationGetNumberOfKeyAttributes(index);
+	IndexScanDesc scan = compat_index_beginscan(leaf, index, SnapshotSelf, count);
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	bool isnull;
+
+	for (int i = 0; i < count; i++)
+		ScanKeyEntryInitialize(
+			&keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
+			index->rd_indcollation[i],
+			get_opcode(get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+										   index->rd_opcintype[i], BTEqualStrategyNumber)),
+			slot_getattr(row, index->rd_index->indkey.values[i], &isnull));
+	index_rescan(scan, keys, count, NULL, 0);
+	return scan;
+}
+
+/*
+ * Under a deferred key, a row that has the removed one's key and came before that removal, which
+ * would hide it from a reader that goes by key.  NULL if there is none.  The caller drops the slot.
+ */
+TupleTableSlot *
+order_find_survivor(Relation leaf, RowKey key, TupleTableSlot *removed)
+{
+	CommandId command = place_command(order_of_removal(removed));
+	Relation index = index_open(key.deferrable_index, AccessShareLock);
+	IndexScanDesc scan = scan_key_of(leaf, index, removed);
+	TupleTableSlot *row = table_slot_create(leaf, NULL);
+	bool found = false;
+
+	while (!found && index_getnext_slot(scan, ForwardScanDirection, row))
+		found = !is_own(header_of(row)) || HeapTupleHeaderGetCmin(header_of(row)) < command;
+	index_endscan(scan);
+	index_close(index, NoLock);
+	if (found)
+		return row;
+	ExecDropSingleTupleTableSlot(row);
+	return NULL;
+}

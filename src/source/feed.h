@@ -1,0 +1,15 @@
+/*
+ * feed.h
+ *	  A table's change feed, in a form that a query can read in the table's place.
+ */
+#ifndef PIPELINE_FEED_H
+#define PIPELINE_FEED_H
+
+#include "source/table.h"
+
+extern const char *feed_join_sql(void);
+extern void feed_check_columns(Oid relid);
+extern Changes *feed_begin(Oid relid, List *names);
+extern void feed_replace(Query *query, int item, List *changes);
+
+#endif
