@@ -9,6 +9,7 @@
 
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "delta/inspect.h"
 #include "flow/flow.h"
@@ -43,6 +44,30 @@ reads_other_tables(Query *root)
 	return inspect_readings(root) != NIL;
 }
 
+static bool
+ignores_differences(Oid collation)
+{
+	return OidIsValid(collation) && !get_collation_isdeterministic(collation);
+}
+
+/* The column must tell values apart as GROUP BY does. */
+static void
+check_key_column(Form_pg_attribute given, Form_pg_attribute stored)
+{
+	if (given->attcollation != stored->attcollation &&
+		(ignores_differences(given->attcollation) || ignores_differences(stored->attcollation)))
+		ereport(ERROR, errcode(ERRCODE_COLLATION_MISMATCH),
+				errmsg("column \"%s\" does not compare values as GROUP BY does",
+					   NameStr(stored->attname)),
+				errhint("Give both the same collation."));
+	if (!type_is_widened(given->atttypid, given->atttypmod, stored->atttypid, stored->atttypmod))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" might hold several groups as one value",
+					   NameStr(stored->attname)),
+				errhint("Cast it to %s in GROUP BY.",
+						format_type_with_typemod(stored->atttypid, stored->atttypmod)));
+}
+
 void
 totals_check(FlowRun *run, const StreamPlan *plan)
 {
@@ -68,19 +93,8 @@ totals_check(FlowRun *run, const StreamPlan *plan)
 		return;
 	}
 	forboth (output, outputs, column, target_columns(run, outputs))
-	{
-		Form_pg_attribute given = TupleDescAttr(run->query->desc, lfirst_int(output));
-		Form_pg_attribute stored = TupleDescAttr(run->target->desc, lfirst_int(column));
-
-		if (!column_types_match(given, stored) &&
-			!type_is_widened(given->atttypid, given->atttypmod, stored->atttypid,
-							 stored->atttypmod))
-			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-					errmsg("column \"%s\" might hold several groups as one value",
-						   NameStr(stored->attname)),
-					errhint("Cast it to %s in GROUP BY.",
-							format_type_with_typemod(stored->atttypid, stored->atttypmod)));
-	}
+		check_key_column(TupleDescAttr(run->query->desc, lfirst_int(output)),
+						 TupleDescAttr(run->target->desc, lfirst_int(column)));
 }
 
 /* A row of the target's shape for each changed group, with nothing but its keys. */

@@ -61,6 +61,13 @@ windowing_of(Datum size, Datum slide)
 	return windowing;
 }
 
+/* False for an infinite time, and for one so near either end that a window of it cannot be. */
+bool
+window_fits(int64 size, Timestamp time)
+{
+	return time >= MIN_TIMESTAMP + size && time < END_TIMESTAMP - size;
+}
+
 /* The time is also in the windows that start whole slides earlier, while they reach it. */
 Timestamp
 window_last_start(Windowing windowing, Timestamp time)
@@ -73,8 +80,6 @@ window_last_start(Windowing windowing, Timestamp time)
 Datum
 window_datum(TupleDesc desc, Timestamp start, Timestamp end)
 {
-	if (!IS_VALID_TIMESTAMP(start) || !IS_VALID_TIMESTAMP(end))
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("window out of range"));
 	return HeapTupleGetDatum(heap_form_tuple(
 		desc, (Datum[]){TimestampGetDatum(start), TimestampGetDatum(end)}, (bool[2]){0}));
 }
@@ -106,7 +111,7 @@ pipeline_tumbling_window(PG_FUNCTION_ARGS)
 	Windowing windowing = windowing_of(PG_GETARG_DATUM(1), PG_GETARG_DATUM(1));
 	Timestamp start;
 
-	if (TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMP(0)))
+	if (!window_fits(windowing.size, PG_GETARG_TIMESTAMP(0)))
 		PG_RETURN_NULL();
 	if (fcinfo->flinfo->fn_extra == NULL)
 		fcinfo->flinfo->fn_extra = result_desc(fcinfo, fcinfo->flinfo->fn_mcxt);
@@ -129,7 +134,7 @@ pipeline_sliding_windows(PG_FUNCTION_ARGS)
 		calls->tuple_desc = result_desc(fcinfo, calls->multi_call_memory_ctx);
 	}
 	calls = SRF_PERCALL_SETUP();
-	if (TIMESTAMP_NOT_FINITE(time))
+	if (!window_fits(windowing.size, time))
 		SRF_RETURN_DONE(calls);
 	start = window_last_start(windowing, time) - (int64) calls->call_cntr * windowing.slide;
 	if (start + windowing.size <= time)
@@ -137,11 +142,18 @@ pipeline_sliding_windows(PG_FUNCTION_ARGS)
 	SRF_RETURN_NEXT(calls, window_datum(calls->tuple_desc, start, start + windowing.size));
 }
 
+void
+refuse_stray_session(void)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("session_window() works only in the GROUP BY of a stream with a watermark"));
+}
+
 /* A session depends on other rows, so a refresh takes the call out of the query. */
 PG_FUNCTION_INFO_V1(pipeline_session_window);
 Datum
 pipeline_session_window(PG_FUNCTION_ARGS)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("session_window() works only in the GROUP BY of a stream with a watermark"));
+	refuse_stray_session();
+	PG_RETURN_NULL();
 }

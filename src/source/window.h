@@ -20,8 +20,10 @@ typedef struct Windowing
 extern int64 interval_length(Datum interval, const char *what);
 extern int64 interval_text_length(const char *text, const char *what);
 extern Windowing windowing_of(Datum size, Datum slide);
+extern bool window_fits(int64 size, Timestamp time);
 extern Timestamp window_last_start(Windowing windowing, Timestamp time);
 extern Datum window_datum(TupleDesc desc, Timestamp start, Timestamp end);
+extern void refuse_stray_session(void);
 extern bool is_support_call(const Node *node, const char *name);
 
 #endif

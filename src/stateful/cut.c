@@ -13,6 +13,7 @@
 
 #include "delta/inspect.h"
 #include "source/stream.h"
+#include "source/window.h"
 #include "stateful/operator.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -37,7 +38,7 @@ operator_add(StreamPlan *plan, Operator *op, List *outputs)
 {
 	if (plan->totals)
 		refuse_over_stream(
-			"an aggregate, DISTINCT or join of streams beside an aggregate that is kept in place",
+			"an aggregate, DISTINCT or join of streams over or beside an aggregate that is kept in place",
 			"Group by a window of a watermarked time, or use a materialized view.");
 	plan->operators = lappend(plan->operators, op);
 	op->name = psprintf(STORE_PREFIX "operator %d", list_length(plan->operators));
@@ -268,6 +269,32 @@ count_streams(Query *query)
 	return count;
 }
 
+static bool
+calls_session_window(Node *node, void *context)
+{
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_session_window, context, 0);
+	return is_support_call(node, "session_window") ||
+		   expression_tree_walker(node, calls_session_window, context);
+}
+
+/* A call that no operator has taken would fail only once there were rows. */
+static void
+check_sessions_taken(const StreamPlan *plan)
+{
+	List *queries = list_make1(plan->root);
+	ListCell *op;
+	ListCell *lc;
+
+	foreach (op, plan->operators)
+	{
+		foreach (lc, ((Operator *) lfirst(op))->states)
+			queries = lappend(queries, ((State *) lfirst(lc))->input);
+	}
+	if (calls_session_window((Node *) queries, NULL))
+		refuse_stray_session();
+}
+
 /* Takes a rewritten query, and refuses one that no flow can run. */
 StreamPlan *
 stream_plan(Query *query)
@@ -285,6 +312,7 @@ stream_plan(Query *query)
 			errhint(
 				"Write STREAM(table) in its FROM clause. For a batch query use INSERT ONCE, REPLACE WHERE or a materialized view."));
 	plan->root = cut_level(plan, query);
+	check_sessions_taken(plan);
 	if (plan->totals && count_streams(plan->root) > 1)
 		refuse_over_stream("UNION ALL of a stream and an aggregate that is kept in place",
 						   "Put the UNION ALL under the aggregate.");

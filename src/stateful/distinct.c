@@ -113,6 +113,7 @@ add_key(StreamPlan *plan, Distinct *distinct, Query *query, TargetEntry *entry)
 	{
 		distinct->time = entry->resno - 1;
 		distinct->lag = lag;
+		distinct->op.timing = llast(distinct->op.shape);
 	}
 }
 
@@ -125,6 +126,7 @@ add_state(Distinct *distinct)
 	query_output(keys, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL);
 	query_output_all(keys, list_select(query_outputs(distinct->input), distinct->keys));
 	state = state_add(&distinct->op, keys, distinct->op.shape);
+	state->input = distinct->input;
 	state->expires = distinct->time >= 0;
 	state->hashed = list_delete_first(first_columns(state->desc->natts));
 }

@@ -45,7 +45,13 @@ put_fresh(RowSink *sink, Row row, int64 weight)
 	StreamRun *stream = run->run->stream;
 	Timestamp time = row.isnull[EXPIRY] ? DT_NOBEGIN : DatumGetTimestamp(row.values[EXPIRY]);
 
-	if (side->time && time <= time_plus(stream->before, -side->lag))
+	if (side->time && row.isnull[EXPIRY] && side->lag > 0)
+	{
+		/* An outer join below has made it NULL.  The row matches nothing, and expires at once. */
+		if (side->matched == NULL)
+			return;
+	}
+	else if (side->time && time <= time_plus(stream->before, -side->lag))
 	{
 		stream->late++;
 		return;

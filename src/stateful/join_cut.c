@@ -109,6 +109,51 @@ compare_columns(const ListCell *a, const ListCell *b)
 	return x->varno != y->varno ? x->varno - y->varno : x->varattno - y->varattno;
 }
 
+#define READS_LEFT 1
+#define READS_RIGHT 2
+#define READS_OTHER 4
+
+static int
+sides_read(const Side *sides, Node *condition)
+{
+	int reads = contain_volatile_functions(condition) ? READS_OTHER : 0;
+
+	foreach_member (item, expr_items(condition))
+		reads |= list_member_int(sides[0].items, item)	 ? READS_LEFT
+				 : list_member_int(sides[1].items, item) ? READS_RIGHT
+														 : READS_OTHER;
+	return reads;
+}
+
+/* What WHERE says of a side that is never null-extended applies to its rows before they are kept.
+ */
+static void
+push_filters(Query *query, JoinType type, Side *sides)
+{
+	List *conditions = expr_conjuncts(query->jointree->quals);
+	ListCell *lc;
+
+	query->jointree->quals = NULL;
+	foreach (lc, conditions)
+	{
+		int reads = sides_read(sides, lfirst(lc));
+
+		if (reads == READS_LEFT && (type == JOIN_INNER || type == JOIN_LEFT))
+			query_filter(sides[0].input, lfirst(lc));
+		else if (reads == READS_RIGHT && (type == JOIN_INNER || type == JOIN_RIGHT))
+			query_filter(sides[1].input, lfirst(lc));
+		else
+			query_filter(query, lfirst(lc));
+	}
+}
+
+static Node *
+side_timing(Query *query, const Side *side)
+{
+	return (Node *) list_make2(expr_label(query, (Node *) side->time),
+							   makeString(psprintf(INT64_FORMAT, side->reach)));
+}
+
 /* Those of an inner join include what WHERE says of its two sides alone. */
 static List *
 conditions_of(Query *query, JoinExpr *join, Side *sides, bool under_where)
@@ -120,13 +165,7 @@ conditions_of(Query *query, JoinExpr *join, Side *sides, bool under_where)
 					 ? expr_conjuncts(query->jointree->quals)
 					 : NIL)
 	{
-		bool reads[3] = {false, false, false};
-
-		foreach_member (item, expr_items(lfirst(lc)))
-			reads[list_member_int(sides[0].items, item)	  ? 0
-				  : list_member_int(sides[1].items, item) ? 1
-														  : 2] = true;
-		if (reads[0] && reads[1] && !reads[2] && !contain_volatile_functions(lfirst(lc)))
+		if (sides_read(sides, lfirst(lc)) == (READS_LEFT | READS_RIGHT))
 			conditions = lappend(conditions, lfirst(lc));
 	}
 	return copyObject(conditions);
@@ -215,7 +254,7 @@ add_lags(StreamJoin *join)
 		for (int column = 0; column < list_length(side->columns); column++)
 			operator_add_lag(&join->op,
 							 side->reach != UNBOUNDED && column == position_in(side, side->time)
-								 ? Max(side->lag, side->reach + join->sides[!i].lag + 1)
+								 ? Max(side->lag, side->reach + join->sides[!i].lag) + 1
 								 : UNTIMED);
 	}
 }
@@ -273,10 +312,13 @@ cut_join(StreamPlan *plan, Query *query, Node **place, bool under_where)
 		foreach (lc, join->sides[i].items)
 			walk.joins = bms_add_member(walk.joins, lfirst_int(lc));
 	}
+	if (under_where)
+		push_filters(query, node->jointype, join->sides);
 	conditions = conditions_of(query, node, join->sides, under_where);
 	join_find_bounds(plan, query, join->sides, copyObject(conditions));
-	join->op.shape =
-		list_make2(makeInteger(node->jointype), expr_label(query, (Node *) conditions));
+	join->op.shape = list_make2(makeInteger(node->jointype), expr_label(query, node->quals));
+	join->op.timing = (Node *) list_make2(side_timing(query, &join->sides[0]),
+										  side_timing(query, &join->sides[1]));
 	walk.item = take_out(query, place, join->sides);
 	walk_columns((Node *) conditions, &walk);
 	query_tree_walker(query, walk_columns, &walk, 0);

@@ -26,12 +26,13 @@ typedef struct Watermark
 
 typedef struct State
 {
+	Query *input; /* what its rows come from */
 	TupleDesc desc;
 	List *labels; /* what each column after the expiry holds, in terms that outlast a restatement */
 	bool expires; /* it is indexed by expiry, */
-	List *indexed; /* and by these columns together, */
-	List *hashed;  /* by the hash of these, */
-	List *probed;  /* and by any one of these */
+	List *sequenced; /* by the hash of these columns and then expiry, */
+	List *hashed;	 /* by the hash of these, */
+	List *probed;	 /* and by any one of these */
 	Oid table;
 } State;
 
@@ -43,7 +44,8 @@ struct Operator
 	const char *what; /* to follow "has other" */
 	char *description;
 	const char *warning; /* why its state only grows, or NULL */
-	List *shape;		 /* what its state's meaning rests on */
+	List *shape;		 /* what its state's meaning rests on, */
+	Node *timing;		 /* and what its expiries do */
 	List *states;
 	char *name; /* of its output */
 	TupleDesc desc;
@@ -97,7 +99,7 @@ extern void state_copy_rows(Oid from, Oid to, List *columns);
 extern void refuse_lost_state(void);
 extern void states_bind(StreamRun *run);
 extern StateRun *state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed);
-extern IndexScanDesc state_scan_begin(StateRun *run, int column);
+extern IndexScanDesc state_scan_begin(StateRun *run, bool by_key);
 extern bool state_scan_next(IndexScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
 extern void state_scan_end(IndexScanDesc scan);
 extern void state_scan_span(IndexScanDesc scan, int64 prefix, Timestamp above, Timestamp through);
@@ -106,6 +108,9 @@ extern void state_visit_expired(StateRun *run,
 								void *argument);
 extern void state_free_expired(StateRun *run);
 extern void state_close(StateRun *run);
+
+/* unkept.c */
+extern bool misses_unkept_column(const StreamPlan *before, const StreamPlan *after);
 
 /* grouping.c */
 extern Query *cut_grouping(StreamPlan *plan, Query *query);

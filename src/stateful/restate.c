@@ -5,10 +5,46 @@
 #include "postgres.h"
 
 #include "catalog/internal.h"
+#include "source/stream.h"
 #include "stateful/join.h"
 #include "util/expr.h"
 #include "util/query.h"
 #include "util/relation.h"
+
+/* Names alone would not show that two streams have changed places. */
+static List *
+streams_of(Query *query)
+{
+	List *streams = NIL;
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (rte_is_stream(lfirst(lc)))
+				streams = list_append_unique_oid(streams, lfirst_node(RangeTblEntry, lc)->relid);
+		}
+	}
+	list_sort(streams, list_oid_cmp);
+	return streams;
+}
+
+static bool
+same_streams(const Operator *before, const Operator *after)
+{
+	ListCell *old;
+	ListCell *new;
+
+	forboth (old, before->states, new, after->states)
+	{
+		if (!equal(streams_of(((State *) lfirst(old))->input),
+				   streams_of(((State *) lfirst(new))->input)))
+			return false;
+	}
+	return true;
+}
 
 static bool
 same_watermarks(List *before, List *after)
@@ -21,7 +57,8 @@ same_watermarks(List *before, List *after)
 		Watermark *a = lfirst(old);
 		Watermark *b = lfirst(new);
 
-		if (a->delay != b->delay || a->type != b->type || !equal(a->label, b->label))
+		if (a->delay != b->delay || a->type != b->type || !equal(a->label, b->label) ||
+			!equal(streams_of(a->times), streams_of(b->times)))
 			return false;
 	}
 	return list_length(before) == list_length(after);
@@ -31,7 +68,8 @@ same_watermarks(List *before, List *after)
 static bool
 same_shape(const StreamPlan *plan, const Operator *before, const Operator *after)
 {
-	if (before->advance != after->advance)
+	if (before->advance != after->advance || !equal(before->timing, after->timing) ||
+		!same_streams(before, after))
 		return false;
 	if (before == plan->totals || before->advance == join_advance)
 		return equal(before->shape, after->shape);
@@ -55,6 +93,8 @@ stream_plan_change(const StreamPlan *before, const StreamPlan *after)
 		if (old == NULL || new == NULL || !same_shape(before, old, new))
 			return psprintf("has other %s", (new ? new : old)->what);
 	}
+	if (misses_unkept_column(before, after))
+		return "needs a column that was not kept for the rows that wait in its join";
 	if (before->totals &&
 		!(totals_key_outputs(before, &keys) && totals_key_outputs(after, &keys)) &&
 		!equal(before->root, after->root))

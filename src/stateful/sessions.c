@@ -9,8 +9,6 @@
 #include "postgres.h"
 
 #include "access/tableam.h"
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -25,7 +23,6 @@ typedef struct Sessions
 	Operator op;
 	Grouping *grouping;
 	int column; /* of the window */
-	int hash;	/* the column with the hash of the other keys */
 	int64 gap;
 	int64 lag;
 } Sessions;
@@ -34,11 +31,11 @@ typedef struct SessionsRun
 {
 	RowSink sink;
 	Sessions *sessions;
-	Matcher *keys;
 	StateRun *state;
 	Row row;
 	int64 late;
 
+	Matcher *keys;
 	IndexScanDesc scan; /* by hash and expiry */
 	TupleTableSlot *slot;
 	MemoryContext row_context;
@@ -56,26 +53,23 @@ static void
 put_row(RowSink *sink, Row row, int64 weight)
 {
 	SessionsRun *run = (SessionsRun *) sink;
-	Timestamp expiry = row.isnull[EXPIRY]
-						   ? DT_NOBEGIN
-						   : time_plus(DatumGetTimestamp(row.values[EXPIRY]), run->sessions->gap);
+	int64 gap = run->sessions->gap;
+	Timestamp time = row.isnull[EXPIRY] ? DT_NOBEGIN : DatumGetTimestamp(row.values[EXPIRY]);
 
-	if (expiry <= run->state->before || TIMESTAMP_NOT_FINITE(expiry))
+	if (!window_fits(gap, time) || time + gap <= run->state->before)
 	{
 		run->late++;
 		return;
 	}
 	row_assign(run->row, row, run->state->state->desc->natts);
-	run->row.values[EXPIRY] = Int64GetDatum(expiry);
-	run->row.values[run->sessions->hash] = Int64GetDatum(matcher_hash(run->keys, row));
-	run->row.isnull[run->sessions->hash] = false;
+	run->row.values[EXPIRY] = Int64GetDatum(time + gap);
 	sink_put(&run->state->writer->sink, run->row, 1);
 }
 
 static void
 seek(SessionsRun *run, Row keys, Timestamp above, Timestamp through)
 {
-	state_scan_span(run->scan, DatumGetInt64(keys.values[run->sessions->hash]), above, through);
+	state_scan_span(run->scan, matcher_hash(run->keys, keys), above, through);
 }
 
 /* The next row with those keys, going back in time. */
@@ -133,7 +127,8 @@ close_sessions(SessionsRun *run, RowSink *closed)
 {
 	TupleDesc desc = run->state->state->desc;
 
-	run->scan = state_scan_begin(run->state, run->sessions->hash);
+	run->scan = state_scan_begin(run->state, true);
+	run->keys = matcher_create(run->state->table->desc, run->state->state->sequenced, MATCH_KEY);
 	run->slot = table_slot_create(run->state->table->relation, NULL);
 	run->row_context = row_context_create();
 	run->window_desc =
@@ -151,13 +146,10 @@ sessions_advance(Operator *op, StreamRun *stream, RowSink *output)
 	Sessions *sessions = (Sessions *) op;
 	State *state = linitial(op->states);
 	RowStore *closed = store_begin(STORE_PREFIX "closed", state->desc, false);
-	List *keys = list_delete_first(first_columns(list_length(sessions->grouping->keys) + 1));
-	SessionsRun run = {
-		{put_row},
-		sessions,
-		matcher_create(state->desc, list_delete_int(keys, sessions->column), MATCH_KEY),
-		state_open(state, stream, sessions->lag, NULL),
-		row_allocate(state->desc->natts)};
+	SessionsRun run = {{put_row},
+					   sessions,
+					   state_open(state, stream, sessions->lag, NULL),
+					   row_allocate(state->desc->natts)};
 
 	stream_execute(stream, op->name, sessions->grouping->rows, NIL, &run.sink);
 	state_close(run.state);
@@ -179,9 +171,7 @@ sessions_operator(Grouping *grouping, Query *query, int key, int64 lag)
 		"sessions: rows are kept until the watermark passes their session's end";
 	sessions->grouping = grouping;
 	sessions->column = key + 1;
-	sessions->hash =
-		query_output(grouping->rows, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL)->resno -
-		1;
+	sessions->op.timing = expr_label(query, list_nth(grouping->keys, key));
 	sessions->gap =
 		interval_length(constant_argument(list_nth(grouping->keys, key), 1), "a session's gap");
 	sessions->lag = lag;
@@ -190,7 +180,7 @@ sessions_operator(Grouping *grouping, Query *query, int key, int64 lag)
 				errmsg("a session's gap must be above zero"));
 	state = grouping_state(&sessions->op, grouping, query);
 	state->expires = true;
-	state->indexed = list_make2_int(sessions->hash, EXPIRY);
+	state->sequenced = list_delete_first(first_columns(list_length(grouping->keys) + 1));
 	grouping_give_time(grouping, key);
 	return &sessions->op;
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -33,6 +34,7 @@ state_add(Operator *op, Query *rows, List *labels)
 {
 	State *state = palloc0(sizeof(State));
 
+	state->input = rows;
 	state->desc = query_result_desc(rows);
 	state->labels = labels;
 	TupleDescInitEntry(state->desc, EXPIRY + 1, "expiry", INT8OID, -1, 0);
@@ -66,6 +68,26 @@ stored_desc(const State *state)
 	return desc;
 }
 
+/* The hash is not stored, since a restore or a wider type changes it. */
+static void
+create_sequence_index(Target *table, List *columns)
+{
+	IndexStmt *statement = makeNode(IndexStmt);
+	IndexElem *hash = makeNode(IndexElem);
+	IndexElem *expiry = makeNode(IndexElem);
+	List *all = query_from_table(query_new(), table->relid, false);
+
+	hash->expr = (Node *) match_hash_call(list_select(all, columns), MATCH_KEY);
+	hash->indexcolname = "hash";
+	expiry->name = get_attname(table->relid, EXPIRY + 1, false);
+	statement->relation = relation_rangevar(table->relid);
+	statement->accessMethod = "btree";
+	statement->indexParams = list_make2(hash, expiry);
+	statement->transformed = true;
+	compat_define_index(table->relid, statement);
+	CommandCounterIncrement();
+}
+
 Oid
 state_create_table(State *state, Oid dataset)
 {
@@ -74,8 +96,8 @@ state_create_table(State *state, Oid dataset)
 
 	if (state->expires)
 		create_plain_index(relid, list_make1_int(EXPIRY), "btree");
-	if (state->indexed)
-		create_plain_index(relid, state->indexed, "btree");
+	if (state->sequenced)
+		create_sequence_index(table, state->sequenced);
 	if (state->hashed)
 		locator_ensure_index(table, state->hashed, MATCH_KEY);
 	target_ensure_probe_index(table, state->probed);
@@ -227,9 +249,9 @@ state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed)
 	return run;
 }
 
-/* On the index that starts with the column and ends with the expiry. */
+/* On the index by expiry, or by key and expiry. */
 IndexScanDesc
-state_scan_begin(StateRun *run, int column)
+state_scan_begin(StateRun *run, bool by_key)
 {
 	ListCell *lc;
 
@@ -239,7 +261,7 @@ state_scan_begin(StateRun *run, int column)
 		Form_pg_index form = index->rd_index;
 
 		if (form->indisvalid && index->rd_rel->relam == BTREE_AM_OID &&
-			form->indkey.values[0] == column + 1 &&
+			form->indnatts == (by_key ? 2 : 1) &&
 			form->indkey.values[form->indnatts - 1] == EXPIRY + 1)
 			return compat_index_beginscan(run->table->relation, index, GetActiveSnapshot(),
 										  form->indnatts + 1);
@@ -299,7 +321,7 @@ state_visit_expired(StateRun *run,
 
 	if (!run->state->expires || run->after == run->before)
 		return;
-	scan = state_scan_begin(run, EXPIRY);
+	scan = state_scan_begin(run, false);
 	slot = table_slot_create(run->table->relation, NULL);
 	row_context = row_context_create();
 	state_scan_span(scan, 0, run->before, run->after);

@@ -36,9 +36,9 @@ put_in_windows(RowSink *sink, Row row, int64 weight)
 	WindowsRun *run = (WindowsRun *) sink;
 	Windowing windowing = run->windows->windowing;
 	Timestamp time = row.isnull[EXPIRY] ? DT_NOBEGIN : DatumGetTimestamp(row.values[EXPIRY]);
-	Timestamp end = TIMESTAMP_NOT_FINITE(time)
-						? DT_NOBEGIN
-						: window_last_start(windowing, time) + windowing.size;
+	Timestamp end = window_fits(windowing.size, time)
+						? window_last_start(windowing, time) + windowing.size
+						: DT_NOBEGIN;
 
 	run->late += end <= run->state->before;
 	row_assign(run->row, row, run->state->state->desc->natts);
@@ -86,6 +86,7 @@ windows_operator(Grouping *grouping, Query *query, int key, int64 lag)
 	windows->windowing = windowing_of(constant_argument(call, 1),
 									  constant_argument(call, list_length(call->args) - 1));
 	windows->lag = lag;
+	windows->op.timing = expr_label(query, (Node *) call);
 	grouping_state(&windows->op, grouping, query)->expires = true;
 	grouping_give_time(grouping, key);
 	return &windows->op;
