@@ -7,6 +7,14 @@ use warnings;
 use PipelineTest;
 use Test::More;
 
+# A sale's id is its time in minutes.  The delay outlasts any writer that a test holds back.
+my $watermark = '(SELECT max(id) - 150 FROM sales)';
+my $sessions = q{
+	SELECT shelf, min(id) AS first, max(id) AS last FROM (
+		SELECT *, count(*) FILTER (WHERE pause > 5) OVER (PARTITION BY shelf ORDER BY id) AS number FROM (
+			SELECT id, shelf(item), id - lag(id) OVER (PARTITION BY shelf(item) ORDER BY id) AS pause FROM sales WHERE id % 40 < 30) p) n
+	GROUP BY shelf, number};
+
 # Upstream first.
 my @datasets = (
 	[ sales_copy => 'SELECT id, item, amount FROM sales' ],
@@ -14,9 +22,15 @@ my @datasets = (
 	[ latest     => 'SELECT item, id FROM sales s WHERE id = (SELECT max(id) FROM sales WHERE item = s.item)' ],
 	[ recent     => 'SELECT id, amount FROM sales WHERE id > 50' ],
 	[ by_name    => 'SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name' ],
-	[ total      => 'SELECT count(*), avg(amount) FROM sales' ]);
+	[ total      => 'SELECT count(*), avg(amount) FROM sales' ],
+	[ hourly     => "SELECT item, count(*), sum(amount) FROM sales WHERE (id / 60 + 1) * 60 <= $watermark GROUP BY id / 60, item" ],
+	[ rushes     => "$sessions HAVING max(id) + 5 <= $watermark" ],
+	[ sold_items => 'SELECT DISTINCT item FROM sales' ],
+	[ running    => 'SELECT item, count(*), sum(amount), count(DISTINCT amount) FROM sales GROUP BY item' ],
+	[ repeats    => "SELECT a.id, b.id FROM sales a LEFT JOIN sales b ON a.item = b.item AND b.id - a.id BETWEEN 1 AND 10 AND b.amount > 3
+					 WHERE b.id IS NOT NULL OR a.id + 10 < $watermark" ]);
 
-# The dropped columns make a dump number the others anew.
+# The dropped columns make a dump number the others anew, as it does the enum's values.
 sub create_sources
 {
 	my ($node, $database) = @_;
@@ -27,6 +41,8 @@ sub create_sources
 		CREATE TABLE sales_1 PARTITION OF sales FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 		ALTER TABLE items DROP gone;
 		ALTER TABLE sales DROP gone;
+		CREATE TYPE shelf AS ENUM ('low', 'high');
+		CREATE FUNCTION shelf(item int) RETURNS shelf RETURN CASE WHEN item % 2 = 0 THEN shelf 'low' ELSE 'high' END;
 	}, $database);
 	return;
 }
@@ -42,7 +58,16 @@ sub create_datasets
 		CREATE STREAMING TABLE recent FLOW REPLACE WHERE id > 50 BY NAME SELECT id, amount FROM sales;
 		CREATE MATERIALIZED VIEW by_name REFRESH POLICY INCREMENTAL STRICT AS
 			SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name;
-		CREATE MATERIALIZED VIEW total REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*), avg(amount) FROM sales_copy
+		CREATE MATERIALIZED VIEW total REFRESH POLICY INCREMENTAL STRICT AS SELECT count(*), avg(amount) FROM sales_copy;
+		CREATE TEMPORARY VIEW dated AS SELECT id, item, amount, to_timestamp(id * 60) AS at FROM STREAM(sales);
+		CREATE TEMPORARY VIEW timed AS SELECT * FROM STREAM(dated) WATERMARK at DELAY OF INTERVAL 150 MINUTES;
+		CREATE STREAMING TABLE hourly AS SELECT item, count(*), sum(amount) FROM STREAM(timed) GROUP BY window(at, '1 hour'), item;
+		CREATE STREAMING TABLE rushes AS SELECT shelf(item), min(id), max(id) FROM STREAM(timed)
+			WHERE id % 40 < 30 GROUP BY 1, session_window(at, '5 minutes');
+		CREATE STREAMING TABLE sold_items AS SELECT DISTINCT item FROM STREAM(sales);
+		CREATE STREAMING TABLE running AS SELECT item, count(*), sum(amount), count(DISTINCT amount) AS prices FROM STREAM(sales) GROUP BY item;
+		CREATE STREAMING TABLE repeats AS SELECT a.id, b.id AS next FROM STREAM(timed) a LEFT JOIN STREAM(timed) b
+			ON a.item = b.item AND b.at - a.at BETWEEN '1 minute' AND '10 minutes' AND b.amount > 3
 	}, $database);
 	return;
 }

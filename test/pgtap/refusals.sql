@@ -51,6 +51,37 @@ FROM (VALUES
   ('42P17', 'FLOW REPLACE USING (id) SEQUENCE BY seq BY NAME SELECT * FROM src')
 ) v (state, rest);
 
+-- Queries that keep state.  @ stands for a watermarked stream.
+CREATE TABLE timed (id int, at timestamptz, local timestamp, doc json);
+SELECT throws_ok(format('SELECT pipeline.execute(%L)', 'CREATE STREAMING TABLE t ' ||
+                        replace(rest, '@', 'STREAM(timed) WATERMARK at DELAY OF INTERVAL 1 MINUTE')), state, NULL, rest)
+FROM (VALUES
+  ('42804'::char(5), 'AS SELECT id FROM STREAM(timed) WATERMARK id DELAY OF INTERVAL 1 MINUTE'),
+  ('42703', 'AS SELECT id FROM STREAM(timed) WATERMARK missing DELAY OF INTERVAL 1 MINUTE'),
+  ('42P17', 'AS SELECT id FROM STREAM(timed) WATERMARK at DELAY OF INTERVAL 1 MONTH'),
+  ('42804', 'AS SELECT id FROM @ a JOIN STREAM(timed) WATERMARK local DELAY OF INTERVAL 1 MINUTE b USING (id)'),
+  ('42P17', $$AS SELECT count(*) FROM @ GROUP BY window(at, '0 s')$$),
+  ('42P17', $$AS SELECT count(*) FROM @ GROUP BY window(at, '1 month')$$),
+  ('42P17', $$AS SELECT count(*) FROM @ GROUP BY window(at, '1 s', '2 s')$$),
+  ('42P17', $$AS SELECT count(*) FROM @ GROUP BY window(at, '1 day', '1 s')$$),
+  ('0A000', $$AS SELECT count(*) FROM @ GROUP BY window(at, id * interval '1 s')$$),
+  ('42P17', $$AS SELECT count(*) FROM @ GROUP BY session_window(at, '0 s')$$),
+  ('0A000', $$AS SELECT count(*) FROM STREAM(timed) GROUP BY session_window(at, '1 s')$$),
+  ('0A000', $$AS SELECT session_window(at, '1 s') FROM @$$),
+  ('0A000', $$AS SELECT count(*) FROM @ GROUP BY window(at, '1 h'), session_window(at, '1 s')$$),
+  ('0A000', $$AS SELECT json_agg(ROW(id, at)) FROM @ GROUP BY window(at, '1 h')$$),
+  ('0A000', 'AS SELECT id FROM @ a LEFT JOIN @ b USING (id)'),
+  ('0A000', 'AS SELECT id FROM @ a FULL JOIN @ b USING (id)'),
+  ('0A000', 'AS SELECT a.id FROM @ a LEFT JOIN @ b ON b.at > a.at'),
+  ('0A000', 'AS SELECT id FROM src LEFT JOIN @ USING (id)'),
+  ('0A000', 'AS SELECT id, count(*) FROM STREAM(src) GROUP BY ROLLUP (id)'),
+  ('0A000', 'AS SELECT DISTINCT count(*) FROM STREAM(src) GROUP BY id'),
+  ('0A000', 'AS SELECT count(*) FROM STREAM(src) UNION ALL SELECT id FROM STREAM(src)'),
+  ('0A000', 'AS SELECT count(*), now() FROM STREAM(src) GROUP BY id'),
+  ('42804', '(id smallint, count bigint) AS SELECT id, count(*) FROM STREAM(src) GROUP BY id'),
+  ('0A000', 'FLOW REPLACE USING (id) SEQUENCE BY count BY NAME SELECT id, count(*) FROM STREAM(src) GROUP BY id')
+) v (state, rest);
+
 -- Other statements.
 SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), state, NULL, statement)
 FROM (VALUES

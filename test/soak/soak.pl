@@ -21,7 +21,7 @@ sql($node, q{
 	CREATE TABLE events (id bigserial, part int, account int, amount int) PARTITION BY LIST (part);
 	CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 	CREATE TABLE ledger (id bigint, part int, account int, amount int);
-	CREATE TABLE orders (id bigserial, account int, amount int);
+	CREATE TABLE orders (id bigserial, account int, amount int, at timestamptz DEFAULT now());
 	CREATE TABLE accounts (id int PRIMARY KEY, region int, balance numeric(12, 1), tag varchar(10) DEFAULT 'tag');
 	CREATE TABLE stock (part int, amount int) PARTITION BY LIST (part);
 	CREATE TABLE stock_0 PARTITION OF stock FOR VALUES IN (0);
@@ -39,11 +39,17 @@ sub view
 # STRICT keeps a recompute from hiding a lost change.  A steady dataset's query is safe from the DDL, so
 # it is also compared during a round.  A passing one is defined and dropped.
 my $strict = 'REFRESH POLICY INCREMENTAL STRICT';
+my $timed = 'timed AS (SELECT * FROM STREAM(orders) WATERMARK at DELAY OF INTERVAL 1 DAY)';    # no writer is that late
 my %datasets = (
 	event_copy => stream('AS SELECT id, amount FROM STREAM(events) WITH (SKIPCHANGECOMMITS)', 'SELECT id, amount FROM ledger', steady => 1),
 	order_copy => stream('SCHEDULE EVERY 1 SECOND AS SELECT * FROM STREAM(orders)', 'TABLE orders', steady => 1),
 	latest => stream('FLOW REPLACE USING (account) SEQUENCE BY id BY NAME SELECT account, id FROM STREAM(orders)',
 		'SELECT account, max(id) FROM orders GROUP BY account', steady => 1),
+	running => stream('AS SELECT account, count(*), sum(amount), max(id) FROM STREAM(orders) GROUP BY account',
+		'SELECT account, count(*), sum(amount), max(id) FROM orders GROUP BY account', steady => 1),
+	seen => stream('AS SELECT DISTINCT account, amount FROM STREAM(orders)', 'SELECT DISTINCT account, amount FROM orders', steady => 1),
+	pairs => stream("AS WITH $timed SELECT a.id, b.amount FROM timed a JOIN timed b ON b.id = a.id + 1 AND b.at - a.at BETWEEN '-1 h' AND '1 h'",
+		'SELECT a.id, b.amount FROM orders a JOIN orders b ON b.id = a.id + 1', steady => 1),
 	rich => stream('FLOW REPLACE WHERE balance > 50 BY NAME SELECT id, balance FROM accounts',
 		'SELECT id, balance FROM accounts WHERE balance > 50', steady => 1),
 	regions => view($strict, 'SELECT region, count(*), sum(balance), min(balance) FROM accounts GROUP BY region', steady => 1),
