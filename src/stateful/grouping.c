@@ -129,6 +129,27 @@ choose_operator(StreamPlan *plan, Grouping *grouping, Query *query)
 	return NULL;
 }
 
+/* PostgreSQL runs such calls in step, which would put each value in just one of its windows. */
+static void
+check_sliding_alone(const Grouping *grouping)
+{
+	int sets = 0;
+	bool sliding = false;
+	ListCell *lc;
+
+	foreach (lc, query_outputs(grouping->rows))
+	{
+		if (!expression_returns_set(lfirst(lc)))
+			continue;
+		sets++;
+		sliding |= is_support_call(lfirst(lc), "window");
+	}
+	if (sliding && sets > 1)
+		refuse_over_stream(
+			"grouping by a sliding window without a watermark and by another set-returning function",
+			"Call the other function in the FROM clause.");
+}
+
 Query *
 cut_grouping(StreamPlan *plan, Query *query)
 {
@@ -146,6 +167,7 @@ cut_grouping(StreamPlan *plan, Query *query)
 	foreach (lc, aggregates)
 		grouping->lifted = lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows));
 	windowed = choose_operator(plan, grouping, query);
+	check_sliding_alone(grouping);
 	op = windowed ? windowed : totals_operator(grouping, query);
 	op->shape = (List *) expr_label(query, (Node *) atoms);
 	above =
