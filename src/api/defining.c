@@ -209,7 +209,9 @@ cdc_source_argument(FlowDefinition *flow)
 	}
 	else if (!token_is(source.tokens[0], "stream") || source.count == 1 ||
 			 token_is(source.tokens[1], "."))
-		flow->query = fragment_wrap("STREAM", source, "");
+		flow->query = fragment_wrap("SELECT * FROM STREAM", source, "");
+	else
+		flow->query = fragment_wrap("SELECT * FROM", source, "");
 }
 
 PG_FUNCTION_INFO_V1(pipeline_auto_cdc_flow);

@@ -45,6 +45,8 @@ typedef struct CdcRules
 	Target *target;
 	List *keys; /* columns */
 	bool versions;
+	int start; /* the columns for versions, or -1 */
+	int end;
 	List *tracked;
 	bool ignore_nulls;
 	TupleDesc sequence; /* its fields */
@@ -66,8 +68,7 @@ extern void cdc_add_event(Cdc *cdc, Row row, EventKind kind, Row sequence);
 extern CdcCounts cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables);
 
 /* memory.c */
-
-extern bool cdc_has_user_deletes(Oid dataset);
+extern bool cdc_memories_are_behind(const CdcRules *rules, bool shared);
 extern void cdc_expire_tombstones(Oid dataset, TimestampTz before);
 
 /* snapshot.c */

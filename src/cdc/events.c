@@ -9,11 +9,15 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "cdc/events.h"
 #include "util/compat.h"
+#include "util/expr.h"
 
 static Oid
 less_than(Form_pg_attribute column)
@@ -61,8 +65,8 @@ cdc_create(const CdcRules *rules)
 	cdc->arrival = add_column(cdc, "pipeline arrival", INT8OID);
 	cdc->deleted_at = add_column(cdc, DELETED_AT_COLUMN, TIMESTAMPTZOID);
 	add_sequence(cdc);
-	cdc->start = rules->versions ? desc_find(table, START_COLUMN) : -1;
-	cdc->end = rules->versions ? desc_find(table, END_COLUMN) : -1;
+	cdc->start = rules->start;
+	cdc->end = rules->end;
 	cdc->same_key = matcher_create(table, rules->keys, MATCH_KEY);
 	cdc->same_row = matcher_create(table, rules->target->compared, MATCH_IMAGE);
 	cdc->same_tracked = matcher_create(table, rules->tracked, MATCH_IMAGE);
@@ -91,6 +95,24 @@ event_make(Cdc *cdc, Row row, EventKind kind, const Row *sequence)
 	else
 		memset(event.isnull + cdc->sequence, true, fields);
 	return event;
+}
+
+/* For a value from the table, whose type may be another.  Without a cast it becomes NULL. */
+void
+event_cast_field(Cdc *cdc, Row sequence, int field, Oid from)
+{
+	Form_pg_attribute to = TupleDescAttr(cdc->rules.sequence, field);
+	Expr *cast;
+	Const *result;
+
+	if (sequence.isnull[field] || from == to->atttypid)
+		return;
+	cast = expr_cast((Expr *) makeConst(from, -1, get_typcollation(from), get_typlen(from),
+										sequence.values[field], false, get_typbyval(from)),
+					 to->atttypid, to->atttypmod);
+	result = cast ? (Const *) evaluate_expr(cast, to->atttypid, to->atttypmod, to->attcollation) : NULL;
+	sequence.isnull[field] = result == NULL || result->constisnull;
+	sequence.values[field] = result ? result->constvalue : 0;
 }
 
 static Row

@@ -80,6 +80,7 @@ struct Cdc
 /* events.c */
 extern Cdc *cdc_create(const CdcRules *rules);
 extern Row event_make(Cdc *cdc, Row row, EventKind kind, const Row *sequence);
+extern void event_cast_field(Cdc *cdc, Row sequence, int field, Oid from);
 extern Row event_bare(Cdc *cdc, Row event, EventKind kind);
 extern int event_order(Cdc *cdc, Row a, Row b);
 extern bool event_is_truncated(Cdc *cdc, Row event);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/typcache.h"
 
 #include "cdc/fold.h"
 #include "util/net.h"
@@ -83,20 +84,27 @@ forget(History *history, Row key)
 	set_floor(history, event_bare(cdc, history->entry.row, EVENT_FORGOTTEN));
 }
 
-/* An event for where a stored version starts or ends.  Its sequence is NULL if that is cast. */
+/* An event for where a stored version starts or ends. */
 static Row
 event_at(Cdc *cdc, Row row, int column, EventKind kind)
 {
-	TupleDesc fields = cdc->rules.sequence;
-	Row sequence = row_allocate(fields->natts);
-	Oid type =
-		column < 0 || row.isnull[column] ? InvalidOid : TupleDescAttr(cdc->desc, column)->atttypid;
+	int fields = cdc->rules.sequence->natts;
+	Row sequence = row_allocate(fields);
+	TupleDesc parts;
+	Oid type;
 
-	if (fields->natts == 1 && type == TupleDescAttr(fields, 0)->atttypid)
-		sequence = (Row){&row.values[column], &row.isnull[column]};
-	for (int i = 0; fields->natts > 1 && OidIsValid(type) && i < fields->natts; i++)
-		sequence.values[i] = GetAttributeByNum(DatumGetHeapTupleHeader(row.values[column]),
-											   (AttrNumber) (i + 1), &sequence.isnull[i]);
+	if (column < 0 || row.isnull[column])
+		return event_make(cdc, row, kind, NULL);
+	type = TupleDescAttr(cdc->desc, column)->atttypid;
+	parts = fields > 1 ? lookup_rowtype_tupdesc_copy(type, -1) : NULL;
+	for (int i = 0; i < fields; i++)
+	{
+		sequence.isnull[i] = false;
+		sequence.values[i] = parts ? GetAttributeByNum(DatumGetHeapTupleHeader(row.values[column]),
+													   (AttrNumber) (i + 1), &sequence.isnull[i])
+								   : row.values[column];
+		event_cast_field(cdc, sequence, i, parts ? TupleDescAttr(parts, i)->atttypid : type);
+	}
 	return event_make(cdc, row, kind, &sequence);
 }
 

@@ -17,6 +17,7 @@
 #include "util/identity.h"
 #include "util/plan.h"
 #include "util/relation.h"
+#include "util/types.h"
 
 typedef struct Reader
 {
@@ -183,6 +184,8 @@ put_recalled(RowSink *sink, Row row, int64 weight)
 	{
 		sequence.values[foreach_current_index(lc)] = row.values[lfirst_int(lc)];
 		sequence.isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
+		event_cast_field(recaller->cdc, sequence, foreach_current_index(lc),
+						 TupleDescAttr(recaller->cdc->desc, lfirst_int(lc))->atttypid);
 	}
 	if (recaller->kind != EVENT_UPSERT || !sequence.isnull[0])
 		events_put(recaller->cdc->batch, event_make(recaller->cdc, row, recaller->kind, &sequence));
@@ -209,19 +212,34 @@ empty_table(Oid relid)
 /* A user's delete has to leave the sequence behind only if the table was lean, and had the only
  * copy. */
 static List *
-lean_columns(Cdc *cdc, Oid user_deletes)
+lean_columns(const CdcRules *rules, Oid user_deletes)
 {
 	List *columns = NIL;
 	ListCell *lc;
 
 	foreach (lc, desc_names(relation_desc(user_deletes)))
 	{
-		int column = desc_find(cdc->rules.target->desc, lfirst(lc));
+		int column = desc_find(rules->target->desc, lfirst(lc));
 
-		if (column >= 0 && !list_member_int(cdc->rules.keys, column))
+		if (column >= 0 && !list_member_int(rules->keys, column))
 			columns = lappend_int(columns, column);
 	}
-	return list_length(columns) == cdc->rules.sequence->natts ? columns : NIL;
+	return list_length(columns) == rules->sequence->natts ? columns : NIL;
+}
+
+/* The columns are those that have held the sequence so far. */
+static bool
+stays_lean(const CdcRules *rules, List *columns, bool shared)
+{
+	bool lean = !rules->versions && !rules->ignore_nulls && !shared && columns != NIL &&
+				equal(columns, rules->own_sequence) &&
+				list_length(list_union_int(rules->keys, columns)) ==
+					list_length(rules->keys) + list_length(columns);
+
+	for (int i = 0; lean && i < list_length(columns); i++)
+		lean = column_types_match(TupleDescAttr(rules->target->desc, list_nth_int(columns, i)),
+								  TupleDescAttr(rules->sequence, i));
+	return lean;
 }
 
 static void
@@ -233,6 +251,7 @@ recall_user_deletes(Cdc *cdc, Oid table, List *sequence)
 	if (!relation_has_rows(table, false))
 		return;
 	mirror_follow_types(table, cdc->desc);
+	snapshot_see_own_writes();
 	memory = memory_open(cdc, table, false);
 	memory_scan(memory, &recaller.sink);
 	memory_close(memory, false);
@@ -253,6 +272,7 @@ shaped_table(Cdc *cdc, const char *role, List *columns, bool afresh)
 								 desc_names(desc_select(cdc->desc, columns))))
 		mirror_reshape(table, CreateTemplateTupleDesc(0));
 	mirror_reshape(table, desc_select(cdc->desc, columns));
+	snapshot_see_own_writes(); /* a wider type has all rows written anew */
 	return table;
 }
 
@@ -264,13 +284,9 @@ static Oid
 open_user_deletes(Cdc *cdc, bool afresh, bool shared)
 {
 	Oid table = afresh ? InvalidOid : mirror_find(cdc->rules.target->relid, MIRROR_USER_DELETES);
-	bool decided_alone = !cdc->rules.versions && !cdc->rules.ignore_nulls;
-	List *before = OidIsValid(table) ? lean_columns(cdc, table) : cdc->rules.own_sequence;
+	List *before = OidIsValid(table) ? lean_columns(&cdc->rules, table) : cdc->rules.own_sequence;
 
-	cdc->lean = decided_alone && !shared && before != NIL &&
-				equal(before, cdc->rules.own_sequence) &&
-				list_length(list_union_int(cdc->rules.keys, before)) ==
-					list_length(cdc->rules.keys) + list_length(before);
+	cdc->lean = stays_lean(&cdc->rules, before, shared);
 	if (OidIsValid(table))
 		recall_user_deletes(cdc, table, before);
 	if (!afresh && !cdc->lean && !cdc->rules.versions && before != NIL)
@@ -335,12 +351,15 @@ memories_close(Cdc *cdc)
 	return cdc->history ? lappend_oid(tables, memory_close(cdc->history, true)) : tables;
 }
 
+/* Whether there is work without any event: users have deleted, or the table ceases to be lean. */
 bool
-cdc_has_user_deletes(Oid dataset)
+cdc_memories_are_behind(const CdcRules *rules, bool shared)
 {
-	Oid table = mirror_find(dataset, MIRROR_USER_DELETES);
+	Oid table = mirror_find(rules->target->relid, MIRROR_USER_DELETES);
+	List *before = OidIsValid(table) ? lean_columns(rules, table) : NIL;
 
-	return OidIsValid(table) && relation_has_rows(table, false);
+	return (before != NIL && !stays_lean(rules, before, shared)) ||
+		   (OidIsValid(table) && relation_has_rows(table, false));
 }
 
 void

@@ -115,8 +115,9 @@ take_cdc(Cursor *cursor, FlowDefinition *flow)
 	expect(cursor, "from");
 	flow->type = looking_at(cursor, "snapshot (") && take(cursor, "snapshot") ? FLOW_SNAPSHOT
 																			  : FLOW_AUTO_CDC;
-	flow->query =
-		flow->type == FLOW_SNAPSHOT ? take_brackets(cursor) : take_clause_text(cursor, "a stream");
+	flow->query = flow->type == FLOW_SNAPSHOT
+					  ? take_brackets(cursor)
+					  : fragment_wrap("SELECT * FROM", take_clause_text(cursor, "a stream"), "");
 	expect(cursor, "keys");
 	flow->keys = parse_names(take_brackets(cursor));
 	for (int first = cursor->next; take_table_clause(cursor, &flow->cdc) ||

@@ -54,7 +54,7 @@ select_from_events(TemporaryView *events, const char *before, Fragment fragment,
 static Expr *
 event_expression(TemporaryView *events, Fragment fragment, const char *clause)
 {
-	Query *query = select_from_events(events, "SELECT (", fragment, ") AS c1");
+	Query *query = select_from_events(events, "SELECT (", fragment, psprintf(") AS %s", quote_identifier(clause)));
 
 	if (query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs || query->hasSubLinks ||
 		query->setOperations || list_length(query->targetList) != 1)
@@ -98,6 +98,24 @@ chosen_columns(TupleDesc events, ColumnChoice choice)
 		named = list_append_unique_int(named, position);
 	}
 	return choice.only ? named : list_difference_int(first_columns(events->natts), named);
+}
+
+static void
+check_not_left_out(TupleDesc events, List *chosen, List *names)
+{
+	ListCell *lc;
+
+	foreach (lc, names)
+	{
+		Fragment *name = lfirst(lc);
+		int position = name->count == 1 ? desc_find(events, token_name(name->tokens[0])) : -1;
+
+		if (position >= 0 && !list_member_int(chosen, position))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column %s is left out by COLUMNS", name->tokens[0].sql),
+					errdetail("KEYS and TRACK HISTORY name columns of the table."),
+					error_at(*name, 0));
+	}
 }
 
 static bool
@@ -145,13 +163,23 @@ sequence_type(FlowDefinition *definition, const RangeVar *table, TupleDesc event
 	return definition->cdc.made_type = get_rel_type_id(get_relname_relid(name, schema));
 }
 
+/* A current version's end is NULL, which a domain may not allow. */
+static Expr *
+without_domain(Expr *value)
+{
+	int32 typmod = exprTypmod((Node *) value);
+	Oid type = getBaseTypeAndTypmod(exprType((Node *) value), &typmod);
+
+	return expr_cast(value, type, typmod);
+}
+
 static Expr *
 sequence_value(FlowDefinition *definition, TupleDesc events, List *fields)
 {
 	RowExpr *row;
 
 	if (list_length(fields) == 1)
-		return linitial(fields);
+		return without_domain(linitial(fields));
 	row = makeNode(RowExpr);
 	row->args = fields;
 	row->row_typeid = sequence_type(definition, definition->target, events, fields);
@@ -208,8 +236,7 @@ check_clauses(const FlowDefinition *definition)
 static Query *
 events_query(Execution *execution, FlowDefinition *definition)
 {
-	Query *stream = analyze_query(fragment_wrap("SELECT * FROM", definition->query, ""),
-								  execution->temporary_views);
+	Query *stream = analyze_query(definition->query, execution->temporary_views);
 	TemporaryView events = {alias_of(stream), stream};
 	TupleDesc desc = query_result_desc(stream);
 	Query *query =
@@ -225,6 +252,8 @@ events_query(Execution *execution, FlowDefinition *definition)
 			errmsg("AUTO CDC must read a stream"),
 			errhint("Write FROM STREAM(table), or FROM SNAPSHOT (query) to compare whole results."),
 			error_at(definition->query, 0));
+	check_not_left_out(desc, chosen,
+					   list_concat_copy(definition->keys, definition->cdc.tracked.names));
 	foreach (lc, definition->sequence)
 		fields =
 			lappend(fields, event_expression(&events, *(Fragment *) lfirst(lc), "SEQUENCE BY"));

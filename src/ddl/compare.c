@@ -28,6 +28,7 @@
 typedef struct Shape
 {
 	List *streams; /* OIDs */
+	List *feeds; /* OIDs of the streams that are read as change feeds */
 	List *tables;  /* OIDs of what is joined to them */
 	List *joins;   /* for each, its type and its condition */
 } Shape;
@@ -106,7 +107,9 @@ add_shape(Shape *shape, Query *query)
 	{
 		RangeTblEntry *rte = lfirst(lc);
 
-		if (rte_is_stream(rte))
+		if (rte_is_stream(rte) && rte_stream_mode(rte) == STREAM_CHANGE_FEED)
+			shape->feeds = list_append_unique_oid(shape->feeds, rte->relid);
+		else if (rte_is_stream(rte))
 			shape->streams = list_append_unique_oid(shape->streams, rte->relid);
 		else if (rte->rtekind == RTE_RELATION)
 			shape->tables = list_append_unique_oid(shape->tables, rte->relid);
@@ -138,21 +141,33 @@ source_change(List *before, List *after, const char *role)
 			   : NULL;
 }
 
+static const char *
+streams_change(Shape before, Shape after)
+{
+	const char *change = source_change(before.feeds, after.feeds, "change feed");
+
+	return change ? change : source_change(before.streams, after.streams, "source");
+}
+
 /* Its query has been dropped, but it keeps its place in its streams for as long as all its tables
  * exist. */
 static const char *
 broken_flow_change(const Flow *flow, Shape after)
 {
-	List *streams = NIL;
+	Shape before = {0};
 	ListCell *lc;
 
 	foreach (lc, input_list(flow))
 	{
-		if (((Input *) lfirst(lc))->stream)
-			streams = lappend_oid(streams, ((Input *) lfirst(lc))->source);
+		Input *input = lfirst(lc);
+
+		if (input->plain)
+			before.streams = lappend_oid(before.streams, input->source);
+		if (input->feed)
+			before.feeds = lappend_oid(before.feeds, input->source);
 	}
-	return streams == NIL && !flow->once ? "read a source that has been dropped"
-										 : source_change(streams, after.streams, "source");
+	return before.streams == NIL && before.feeds == NIL && !flow->once ? "read a source that has been dropped"
+										 : streams_change(before, after);
 }
 
 /* NIL unless it is the query of an AUTO CDC flow. */
@@ -206,10 +221,10 @@ stream_shape_change(const Flow *flow, Query *query)
 				   ? broken_flow_change(flow, after)
 				   : "has lost the query that its state was made by";
 	before = shape_of(as_if_just_typed(flow->query));
-	change = source_change(before.streams, after.streams, "source");
+	change = streams_change(before, after);
 	if (change == NULL)
 		change =
-			source_change(before.tables, after.tables, before.streams ? "joined table" : "source");
+			source_change(before.tables, after.tables, before.streams || before.feeds ? "joined table" : "source");
 	if (change == NULL && !equal(sequence_of(as_if_just_typed(flow->query)), sequence_of(query)))
 		change = "has another sequence";
 	if (change == NULL && !flow->once)

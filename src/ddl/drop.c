@@ -156,8 +156,6 @@ remove_pipeline(Oid relid)
 void
 retire_dataset(const Dataset *dataset)
 {
-	ListCell *lc;
-
 	for (List *flows = flow_list(dataset->relid); flows != NIL; flows = flow_list(dataset->relid))
 		drop_flow(linitial(flows));
 	drop_objects(expectation_objects(dataset->relid));

@@ -70,7 +70,7 @@ sequence_outputs(TupleDesc given)
 	return positions;
 }
 
-/* The table's columns that take the sequence's fields just as they are, or NIL. */
+/* The table's columns that take the sequence's fields, or NIL. */
 static List *
 own_sequence(FlowRun *run, TupleDesc given)
 {
@@ -86,12 +86,18 @@ own_sequence(FlowRun *run, TupleDesc given)
 				? desc_find(run->target->desc, NameStr(TupleDescAttr(given, position)->attname))
 				: -1;
 
-		if (column < 0 || !column_types_match(TupleDescAttr(run->target->desc, column),
-											  TupleDescAttr(given, lfirst_int(lc))))
+		if (column < 0)
 			return NIL;
 		columns = lappend_int(columns, column);
 	}
 	return columns;
+}
+
+/* A version's start and end are the last that a query gives, whatever they have been renamed to. */
+static const char *
+name_from_last(TupleDesc given, int distance)
+{
+	return NameStr(TupleDescAttr(given, desc_without_hidden(given)->natts - distance)->attname);
 }
 
 static CdcRules
@@ -100,9 +106,12 @@ rules_of(FlowRun *run)
 	TupleDesc given = query_result_desc(run->query->query);
 	TupleDesc table = run->target->desc;
 	List *listed = clause_columns(run->flow);
+	bool versions = has_option(run->flow, OPTION_VERSIONS);
 	CdcRules rules = {run->target,
 					  list_truncate(list_copy(listed), run->flow->key_count),
-					  has_option(run->flow, OPTION_VERSIONS),
+					  versions,
+					  versions ? desc_find(table, name_from_last(given, 2)) : -1,
+					  versions ? desc_find(table, name_from_last(given, 1)) : -1,
 					  NIL,
 					  has_option(run->flow, OPTION_IGNORE_NULLS),
 					  desc_select(given, sequence_outputs(given)),
@@ -112,8 +121,7 @@ rules_of(FlowRun *run)
 	if (!has_option(run->flow, OPTION_TRACK_ONLY))
 		rules.tracked = list_difference_int(run->target->compared, rules.tracked);
 	rules.tracked =
-		list_difference_int(rules.tracked, list_make2_int(desc_find(table, START_COLUMN),
-														  desc_find(table, END_COLUMN)));
+		list_difference_int(rules.tracked, list_make2_int(rules.start, rules.end));
 	return rules;
 }
 
@@ -134,13 +142,13 @@ check_sortable(TupleDesc desc, const char *what)
 
 /* A version ends with another's start, and a snapshot's with the time. */
 static void
-check_version_columns(FlowRun *run)
+check_version_columns(FlowRun *run, const CdcRules *rules)
 {
 	TupleDesc table = run->target->desc;
-	Form_pg_attribute start = TupleDescAttr(table, desc_find(table, START_COLUMN));
-	Form_pg_attribute end = TupleDescAttr(table, desc_find(table, END_COLUMN));
+	Form_pg_attribute start = TupleDescAttr(table, rules->start);
+	Form_pg_attribute end = TupleDescAttr(table, rules->end);
 	Form_pg_attribute given =
-		TupleDescAttr(run->query->desc, desc_find(run->query->desc, START_COLUMN));
+		TupleDescAttr(run->query->desc, run->query->desc->natts - 2);
 
 	if (!column_types_match(start, end) ||
 		(run->flow->type == FLOW_SNAPSHOT && start->atttypid != TIMESTAMPTZOID) ||
@@ -163,6 +171,10 @@ disagreement(const Flow *flow, const Flow *other)
 		return "KEYS and TRACK HISTORY";
 	if (!pairs_equal(flow->options, other->options))
 		return "SCD TYPE, TRACK HISTORY and IGNORE NULL UPDATES";
+	if (has_option(flow, OPTION_VERSIONS) &&
+		(strcmp(name_from_last(own, 1), name_from_last(others, 1)) != 0 ||
+		 strcmp(name_from_last(own, 2), name_from_last(others, 2)) != 0))
+		return "names for " START_COLUMN " and " END_COLUMN;
 	own = desc_select(own, sequence_outputs(own));
 	others = desc_select(others, sequence_outputs(others));
 	same = own->natts == others->natts;
@@ -204,7 +216,7 @@ check_rules(FlowRun *run, bool announce)
 	check_sortable(desc_select(run->target->desc, rules.keys), "key");
 	check_sortable(rules.sequence, "sequence");
 	if (rules.versions)
-		check_version_columns(run);
+		check_version_columns(run, &rules);
 	if (!announce)
 		check_flows_agree(run);
 }
@@ -249,7 +261,7 @@ auto_cdc_prepare(FlowRun *run)
 	ListCell *lc;
 
 	run->target->identity = rules.versions ? lappend_int(list_copy(rules.keys),
-														 desc_find(run->target->desc, START_COLUMN))
+														 rules.start)
 										   : rules.keys;
 	if (run->flow->type == FLOW_SNAPSHOT)
 		return;
@@ -331,14 +343,14 @@ expire_tombstones(FlowRun *run)
 static void
 auto_cdc_refresh(FlowRun *run)
 {
-	CdcRules rules;
+	CdcRules rules = rules_of(run);
+	bool shared = list_length(run->runs) > 1;
 	Cdc *cdc;
 
 	expire_tombstones(run);
-	if (!streaming_choose_technique(run) && !cdc_has_user_deletes(run->dataset->relid))
+	if (!streaming_choose_technique(run) && !cdc_memories_are_behind(&rules, shared))
 		return;
-	rules = rules_of(run);
-	cdc = cdc_begin(&rules, false, list_length(run->runs) > 1);
+	cdc = cdc_begin(&rules, false, shared);
 	read_events(run, cdc);
 	finish(run, cdc, NULL, list_make1(run));
 	if (run->technique == TECHNIQUE_NO_OP)

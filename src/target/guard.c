@@ -22,6 +22,7 @@
 typedef struct Noted
 {
 	bool done[2]; /* by whether it is a delete */
+	bool sought;
 	Oid user_deletes;
 } Noted;
 
@@ -104,10 +105,17 @@ note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
 	if (!noted->done[deletes])
 		note_add(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE, "");
-	if (!noted->done[deletes] && deletes)
+	if (!noted->sought && !TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
+	{
 		noted->user_deletes = mirror_find(relid, MIRROR_USER_DELETES);
+		noted->sought = true;
+	}
 	noted->done[deletes] = true;
-	if (deletes && OidIsValid(noted->user_deletes))
+
+	/* A row that moves to another key is deleted from its own. */
+	if (OidIsValid(noted->user_deletes) &&
+		(deletes || (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) &&
+					 mirror_sees_update(noted->user_deletes, trigger->tg_trigslot, trigger->tg_newslot))))
 		mirror_note_deletes(noted->user_deletes, trigger->tg_relation,
 							TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ? trigger->tg_trigslot : NULL);
 }

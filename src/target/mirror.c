@@ -11,6 +11,7 @@
 #include "commands/comment.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -176,6 +177,26 @@ copy_all_rows(Writer *writer, Relation dataset)
 	ExecDropSingleTupleTableSlot(slot);
 	table_endscan(scan);
 	UnregisterSnapshot(latest);
+}
+
+/* Whether one of its columns differs between two of the dataset's rows. */
+bool
+mirror_sees_update(Oid table, TupleTableSlot *before, TupleTableSlot *after)
+{
+	Row old = row_of_slot(before);
+	Row new = row_of_slot(after);
+
+	for (int i = 0; i < before->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(before->tts_tupleDescriptor, i);
+
+		if (get_attnum(table, NameStr(column->attname)) > 0 &&
+			(old.isnull[i] != new.isnull[i] ||
+			 (!old.isnull[i] &&
+			  !datum_image_eq(old.values[i], new.values[i], column->attbyval, column->attlen))))
+			return true;
+	}
+	return false;
 }
 
 /* Copies a row that a user has deleted; or with NULL all rows, which are about to be truncated. */

@@ -18,6 +18,7 @@ extern bool is_mirror(Oid table);
 extern Oid mirror_create(Oid dataset, const char *role, TupleDesc desc);
 extern void mirror_reshape(Oid table, TupleDesc desc);
 extern void mirror_follow_types(Oid table, TupleDesc desc);
+extern bool mirror_sees_update(Oid table, TupleTableSlot *before, TupleTableSlot *after);
 extern void mirror_note_deletes(Oid table, Relation dataset, TupleTableSlot *row);
 
 #endif

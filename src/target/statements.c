@@ -113,7 +113,7 @@ same_key_condition(Target *target)
 		add_equality(condition, target, column, equals);
 	}
 	index_close(index, NoLock);
-	return supplied ? condition->data : NULL;
+	return supplied ? condition->data : same_identity_condition(target);
 }
 
 static char *
@@ -129,6 +129,16 @@ insert_statement(Target *target)
 					relation_name(target->relid), columns->data, columns->data);
 }
 
+/* A row that AUTO CDC changes keeps the number that the table has given it. */
+static bool
+is_surrogate(Target *target, int column)
+{
+	return target->identity != NIL && bms_is_member(column, target->late) &&
+		   (TupleDescAttr(RelationGetDescr(target->relation), column)->attidentity ||
+			bms_is_member(column + 1 - FirstLowInvalidHeapAttributeNumber,
+						  RelationGetIndexAttrBitmap(target->relation, INDEX_ATTR_BITMAP_PRIMARY_KEY)));
+}
+
 static char *
 assignments(Target *target)
 {
@@ -138,7 +148,7 @@ assignments(Target *target)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->relation), i);
 
-		if (!column->attisdropped && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS)
+		if (!column->attisdropped && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS && !is_surrogate(target, i))
 			appendStringInfo(list, "%s%s = %s", list->len ? ", " : "", column_name(target, i),
 							 bms_is_member(i, target->late)
 								 ? "DEFAULT"
