@@ -110,7 +110,8 @@ event_cast_field(Cdc *cdc, Row sequence, int field, Oid from)
 	cast = expr_cast((Expr *) makeConst(from, -1, get_typcollation(from), get_typlen(from),
 										sequence.values[field], false, get_typbyval(from)),
 					 to->atttypid, to->atttypmod);
-	result = cast ? (Const *) evaluate_expr(cast, to->atttypid, to->atttypmod, to->attcollation) : NULL;
+	result =
+		cast ? (Const *) evaluate_expr(cast, to->atttypid, to->atttypmod, to->attcollation) : NULL;
 	sequence.isnull[field] = result == NULL || result->constisnull;
 	sequence.values[field] = result ? result->constvalue : 0;
 }

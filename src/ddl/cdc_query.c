@@ -54,7 +54,8 @@ select_from_events(TemporaryView *events, const char *before, Fragment fragment,
 static Expr *
 event_expression(TemporaryView *events, Fragment fragment, const char *clause)
 {
-	Query *query = select_from_events(events, "SELECT (", fragment, psprintf(") AS %s", quote_identifier(clause)));
+	Query *query = select_from_events(events, "SELECT (", fragment,
+									  psprintf(") AS %s", quote_identifier(clause)));
 
 	if (query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs || query->hasSubLinks ||
 		query->setOperations || list_length(query->targetList) != 1)

@@ -28,7 +28,7 @@
 typedef struct Shape
 {
 	List *streams; /* OIDs */
-	List *feeds; /* OIDs of the streams that are read as change feeds */
+	List *feeds;   /* OIDs of the streams that are read as change feeds */
 	List *tables;  /* OIDs of what is joined to them */
 	List *joins;   /* for each, its type and its condition */
 } Shape;
@@ -166,8 +166,9 @@ broken_flow_change(const Flow *flow, Shape after)
 		if (input->feed)
 			before.feeds = lappend_oid(before.feeds, input->source);
 	}
-	return before.streams == NIL && before.feeds == NIL && !flow->once ? "read a source that has been dropped"
-										 : streams_change(before, after);
+	return before.streams == NIL && before.feeds == NIL && !flow->once
+			   ? "read a source that has been dropped"
+			   : streams_change(before, after);
 }
 
 /* NIL unless it is the query of an AUTO CDC flow. */
@@ -223,8 +224,8 @@ stream_shape_change(const Flow *flow, Query *query)
 	before = shape_of(as_if_just_typed(flow->query));
 	change = streams_change(before, after);
 	if (change == NULL)
-		change =
-			source_change(before.tables, after.tables, before.streams || before.feeds ? "joined table" : "source");
+		change = source_change(before.tables, after.tables,
+							   before.streams || before.feeds ? "joined table" : "source");
 	if (change == NULL && !equal(sequence_of(as_if_just_typed(flow->query)), sequence_of(query)))
 		change = "has another sequence";
 	if (change == NULL && !flow->once)

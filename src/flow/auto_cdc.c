@@ -120,8 +120,7 @@ rules_of(FlowRun *run)
 	rules.tracked = list_copy_tail(listed, run->flow->key_count);
 	if (!has_option(run->flow, OPTION_TRACK_ONLY))
 		rules.tracked = list_difference_int(run->target->compared, rules.tracked);
-	rules.tracked =
-		list_difference_int(rules.tracked, list_make2_int(rules.start, rules.end));
+	rules.tracked = list_difference_int(rules.tracked, list_make2_int(rules.start, rules.end));
 	return rules;
 }
 
@@ -147,8 +146,7 @@ check_version_columns(FlowRun *run, const CdcRules *rules)
 	TupleDesc table = run->target->desc;
 	Form_pg_attribute start = TupleDescAttr(table, rules->start);
 	Form_pg_attribute end = TupleDescAttr(table, rules->end);
-	Form_pg_attribute given =
-		TupleDescAttr(run->query->desc, run->query->desc->natts - 2);
+	Form_pg_attribute given = TupleDescAttr(run->query->desc, run->query->desc->natts - 2);
 
 	if (!column_types_match(start, end) ||
 		(run->flow->type == FLOW_SNAPSHOT && start->atttypid != TIMESTAMPTZOID) ||
@@ -260,9 +258,8 @@ auto_cdc_prepare(FlowRun *run)
 	Bitmapset *known = sequence_sources(run);
 	ListCell *lc;
 
-	run->target->identity = rules.versions ? lappend_int(list_copy(rules.keys),
-														 rules.start)
-										   : rules.keys;
+	run->target->identity =
+		rules.versions ? lappend_int(list_copy(rules.keys), rules.start) : rules.keys;
 	if (run->flow->type == FLOW_SNAPSHOT)
 		return;
 	check_flows_agree(run);

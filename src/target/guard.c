@@ -114,8 +114,9 @@ note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 
 	/* A row that moves to another key is deleted from its own. */
 	if (OidIsValid(noted->user_deletes) &&
-		(deletes || (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) &&
-					 mirror_sees_update(noted->user_deletes, trigger->tg_trigslot, trigger->tg_newslot))))
+		(deletes ||
+		 (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) &&
+		  mirror_sees_update(noted->user_deletes, trigger->tg_trigslot, trigger->tg_newslot))))
 		mirror_note_deletes(noted->user_deletes, trigger->tg_relation,
 							TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ? trigger->tg_trigslot : NULL);
 }

@@ -135,8 +135,9 @@ is_surrogate(Target *target, int column)
 {
 	return target->identity != NIL && bms_is_member(column, target->late) &&
 		   (TupleDescAttr(RelationGetDescr(target->relation), column)->attidentity ||
-			bms_is_member(column + 1 - FirstLowInvalidHeapAttributeNumber,
-						  RelationGetIndexAttrBitmap(target->relation, INDEX_ATTR_BITMAP_PRIMARY_KEY)));
+			bms_is_member(
+				column + 1 - FirstLowInvalidHeapAttributeNumber,
+				RelationGetIndexAttrBitmap(target->relation, INDEX_ATTR_BITMAP_PRIMARY_KEY)));
 }
 
 static char *
@@ -148,7 +149,8 @@ assignments(Target *target)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(target->relation), i);
 
-		if (!column->attisdropped && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS && !is_surrogate(target, i))
+		if (!column->attisdropped && column->attidentity != ATTRIBUTE_IDENTITY_ALWAYS &&
+			!is_surrogate(target, i))
 			appendStringInfo(list, "%s%s = %s", list->len ? ", " : "", column_name(target, i),
 							 bms_is_member(i, target->late)
 								 ? "DEFAULT"

@@ -20,6 +20,8 @@ my @datasets = (
 	[ sales_copy => 'SELECT id, item, amount FROM sales' ],
 	[ checked    => 'SELECT id, amount FROM sales WHERE amount > 0' ],
 	[ latest     => 'SELECT item, id FROM sales s WHERE id = (SELECT max(id) FROM sales WHERE item = s.item)' ],
+	[ merged     => 'SELECT item, max(id) FROM sales GROUP BY item' ],
+	[ versions   => 'SELECT item, id, id, lead(id) OVER (PARTITION BY item ORDER BY id) FROM sales' ],
 	[ recent     => 'SELECT id, amount FROM sales WHERE id > 50' ],
 	[ by_name    => 'SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name' ],
 	[ total      => 'SELECT count(*), avg(amount) FROM sales' ],
@@ -55,6 +57,8 @@ sub create_datasets
 		CREATE STREAMING TABLE checked (CONSTRAINT positive EXPECT (amount > 0) ON VIOLATION QUARANTINE)
 			AS SELECT id, amount FROM STREAM(sales);
 		CREATE STREAMING TABLE latest FLOW REPLACE USING (item) SEQUENCE BY id BY NAME SELECT item, id FROM STREAM(sales);
+		CREATE STREAMING TABLE merged FLOW AUTO CDC FROM STREAM(sales) KEYS (item) SEQUENCE BY id COLUMNS item, id;
+		CREATE STREAMING TABLE versions FLOW AUTO CDC FROM STREAM(sales) KEYS (item) SEQUENCE BY id COLUMNS item, id STORED AS SCD TYPE 2;
 		CREATE STREAMING TABLE recent FLOW REPLACE WHERE id > 50 BY NAME SELECT id, amount FROM sales;
 		CREATE MATERIALIZED VIEW by_name REFRESH POLICY INCREMENTAL STRICT AS
 			SELECT name, count(*), sum(amount), max(amount) FROM sales JOIN items ON item = items.id GROUP BY name;
