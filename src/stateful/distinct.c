@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/tableam.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -12,7 +13,7 @@
 
 #include "delta/lift.h"
 #include "stateful/operator.h"
-#include "target/locator.h"
+#include "util/match.h"
 #include "util/query.h"
 #include "util/types.h"
 
@@ -34,7 +35,9 @@ typedef struct DistinctRun
 	Distinct *distinct;
 	RowSink *next;
 	StateRun *state;
-	Locator *locator;
+	IndexScanDesc scan;
+	TupleTableSlot *slot;
+	Matcher *keys;
 	Row key;
 	int64 late;
 } DistinctRun;
@@ -53,6 +56,19 @@ put_if_timely(RowSink *sink, Row row, int64 weight)
 		sink_put(run->next, row, weight);
 }
 
+/* The index leads with the time, so a batch touches only its newest pages. */
+static bool
+has_been_seen(DistinctRun *run)
+{
+	state_scan_key(run->scan, run->key, matcher_hash(run->keys, run->key));
+	while (state_scan_next(run->scan, ForwardScanDirection, run->slot))
+	{
+		if (matcher_same(run->keys, run->key, row_of_slot(run->slot)))
+			return true;
+	}
+	return false;
+}
+
 static void
 put_if_new(RowSink *sink, Row row, int64 weight)
 {
@@ -68,8 +84,7 @@ put_if_new(RowSink *sink, Row row, int64 weight)
 		run->key.values[foreach_current_index(lc) + 1] = row.values[lfirst_int(lc)];
 		run->key.isnull[foreach_current_index(lc) + 1] = row.isnull[lfirst_int(lc)];
 	}
-	locator_seek(run->locator, run->key);
-	if (locator_next(run->locator))
+	if (has_been_seen(run))
 		return;
 	sink_put(&run->state->sink, run->key, 1);
 	sink_put(run->next, row, 1);
@@ -88,11 +103,14 @@ distinct_advance(Operator *op, StreamRun *stream, RowSink *output)
 	stream->late += run.late;
 	run.sink.put = put_if_new;
 	run.next = output;
-	run.locator = locator_begin(run.state->table, state->hashed, MATCH_KEY);
+	run.scan = state_scan_begin(run.state, false);
+	run.slot = table_slot_create(run.state->table->relation, NULL);
+	run.keys = matcher_create(run.state->table->desc, state->hashed, MATCH_KEY);
 	run.key = row_allocate(state->desc->natts);
 	stream_execute(stream, psprintf("%s batch", op->name), distinct->within_batch,
 				   list_make1(timely), &run.sink);
-	locator_end(run.locator);
+	ExecDropSingleTupleTableSlot(run.slot);
+	state_scan_end(run.scan);
 	state_free_expired(run.state);
 	state_close(run.state);
 	store_end(timely);

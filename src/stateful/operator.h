@@ -31,7 +31,7 @@ typedef struct State
 	List *labels; /* what each column after the expiry holds, in terms that outlast a restatement */
 	bool expires; /* it is indexed by expiry, */
 	List *sequenced; /* by the hash of these columns and then expiry, */
-	List *hashed;	 /* by the hash of these, */
+	List *hashed;	 /* by expiry and then the hash of these, */
 	List *probed;	 /* and by any one of these */
 	Oid table;
 } State;
@@ -103,6 +103,7 @@ extern IndexScanDesc state_scan_begin(StateRun *run, bool by_key);
 extern bool state_scan_next(IndexScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
 extern void state_scan_end(IndexScanDesc scan);
 extern void state_scan_span(IndexScanDesc scan, int64 prefix, Timestamp above, Timestamp through);
+extern void state_scan_key(IndexScanDesc scan, Row row, int64 hash);
 extern void state_visit_expired(StateRun *run,
 								void (*visit)(StateRun *run, TupleTableSlot *row, void *argument),
 								void *argument);

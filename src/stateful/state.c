@@ -70,7 +70,7 @@ stored_desc(const State *state)
 
 /* The hash is not stored, since a restore or a wider type changes it. */
 static void
-create_sequence_index(Target *table, List *columns)
+create_key_index(Target *table, List *columns, bool hash_first)
 {
 	IndexStmt *statement = makeNode(IndexStmt);
 	IndexElem *hash = makeNode(IndexElem);
@@ -82,7 +82,7 @@ create_sequence_index(Target *table, List *columns)
 	expiry->name = get_attname(table->relid, EXPIRY + 1, false);
 	statement->relation = relation_rangevar(table->relid);
 	statement->accessMethod = "btree";
-	statement->indexParams = list_make2(hash, expiry);
+	statement->indexParams = hash_first ? list_make2(hash, expiry) : list_make2(expiry, hash);
 	statement->transformed = true;
 	compat_define_index(table->relid, statement);
 	CommandCounterIncrement();
@@ -94,12 +94,12 @@ state_create_table(State *state, Oid dataset)
 	Oid relid = internal_create_state(dataset, stored_desc(state));
 	Target *table = target_open_whole(relid);
 
-	if (state->expires)
+	if (state->expires && state->hashed == NIL)
 		create_plain_index(relid, list_make1_int(EXPIRY), "btree");
 	if (state->sequenced)
-		create_sequence_index(table, state->sequenced);
+		create_key_index(table, state->sequenced, true);
 	if (state->hashed)
-		locator_ensure_index(table, state->hashed, MATCH_KEY);
+		create_key_index(table, state->hashed, false);
 	target_ensure_probe_index(table, state->probed);
 	target_close(table);
 	return relid;
@@ -249,10 +249,11 @@ state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed)
 	return run;
 }
 
-/* On the index by expiry, or by key and expiry. */
+/* On the index that starts with the expiry, or on the one by key and expiry. */
 IndexScanDesc
 state_scan_begin(StateRun *run, bool by_key)
 {
+	int expiry = by_key ? 1 : 0;
 	ListCell *lc;
 
 	foreach (lc, RelationGetIndexList(run->table->relation))
@@ -260,11 +261,10 @@ state_scan_begin(StateRun *run, bool by_key)
 		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
 		Form_pg_index form = index->rd_index;
 
-		if (form->indisvalid && index->rd_rel->relam == BTREE_AM_OID &&
-			form->indnatts == (by_key ? 2 : 1) &&
-			form->indkey.values[form->indnatts - 1] == EXPIRY + 1)
+		if (form->indisvalid && index->rd_rel->relam == BTREE_AM_OID && form->indnatts > expiry &&
+			form->indkey.values[expiry] == EXPIRY + 1)
 			return compat_index_beginscan(run->table->relation, index, GetActiveSnapshot(),
-										  form->indnatts + 1);
+										  expiry + 2);
 		index_close(index, NoLock);
 	}
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -284,6 +284,23 @@ state_scan_span(IndexScanDesc scan, int64 prefix, Timestamp above, Timestamp thr
 	ScanKeyInit(&keys[expiry - 1], expiry, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(above));
 	ScanKeyInit(&keys[expiry], expiry, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(through));
 	index_rescan(scan, keys, scan->numberOfKeys, NULL, 0);
+	MemoryContextSwitchTo(old);
+}
+
+/* Aims a scan of the index by expiry and hash at the row's expiry. */
+void
+state_scan_key(IndexScanDesc scan, Row row, int64 hash)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(scan));
+	ScanKeyData keys[2];
+
+	if (row.isnull[EXPIRY])
+		ScanKeyEntryInitialize(&keys[0], SK_ISNULL | SK_SEARCHNULL, 1, InvalidStrategy, InvalidOid,
+							   InvalidOid, InvalidOid, 0);
+	else
+		ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT8EQ, row.values[EXPIRY]);
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(hash));
+	index_rescan(scan, keys, lengthof(keys), NULL, 0);
 	MemoryContextSwitchTo(old);
 }
 
