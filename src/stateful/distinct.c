@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
+#include "utils/typcache.h"
 
 #include "delta/lift.h"
 #include "stateful/operator.h"
@@ -149,6 +150,25 @@ add_state(Distinct *distinct)
 	state->hashed = list_delete_first(first_columns(state->desc->natts));
 }
 
+/* Keys that are stored in this order are later freed from a few pages, not from all. */
+static Query *
+in_time_order(Query *rows, int time)
+{
+	Query *query = query_new();
+	SortGroupClause *order = makeNode(SortGroupClause);
+	TargetEntry *entry;
+	TypeCacheEntry *type;
+
+	query_output_all(query, query_from_subquery(query, rows));
+	entry = list_nth(query->targetList, time);
+	order->tleSortGroupRef = entry->ressortgroupref = 1;
+	type = lookup_type_cache(exprType((Node *) entry->expr), TYPECACHE_LT_OPR | TYPECACHE_EQ_OPR);
+	order->sortop = type->lt_opr;
+	order->eqop = type->eq_opr;
+	query->sortClause = list_make1(order);
+	return query;
+}
+
 Query *
 cut_distinct(StreamPlan *plan, Query *query)
 {
@@ -176,5 +196,7 @@ cut_distinct(StreamPlan *plan, Query *query)
 	distinct->within_batch = same_shape_over(query, store_query(BATCH_STORE, distinct->op.desc));
 	foreach (lc, distinct->within_batch->targetList)
 		lfirst_node(TargetEntry, lc)->resjunk = false;
+	if (distinct->time >= 0)
+		distinct->within_batch = in_time_order(distinct->within_batch, distinct->time);
 	return above;
 }
