@@ -38,7 +38,7 @@ SELECT * FROM state('by_item', 'SELECT item, sum(amount), min(amount) AS max FRO
 SELECT * FROM state('keyless', 'SELECT count(*) + 1 AS count FROM ' || :'sales' || ' GROUP BY item');
 
 -- Wider and renamed columns keep the totals.  A group that a user deleted comes back when it changes.
-ALTER TABLE sales ALTER item TYPE bigint, ALTER amount TYPE bigint;
+ALTER TABLE sales ALTER item TYPE numeric, ALTER amount TYPE bigint;
 ALTER TABLE sales RENAME amount TO price;
 DELETE FROM by_item WHERE item = 2;
 INSERT INTO sales VALUES (2, 7), (2, 5000000000);

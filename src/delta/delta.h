@@ -17,6 +17,7 @@ typedef struct DeltaPlan
 	List
 		*key_columns; /* of Probe: columns of sources that stages need and the query may not read */
 	List *probes;	  /* of Probe: what refreshes look rows up by */
+	bool only_gains;  /* no source ever loses a row */
 	bool bound;		  /* the stages have their tables */
 } DeltaPlan;
 
@@ -42,7 +43,7 @@ typedef struct DeltaRun
 } DeltaRun;
 
 /* normalize.c */
-extern DeltaPlan *delta_plan(Query *query);
+extern DeltaPlan *delta_plan(Query *query, bool only_gains);
 
 /* clock.c */
 extern char *delta_hidden_inputs(Query *query, bool *reads_clock);

@@ -248,10 +248,11 @@ uses_own_equality(Query *query)
 
 /* The query must be rewritten, and have no hidden inputs as delta_hidden_inputs() sees them. */
 DeltaPlan *
-delta_plan(Query *query)
+delta_plan(Query *query, bool only_gains)
 {
 	DeltaPlan *plan = palloc0(sizeof(DeltaPlan));
 
+	plan->only_gains = only_gains;
 	query = inline_ctes(query);
 	if (query == NULL)
 		plan->obstacle = "the query uses its WITH queries too many times";

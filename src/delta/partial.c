@@ -100,7 +100,7 @@ partials_begin(Stage *stage, List *keys)
 		if (!type_equal_means_identical(key->vartype, key->vartypmod, key->varcollid))
 			loose_keys = lappend(loose_keys, key);
 	}
-	if (loose_keys != NIL)
+	if (loose_keys != NIL && !stage->only_gains)
 		add_spellings(stage, loose_keys);
 }
 
@@ -120,7 +120,8 @@ add_sum(Stage *stage, Expr *argument, Expr *filter)
 	sum.count = add_count(stage, argument, filter);
 
 	/* A sum of numerics shows as many decimals as the longest of those still in it. */
-	if (exprType((Node *) argument) == NUMERICOID && exprTypmod((Node *) argument) < 0)
+	if (!stage->only_gains && exprType((Node *) argument) == NUMERICOID &&
+		exprTypmod((Node *) argument) < 0)
 		sum.scales = add_partial(
 			stage, partial_of(expr_aggregate(SUPPORT_SCHEMA, "count_scales", argument, filter),
 							  MERGE_SCALES));

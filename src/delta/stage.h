@@ -30,6 +30,7 @@ struct Stage
 	char *signature; /* tells apart tables of the same shape whose keys mean other things */
 	List *inputs;	 /* the linear queries whose changes it follows; NIL to advance always */
 	bool one_row;
+	bool only_gains; /* so it needs no partials that serve deletes */
 	TupleDesc desc;
 	Oid table;
 
