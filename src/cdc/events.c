@@ -28,6 +28,11 @@ less_than(Form_pg_attribute column)
 static int
 add_column(Cdc *cdc, const char *name, Oid type)
 {
+	/* The state tables find their columns by name. */
+	if (desc_find(cdc->desc, name) >= 0)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("AUTO CDC needs the column name \"%s\" for itself", name),
+				errhint("Leave the column out, or rename it."));
 	cdc->desc = desc_add(cdc->desc, name, type);
 	return cdc->desc->natts - 1;
 }

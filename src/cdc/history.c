@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "cdc/fold.h"
@@ -20,6 +22,8 @@ typedef struct History
 	Diff *diff; /* NULL if no stored row counts */
 	RowSink *inserts;
 	EventSort *replays;
+	EventSort *outdated; /* the versions that replays no longer give */
+	TupleDesc end_desc;
 	Matcher *same_end;
 	Fold after;
 	Fold before;
@@ -28,9 +32,16 @@ typedef struct History
 	Held winner; /* of one sequence */
 } History;
 
-/* The key's row with that end, or with NULL its current row.  The newest tend to come first. */
+/* The ends of a key's outdated versions that have one hash. */
+typedef struct Ends
+{
+	int64 hash;
+	List *rows;
+} Ends;
+
+/* The newest rows tend to come first. */
 static TupleTableSlot *
-find_row(History *history, Row key, const Row *ending)
+find_current(History *history, Row key)
 {
 	Cdc *cdc = history->cdc;
 	TupleTableSlot *slot = NULL;
@@ -39,9 +50,7 @@ find_row(History *history, Row key, const Row *ending)
 		locator_seek(cdc->rows, key);
 	while (cdc->rows && (slot = locator_next(cdc->rows)) != NULL)
 	{
-		if (!cdc->rules.versions ||
-			(ending ? matcher_same(history->same_end, *ending, row_of_slot(slot))
-					: row_of_slot(slot).isnull[cdc->end]))
+		if (!cdc->rules.versions || row_of_slot(slot).isnull[cdc->end])
 			break;
 	}
 	return slot;
@@ -182,7 +191,7 @@ go_on(History *history, EventSort *events)
 	Row key = events->key.row;
 	bool deleted = history->entry.present && event_kind(cdc, history->entry.row) != EVENT_UPSERT &&
 				   event_kind(cdc, history->entry.row) != EVENT_ADOPTED;
-	TupleTableSlot *current = deleted && cdc->rules.versions ? NULL : find_row(history, key, NULL);
+	TupleTableSlot *current = deleted && cdc->rules.versions ? NULL : find_current(history, key);
 
 	if (current)
 	{
@@ -255,7 +264,7 @@ replay_key(EventSort *events, void *argument)
 {
 	History *history = argument;
 	Cdc *cdc = history->cdc;
-	TupleTableSlot *current = cdc->rules.versions ? NULL : find_row(history, events->key.row, NULL);
+	TupleTableSlot *current = cdc->rules.versions ? NULL : find_current(history, events->key.row);
 
 	if (current)
 		diff_add_stored(history->diff, row_of_slot(current), &current->tts_tid);
@@ -276,17 +285,92 @@ replay_key(EventSort *events, void *argument)
 		set_entry(history, history->winner.present ? &history->winner.row : NULL);
 }
 
-/* A key has one version for each end. */
 static void
 put_changed_version(RowSink *sink, Row row, int64 weight)
 {
 	History *history = (History *) sink;
-	TupleTableSlot *stored = weight < 0 ? find_row(history, row, &row) : NULL;
 
 	if (weight > 0)
 		sink_put(history->inserts, row, weight);
-	else if (stored)
+	else if (history->cdc->rows)
+		events_put(history->outdated, event_make(history->cdc, row, EVENT_UPSERT, NULL));
+}
+
+static Row
+end_of(Cdc *cdc, Row row)
+{
+	return (Row){&row.values[cdc->end], &row.isnull[cdc->end]};
+}
+
+static void
+add_end(History *history, HTAB *table, MemoryContext context, Row end)
+{
+	int64 hash = matcher_hash(history->same_end, end);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	Row *copy = palloc(sizeof(Row));
+	bool found;
+	Ends *ends = hash_search(table, &hash, HASH_ENTER, &found);
+
+	*copy = row_copy(end, history->end_desc);
+	ends->rows = lappend(found ? ends->rows : NIL, copy);
+	MemoryContextSwitchTo(old);
+}
+
+/* Returns whether it was there. */
+static bool
+remove_end(History *history, HTAB *table, Row end)
+{
+	int64 hash = matcher_hash(history->same_end, end);
+	Ends *ends = hash_search(table, &hash, HASH_FIND, NULL);
+	ListCell *lc;
+
+	foreach (lc, ends ? ends->rows : NIL)
+	{
+		if (matcher_same(history->same_end, end, *(Row *) lfirst(lc)))
+		{
+			ends->rows = list_delete_cell(ends->rows, lc);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* A key has one version for each end.  One pass over its rows finds all that are outdated. */
+static void
+find_outdated(EventSort *events, void *argument)
+{
+	History *history = argument;
+	Cdc *cdc = history->cdc;
+	MemoryContext context = AllocSetContextCreate(MemoryContextGetParent(events->context),
+												  "pipeline_ext ends", ALLOCSET_DEFAULT_SIZES);
+	HASHCTL control = {.keysize = sizeof(int64), .entrysize = sizeof(Ends), .hcxt = context};
+	HTAB *ends = hash_create("ends", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	TupleTableSlot *stored;
+	int64 left = 0;
+
+	for (; events->in_key; events_advance(events), left++)
+		add_end(history, ends, context, end_of(cdc, events->next.row));
+	locator_seek(cdc->rows, events->key.row);
+	while (left > 0 && (stored = locator_next(cdc->rows)) != NULL)
+	{
+		if (!remove_end(history, ends, end_of(cdc, row_of_slot(stored))))
+			continue;
 		diff_add_stored(history->diff, row_of_slot(stored), &stored->tts_tid);
+		left--;
+	}
+	MemoryContextDelete(context);
+}
+
+static void
+write_changed_versions(History *history, Netter *versions)
+{
+	Cdc *cdc = history->cdc;
+
+	history->outdated = events_begin(cdc);
+	history->end_desc = desc_select(cdc->desc, list_make1_int(cdc->end));
+	history->same_end = matcher_create(history->end_desc, list_make1_int(0), MATCH_KEY);
+	net_finish(versions, &history->sink, false);
+	events_for_each_key(history->outdated, find_outdated, history);
 }
 
 /* The diff is NULL if no stored row counts.  Otherwise the sink is its own. */
@@ -308,11 +392,10 @@ apply_history(Cdc *cdc, Diff *diff, RowSink *inserts)
 	events_for_each_key(cdc->batch, apply_key, &history);
 	if (versions)
 	{
-		history.same_end = matcher_create(target->desc, list_make1_int(cdc->end), MATCH_KEY);
 		history.before = fold_begin(cdc, sink_negated(net_sink(versions)));
 		history.after.sink = net_sink(versions);
 	}
 	events_for_each_key(history.replays, replay_key, &history);
 	if (versions)
-		net_finish(versions, &history.sink, false);
+		write_changed_versions(&history, versions);
 }

@@ -199,16 +199,6 @@ recall_target(Cdc *cdc, EventKind kind, List *sequence)
 	plan_run(plan_query(target_scan(cdc->rules.target, NULL)), NIL, &recaller.sink, false);
 }
 
-static void
-empty_table(Oid relid)
-{
-	Target *table = target_open_whole(relid);
-
-	diff_finish(diff_begin(table, NULL));
-	target_close(table);
-	snapshot_see_own_writes();
-}
-
 /* A user's delete has to leave the sequence behind only if the table was lean, and had the only
  * copy. */
 static List *
@@ -255,7 +245,7 @@ recall_user_deletes(Cdc *cdc, Oid table, List *sequence)
 	memory = memory_open(cdc, table, false);
 	memory_scan(memory, &recaller.sink);
 	memory_close(memory, false);
-	empty_table(table);
+	diff_empty_table(table);
 }
 
 static Oid
@@ -267,7 +257,7 @@ shaped_table(Cdc *cdc, const char *role, List *columns, bool afresh)
 	if (!OidIsValid(table))
 		return mirror_create(dataset, role, desc_select(cdc->desc, columns));
 	if (afresh)
-		empty_table(table);
+		diff_empty_table(table);
 	if (afresh && !strings_equal(desc_names(relation_desc(table)),
 								 desc_names(desc_select(cdc->desc, columns))))
 		mirror_reshape(table, CreateTemplateTupleDesc(0));

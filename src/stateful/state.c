@@ -147,16 +147,6 @@ table_fits(const State *state, Oid table)
 	return fits;
 }
 
-static void
-empty_table(Oid relid)
-{
-	Target *table = target_open_whole(relid);
-
-	diff_finish(diff_begin(table, NULL));
-	target_close(table);
-	snapshot_see_own_writes();
-}
-
 /* A source's column may have been widened since the table was made. */
 static Oid
 fitting_table(StreamRun *run, State *state, Oid table)
@@ -207,7 +197,7 @@ states_bind(StreamRun *run)
 			plan_cache_depend_on_relation(run->cache, state->table);
 			tables = lappend_oid(tables, state->table);
 			if (run->loading)
-				empty_table(state->table);
+				diff_empty_table(state->table);
 		}
 	}
 	if (run->plan->totals)

@@ -57,7 +57,7 @@ plan_totals(Totals *totals, Oid table, MemoryContext context)
 			expr_relabel(lfirst(lc), column->atttypid, column->atttypmod, column->attcollation),
 			NULL);
 	}
-	plan = delta_plan(grouping_over(totals->grouping, rows));
+	plan = delta_plan(grouping_over(totals->grouping, rows), true);
 	MemoryContextSwitchTo(old);
 	if (plan->obstacle)
 		refuse_over_stream(psprintf("this aggregate over a stream (%s)", plan->obstacle), NULL);
@@ -73,13 +73,10 @@ carry_totals(List *from, List *to)
 
 	forboth (old, from, new, to)
 	{
-		Target *table = target_open_whole(lfirst_oid(new));
-
 		if (!relation_exists(lfirst_oid(old)) ||
-			relation_desc(lfirst_oid(old))->natts != table->desc->natts)
+			relation_desc(lfirst_oid(old))->natts != relation_desc(lfirst_oid(new))->natts)
 			refuse_lost_state();
-		diff_finish(diff_begin(table, NULL));
-		target_close(table);
+		diff_empty_table(lfirst_oid(new));
 		state_copy_rows(lfirst_oid(old), lfirst_oid(new), NIL);
 	}
 }

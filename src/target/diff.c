@@ -145,6 +145,17 @@ diff_finish(Diff *diff)
 	writer_finish(diff->writer);
 }
 
+/* The active snapshot then sees it empty. */
+void
+diff_empty_table(Oid relid)
+{
+	Target *table = target_open_whole(relid);
+
+	diff_finish(diff_begin(table, NULL));
+	target_close(table);
+	snapshot_see_own_writes();
+}
+
 static void
 put_change(RowSink *sink, Row row, int64 weight)
 {

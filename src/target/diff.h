@@ -24,6 +24,7 @@ extern Diff *diff_begin(Target *target, Expr *scope);
 extern Diff *diff_begin_partial(Target *target);
 extern void diff_add_stored(Diff *diff, Row row, ItemPointer tid);
 extern void diff_finish(Diff *diff);
+extern void diff_empty_table(Oid relid);
 
 typedef struct Patch Patch;
 
