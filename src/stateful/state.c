@@ -72,7 +72,6 @@ stored_desc(const State *state)
 static void
 create_key_index(Target *table, List *columns, bool hash_first)
 {
-	IndexStmt *statement = makeNode(IndexStmt);
 	IndexElem *hash = makeNode(IndexElem);
 	IndexElem *expiry = makeNode(IndexElem);
 	List *all = query_from_table(query_new(), table->relid, false);
@@ -80,12 +79,8 @@ create_key_index(Target *table, List *columns, bool hash_first)
 	hash->expr = (Node *) match_hash_call(list_select(all, columns), MATCH_KEY);
 	hash->indexcolname = "hash";
 	expiry->name = get_attname(table->relid, EXPIRY + 1, false);
-	statement->relation = relation_rangevar(table->relid);
-	statement->accessMethod = "btree";
-	statement->indexParams = hash_first ? list_make2(hash, expiry) : list_make2(expiry, hash);
-	statement->transformed = true;
-	compat_define_index(table->relid, statement);
-	CommandCounterIncrement();
+	create_index(table->relid, hash_first ? list_make2(hash, expiry) : list_make2(expiry, hash),
+				 "btree");
 }
 
 Oid

@@ -84,7 +84,7 @@ find_index(Target *target, List *columns, MatchMode mode, List **hashed)
 }
 
 /* Takes a lock that holds up the table's writers, but not its readers. */
-static Oid
+Oid
 create_index(Oid relid, List *elements, const char *method)
 {
 	IndexStmt *statement = makeNode(IndexStmt);
