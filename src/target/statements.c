@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
 
 #include "utils/builtins.h"
@@ -129,12 +130,32 @@ insert_statement(Target *target)
 					relation_name(target->relid), columns->data, columns->data);
 }
 
-/* A row that AUTO CDC changes keeps the number that the table has given it. */
 static bool
+is_serial(Oid relid, AttrNumber column)
+{
+	ListCell *lc;
+
+	foreach (lc, getOwnedSequences(relid))
+	{
+		Oid owner;
+		int32 owning_column;
+
+		if (sequenceIsOwned(lfirst_oid(lc), DEPENDENCY_AUTO, &owner, &owning_column) &&
+			owning_column == column)
+			return true;
+	}
+	return false;
+}
+
+/* A row that AUTO CDC changes keeps the number that the table has given it. */
+bool
 is_surrogate(Target *target, int column)
 {
+	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(target->relation), column);
+
 	return target->identity != NIL && bms_is_member(column, target->late) &&
-		   (TupleDescAttr(RelationGetDescr(target->relation), column)->attidentity ||
+		   !attribute->attgenerated &&
+		   (attribute->attidentity || is_serial(target->relid, attribute->attnum) ||
 			bms_is_member(
 				column + 1 - FirstLowInvalidHeapAttributeNumber,
 				RelationGetIndexAttrBitmap(target->relation, INDEX_ATTR_BITMAP_PRIMARY_KEY)));

@@ -3,7 +3,8 @@
  *	  The one writer of a dataset: it orders the writes and chooses how they are made.
  *
  * Most tables are written directly, in batches.  Where someone could tell an update from a delete
- * and an insert, by a trigger, a foreign key or a stream, real SQL statements do the work.
+ * and an insert, by a trigger, a foreign key, a stream or a surrogate key, real SQL statements do
+ * the work.
  */
 #include "postgres.h"
 
@@ -43,6 +44,17 @@ is_streamed(Relation relation)
 	foreach (lc, input_list_captured(RelationGetRelid(relation)))
 	{
 		if (((Input *) lfirst(lc))->stream)
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_surrogate(Target *target)
+{
+	foreach_member (column, target->late)
+	{
+		if (is_surrogate(target, column))
 			return true;
 	}
 	return false;
@@ -107,6 +119,7 @@ writer_begin(Target *target, bool may_delete)
 	writer->sorter = sorter_begin(target);
 	writer->target = target;
 	if (has_users_triggers(relation) || relation->rd_rel->relispartition ||
+		(may_delete && has_surrogate(target)) ||
 		(may_delete && (OidIsValid(compat_primary_key(relation)) || target->identity) &&
 		 is_streamed(relation)))
 		writer->gone = store_begin("pipeline_gone",

@@ -34,6 +34,7 @@ extern DirectWriter *direct_begin(Target *target);
 extern RowSink *direct_sink(DirectWriter *writer);
 extern void direct_delete(DirectWriter *writer, ItemPointer tid);
 extern void direct_finish(DirectWriter *writer);
+extern bool is_surrogate(Target *target, int column);
 extern void statements_write(Target *target, RowStore *gone, RowStore *fresh);
 extern bool statements_are_writing(Oid relid);
 
