@@ -117,7 +117,7 @@ INSERT INTO member VALUES (9, 'missed');
 ALTER TABLE member ENABLE TRIGGER USER;
 SELECT FROM pipeline.refresh('feed');
 \set VERBOSITY terse
-SELECT FROM pipeline.refresh('feed', full_refresh => true);
+SELECT FROM pipeline.refresh('feed', full_refresh => true, allow_data_loss => true);
 SELECT id, plan, _change_type, _change_sequence FROM feed;
 
 -- Wrong definitions.
@@ -174,5 +174,25 @@ UPDATE many SET v = 1;
 SELECT FROM unnest(ARRAY['copied', 'feed']) name, pipeline.refresh(name);
 SELECT history, count(*)
 FROM (SELECT string_agg(_change_type, ' ' ORDER BY _change_sequence) AS history FROM feed GROUP BY id) h GROUP BY 1;
+
+-- History cannot be rebuilt once a row has changed.  Current rows can.
+CREATE TABLE price (id int PRIMARY KEY, amount int);
+SELECT FROM pipeline.execute($$
+    CREATE STREAMING TABLE trail AS SELECT * FROM STREAM(price) WITH (READCHANGEFEED);
+    CREATE TEMPORARY VIEW images AS SELECT * FROM STREAM(price) WITH (READCHANGEFEED) WHERE _change_type <> 'update_preimage';
+    CREATE STREAMING TABLE past FLOW AUTO CDC FROM images KEYS (id) SEQUENCE BY _change_sequence STORED AS SCD TYPE 2;
+    CREATE STREAMING TABLE present FLOW AUTO CDC FROM images KEYS (id) SEQUENCE BY _change_sequence
+$$);
+INSERT INTO price VALUES (1, 10);
+SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name);
+SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name, full_refresh => true);
+UPDATE price SET amount = 20;
+SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name);
+\set SHOW_CONTEXT never
+SELECT FROM pipeline.refresh('trail', full_refresh => true);
+SELECT FROM pipeline.refresh('past', full_refresh => true);
+SELECT FROM pipeline.refresh('present', full_refresh => true);
+SELECT rows_inserted, rows_deleted FROM pipeline.refresh('past', full_refresh => true, allow_data_loss => true);
+SELECT FROM pipeline.refresh('past', full_refresh => true);
 
 DROP SCHEMA change_feed CASCADE;

@@ -30,7 +30,7 @@ step late_long
 
 session reader
 step refresh { SELECT rows_inserted FROM pipeline.refresh('feed'); }
-step reload  { SELECT technique FROM pipeline.refresh('feed', full_refresh => true); }
+step reload  { SELECT technique FROM pipeline.refresh('feed', full_refresh => true, allow_data_loss => true); }
 step look
 {
     SELECT string_agg(v, ' ' ORDER BY _change_sequence) AS history, count(DISTINCT _change_sequence) AS numbers

@@ -108,7 +108,7 @@ for my $round (1 .. 20)
 				WINDOW w AS (PARTITION BY id ORDER BY _change_sequence)) steps
 			WHERE rise = 0 OR (type = 'insert') <> (earlier = 'delete') OR (type = 'update_postimage') <> (earlier = 'update_preimage')}),
 		0, "$_: each key's changes follow from each other") for qw(strict_key parted);
-	sql($node, "SELECT FROM pipeline.refresh('" . pick(@tables) . "_feed', full_refresh => true)") if $round % 7 == 0;
+	sql($node, "SELECT FROM pipeline.refresh('" . pick(@tables) . "_feed', full_refresh => true, allow_data_loss => true)") if $round % 7 == 0;
 }
 
 # The copy's cluster has written less WAL.
