@@ -21,6 +21,7 @@
 #include "ddl/spelling.h"
 #include "ddl/temporary.h"
 #include "source/stream.h"
+#include "source/window.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -250,6 +251,7 @@ analyze_query(Fragment fragment, List *temporary_views)
 	place_push(&place, fragment, text);
 	query = analyze_sql(text->sql.data, respelled.exceptions, temporary_views);
 	check_outputs(query, &place);
+	check_window_calls(query, false);
 	place_pop(&place);
 	AtEOXact_GUC(false, guc_level);
 	return query;

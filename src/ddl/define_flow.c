@@ -14,6 +14,7 @@
 #include "ddl/analyze.h"
 #include "ddl/elements.h"
 #include "source/stream.h"
+#include "source/window.h"
 #include "target/locator.h"
 #include "util/identity.h"
 #include "util/query.h"
@@ -202,6 +203,7 @@ flow_check(Dataset *dataset, Flow *flow, bool announce)
 	run = flow_open(dataset, flow);
 	run->target = target_open(dataset->relid, flow_supplied_columns(flow_list(dataset->relid)));
 	check_policy_applies(dataset, run->kind);
+	check_window_calls(run->query->query, flow->once);
 	flow_conform(run, run->query->query, false);
 	flow_choose_inputs(run);
 	run->kind->check(run, announce);

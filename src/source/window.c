@@ -9,13 +9,17 @@
 
 #include "catalog/namespace.h"
 #include "funcapi.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
+#include "util/query.h"
 
 #define MAX_DAYS 36525
 #define MAX_WINDOWS_PER_ROW 10000
@@ -147,6 +151,64 @@ refuse_stray_session(void)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("session_window() works only in the GROUP BY of a stream with a watermark"));
+}
+
+bool
+calls_session_window(Node *node, void *context)
+{
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_session_window, context, 0);
+	return is_support_call(node, "session_window") ||
+		   expression_tree_walker(node, calls_session_window, context);
+}
+
+/* Collects the outermost ones.  Equal calls give equal values, and count as one. */
+static bool
+find_set_calls(Node *node, List **calls)
+{
+	if (node == NULL || !IsA(node, FuncExpr) || !((FuncExpr *) node)->funcretset)
+		return expression_tree_walker(node, find_set_calls, calls);
+	*calls = list_append_unique(*calls, node);
+	return false;
+}
+
+static bool
+calls_sliding_window(Node *node, void *context)
+{
+	return (is_support_call(node, "window") && ((FuncExpr *) node)->funcretset) ||
+		   expression_tree_walker(node, calls_sliding_window, context);
+}
+
+/* PostgreSQL runs such calls in step, which would put each value in just one of its windows. */
+static void
+check_sliding_alone(List *exprs)
+{
+	List *calls = NIL;
+
+	find_set_calls((Node *) exprs, &calls);
+	if (list_length(calls) > 1 && calls_sliding_window((Node *) calls, NULL))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a sliding window cannot be used beside another set-returning function"),
+				errhint("Call the other function in the FROM clause."));
+}
+
+/* Leaves the grouping of streams to their operators, unless they are to be read as tables. */
+void
+check_window_calls(Query *query, bool as_batch)
+{
+	ListCell *lc;
+
+	if ((as_batch || !query_reads_stream(query)) && calls_session_window((Node *) query, NULL))
+		refuse_stray_session();
+	foreach (lc, query_levels(query))
+	{
+		Query *level = lfirst(lc);
+
+		if (level->groupClause == NIL)
+			check_sliding_alone(level->targetList);
+		else if (as_batch || !query_reads_stream(level))
+			check_sliding_alone(get_sortgrouplist_exprs(level->groupClause, level->targetList));
+	}
 }
 
 /* A session depends on other rows, so a refresh takes the call out of the query. */

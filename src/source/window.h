@@ -9,7 +9,7 @@
 
 #include "access/tupdesc.h"
 #include "datatype/timestamp.h"
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 
 typedef struct Windowing
 {
@@ -24,6 +24,8 @@ extern bool window_fits(int64 size, Timestamp time);
 extern Timestamp window_last_start(Windowing windowing, Timestamp time);
 extern Datum window_datum(TupleDesc desc, Timestamp start, Timestamp end);
 extern void refuse_stray_session(void);
+extern void check_window_calls(Query *query, bool as_batch);
+extern bool calls_session_window(Node *node, void *context);
 extern bool is_support_call(const Node *node, const char *name);
 
 #endif

@@ -269,15 +269,6 @@ count_streams(Query *query)
 	return count;
 }
 
-static bool
-calls_session_window(Node *node, void *context)
-{
-	if (node && IsA(node, Query))
-		return query_tree_walker((Query *) node, calls_session_window, context, 0);
-	return is_support_call(node, "session_window") ||
-		   expression_tree_walker(node, calls_session_window, context);
-}
-
 /* A call that no operator has taken would fail only once there were rows. */
 static void
 check_sessions_taken(const StreamPlan *plan)

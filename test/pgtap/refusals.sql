@@ -83,6 +83,20 @@ FROM (VALUES
   ('0A000', 'FLOW REPLACE USING (id) SEQUENCE BY count BY NAME SELECT id, count(*) FROM STREAM(src) GROUP BY id')
 ) v (state, rest);
 
+-- Windows in batch queries.  The table is empty, so it is the definition that is refused.
+SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), '0A000', NULL, statement)
+FROM (VALUES
+  ($$CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM timed GROUP BY window(at, '2 s', '1 s'), unnest(ARRAY[id, 0])$$),
+  ($$CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM (SELECT window(at, '2 s', '1 s') w, generate_series(1, id) n FROM timed) s GROUP BY w, n$$),
+  ($$CREATE MATERIALIZED VIEW m AS SELECT count(*) FROM timed GROUP BY session_window(at, '1 s')$$),
+  ($$CREATE STREAMING TABLE t; CREATE FLOW f AS INSERT INTO ONCE t BY NAME SELECT count(*) FROM STREAM(timed) GROUP BY window(at, '2 s', '1 s'), generate_series(1, id)$$)
+) v (statement);
+SELECT lives_ok(format('SELECT pipeline.execute(%L)', statement), statement)
+FROM (VALUES
+  ($$CREATE MATERIALIZED VIEW crossed AS SELECT window.start, window.end, n FROM timed, generate_series(1, id) n GROUP BY window(at, '2 s', '1 s'), n$$),
+  ($$CREATE MATERIALIZED VIEW spread AS SELECT window.start, unnest(array_agg(id)) FROM timed GROUP BY window(at, '2 s', '1 s')$$)
+) v (statement);
+
 -- Other statements.
 SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), state, NULL, statement)
 FROM (VALUES
