@@ -57,17 +57,42 @@ ALTER TABLE t RENAME seq TO version;
 ALTER TABLE grown RENAME name TO called;
 ALTER TABLE events RENAME seq TO lsn;
 ALTER TABLE events ALTER lsn TYPE bigint, ALTER id TYPE bigint;
-SELECT :outcome FROM pipeline.refresh('paired');
 INSERT INTO events VALUES (3, 5000000000, false, 'cy', 'Nice');
 SELECT name, r.rows_inserted FROM unnest('{t,grown}'::regclass[]) name, pipeline.refresh(name) r;
 TABLE t;
 SELECT * FROM grown ORDER BY id, __start_at;
-SELECT * FROM paired ORDER BY id, __start_at;
 
 -- A composite type cannot widen under its table.  A rebuild makes another.
 SELECT FROM pipeline.refresh('paired');
 SELECT state('paired', 'KEYS (id) APPLY AS DELETE WHEN gone SEQUENCE BY STRUCT(lsn, id) COLUMNS id, name STORED AS SCD TYPE 2', rebuild => true);
+SELECT * FROM paired ORDER BY id, __start_at;
+\set types 'SELECT relname FROM pg_class WHERE relkind = ''c'' AND relnamespace = current_schema::regnamespace ORDER BY 1'
+:types;
+SELECT state('paired', 'KEYS (id) SEQUENCE BY lsn COLUMNS id, name STORED AS SCD TYPE 2', rebuild => true);
+:types;
 DROP TABLE t, grown, paired;
+
+-- So too for more decimals, for two flows, and for a type that the table declares.
+CREATE TABLE readings (id int, major numeric(3, 0), minor int, v text);
+CREATE TYPE narrow AS (major numeric(3, 0), minor int);
+CREATE TYPE wide AS (major numeric(4, 1), minor int);
+\set flow 'FROM STREAM(readings) KEYS (id) SEQUENCE BY STRUCT(major, minor) COLUMNS id, v STORED AS SCD TYPE 2;'
+\set both 'CREATE OR REFRESH STREAMING TABLE shared (CONSTRAINT known EXPECT (id > 0) ON VIOLATION QUARANTINE); CREATE OR REFRESH FLOW a AS AUTO CDC INTO shared ' :flow 'CREATE OR REFRESH FLOW b AS AUTO CDC INTO shared ' :flow
+\set declared 'CREATE OR REFRESH STREAMING TABLE declared (id int, v text, __start_at %1$s, __end_at %1$s); CREATE OR REFRESH FLOW c AS AUTO CDC INTO declared ' :flow
+INSERT INTO readings VALUES (1, 1, 0, 'a');
+SELECT FROM pipeline.execute(:'both' || format(:'declared', 'narrow'));
+ALTER TABLE readings ALTER major TYPE numeric(4, 1);
+INSERT INTO readings VALUES (1, 2.1, 0, 'b'), (1, 2.2, 0, 'c');
+SELECT FROM pipeline.refresh('shared');
+SELECT FROM pipeline.refresh('declared', full_refresh => true);
+SELECT FROM pipeline.execute(:'both' || format(:'declared', 'wide'), allow_full_refresh => true);
+SELECT * FROM shared ORDER BY __start_at;
+SELECT * FROM declared ORDER BY __start_at;
+:types;
+DROP TABLE shared, declared, readings;
+DROP TYPE narrow, wide;
+:types;
+
 ALTER TABLE events RENAME lsn TO seq;
 ALTER TABLE others ALTER seq TYPE bigint;
 

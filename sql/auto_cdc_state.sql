@@ -3,22 +3,34 @@ CREATE SCHEMA cdc_state;
 SET search_path = cdc_state;
 
 -- Widening rewrites the state tables, and the refresh that does it must still see their rows.
-CREATE TABLE changes (k int, seq int, part int, gone bool);
-INSERT INTO changes VALUES (1, 5, 0, true), (2, 5, 0, false), (3, 5, 0, false);
+CREATE TABLE changes (k int, seq int, gone bool);
+INSERT INTO changes VALUES (1, 5, true), (2, 5, false), (3, 5, false);
 SELECT FROM pipeline.execute($$
   CREATE STREAMING TABLE newest;
   CREATE FLOW f AS AUTO CDC INTO newest FROM STREAM(changes) KEYS (k) APPLY AS DELETE WHEN gone SEQUENCE BY seq;
   CREATE STREAMING TABLE versions;
   CREATE FLOW g AS AUTO CDC INTO versions FROM STREAM(changes) KEYS (k) APPLY AS DELETE WHEN gone
-    SEQUENCE BY STRUCT(seq, part) COLUMNS k, seq STORED AS SCD TYPE 2 $$);
+    SEQUENCE BY seq COLUMNS k, seq STORED AS SCD TYPE 2 $$);
 DELETE FROM newest WHERE k = 3;
-INSERT INTO versions VALUES (4, 1, (1, 0), NULL);
+INSERT INTO versions VALUES (4, 1, 1, NULL);
 ALTER TABLE changes ALTER seq TYPE numeric;
-INSERT INTO changes VALUES (1, 4, 0, false), (2, 4, 0, false), (3, 4, 0, false), (4, 4, 0, false);
+INSERT INTO changes VALUES (1, 4, false), (2, 4, false), (3, 4, false), (4, 4, false);
 SELECT FROM pipeline.refresh('newest');
 SELECT k, seq FROM newest ORDER BY k;
 SELECT FROM pipeline.refresh('versions');
 SELECT * FROM versions ORDER BY k, __start_at;
+
+-- Declared columns do not widen by themselves, and must not round the sequence.
+CREATE TABLE steps (k int, seq int);
+INSERT INTO steps VALUES (1, 1);
+\set declared 'CREATE OR REFRESH STREAMING TABLE declared (k int, __start_at %1$s, __end_at %1$s) FLOW AUTO CDC FROM STREAM(steps) KEYS (k) APPLY AS DELETE WHEN seq > 2.1 SEQUENCE BY seq COLUMNS k STORED AS SCD TYPE 2'
+SELECT FROM pipeline.execute(format(:'declared', 'int'));
+ALTER TABLE steps ALTER seq TYPE numeric;
+INSERT INTO steps VALUES (1, 2.2);
+\set SHOW_CONTEXT never
+SELECT FROM pipeline.refresh('declared');
+SELECT technique FROM pipeline.execute(format(:'declared', 'numeric'));
+TABLE declared;
 
 -- Late events that split many versions of one key, of which a user has deleted one.
 CREATE TABLE readings (k int, seq int, v int);

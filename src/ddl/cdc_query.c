@@ -128,7 +128,13 @@ has_fields(Oid type, List *fields)
 	bool same = desc && desc->natts == list_length(fields);
 
 	for (int i = 0; same && i < desc->natts; i++)
-		same = TupleDescAttr(desc, i)->atttypid == exprType(list_nth(fields, i));
+	{
+		Form_pg_attribute own = TupleDescAttr(desc, i);
+		Node *field = list_nth(fields, i);
+
+		same = own->atttypid == exprType(field) &&
+			   type_is_widened(own->atttypid, exprTypmod(field), own->atttypid, own->atttypmod);
+	}
 	return same;
 }
 

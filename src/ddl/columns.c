@@ -100,8 +100,9 @@ is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
 
 	if (change.declared || dataset->kind == DATASET_MATERIALIZED_VIEW)
 		return false;
+	/* No cast leads from one composite type to another, so the other flows have to follow. */
 	if (strings_contain(change.shared, column->colname))
-		return true;
+		return before == NULL || !type_is_rowtype(wanted->atttypid);
 	if (before == NULL)
 		return expr_cast((Expr *) makeNullConst(wanted->atttypid, -1, InvalidOid),
 						 get_atttype(dataset->relid, get_attnum(dataset->relid, column->colname)),

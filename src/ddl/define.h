@@ -35,12 +35,13 @@ typedef struct Mention
 	bool defined;		/* its expectations are to be bound, and its flows checked */
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
-	bool clusters;	   /* the text has stated its clustering, */
-	List *cluster_by;  /* with these names, */
-	bool cluster_auto; /* or as AUTO */
-	bool must_rebuild; /* a change needs a full refresh, even with refresh => false */
-	bool must_refresh; /* the stored rows do not fit the new columns or constraints */
-	List *refreshes;   /* the REFRESH statements for it */
+	bool clusters;		/* the text has stated its clustering, */
+	List *cluster_by;	/* with these names, */
+	bool cluster_auto;	/* or as AUTO */
+	bool must_rebuild;	/* a change needs a full refresh, even with refresh => false */
+	bool must_refresh;	/* the stored rows do not fit the new columns or constraints */
+	List *former_types; /* OIDs of the types that its STRUCT sequence has had */
+	List *refreshes;	/* the REFRESH statements for it */
 } Mention;
 
 /* execute.c */
@@ -104,6 +105,7 @@ extern const char *stream_shape_change(const Flow *flow, Query *query);
 extern void drop_flow_keeping_rows(Flow *flow);
 extern void drop_relations(ObjectType type, List *relids, DropBehavior behavior);
 extern void retire_dataset(const Dataset *dataset);
+extern void drop_unused_sequence_types(const Mention *mention);
 extern void drop_follow(List *relids);
 extern void drop_prepare(Oid relid);
 

@@ -266,6 +266,9 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	flow_save(flow);
 	if (OidIsValid(definition->cdc.made_type))
 	{
+		Mention *mention = execution_mention(execution, dataset->relid, definition->place);
+
+		mention->former_types = lappend_oid(mention->former_types, dataset->sequence_type);
 		dataset->sequence_type = definition->cdc.made_type;
 		dataset_save(dataset);
 	}

@@ -168,17 +168,34 @@ retire_dataset(const Dataset *dataset)
 }
 
 /* Unless something else has come to use it. */
-static void
+static bool
 drop_sequence_type(Oid type)
 {
 	if (!sql_query(
 			"SELECT FROM pg_type t WHERE oid = $1 AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_type'::regclass "
 			"AND refobjid IN (t.oid, t.typarray) AND deptype = 'n')",
 			arg_relation(type)))
-		return;
+		return false;
 	performDeletion(&(ObjectAddress){TypeRelationId, type, 0}, DROP_RESTRICT,
 					PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+	return true;
+}
+
+/* After the rebuild, since until then the state tables have columns of the old type. */
+void
+drop_unused_sequence_types(const Mention *mention)
+{
+	Dataset *dataset = dataset_get(mention->relid);
+	ListCell *lc;
+
+	foreach (lc, mention->former_types)
+		drop_sequence_type(lfirst_oid(lc));
+	if (OidIsValid(dataset->sequence_type) && drop_sequence_type(dataset->sequence_type))
+	{
+		dataset->sequence_type = InvalidOid;
+		dataset_save(dataset);
+	}
 }
 
 static void

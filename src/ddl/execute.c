@@ -211,6 +211,8 @@ refresh_mentioned(Execution *execution, Mention *mention)
 		results = refresh_dataset(&request);
 	if (mention->must_refresh)
 		define_after_refresh(mention);
+	if (mention->must_rebuild)
+		drop_unused_sequence_types(mention);
 	foreach (lc, overrides)
 	{
 		Statement *statement = lfirst(lc);

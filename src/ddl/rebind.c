@@ -11,6 +11,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/internal.h"
+#include "cdc/cdc.h"
 #include "ddl/analyze.h"
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
@@ -64,11 +65,28 @@ rebind_detach(Oid relid, const char *column)
 	return detached;
 }
 
+/* A query gives a version's end, its last column, as a NULL of the type that the start once had. */
+static TupleDesc
+derived_columns(const Flow *flow)
+{
+	TupleDesc given = desc_without_hidden(relation_desc(flow->query));
+
+	if (pairs_get(flow->options, OPTION_VERSIONS))
+	{
+		NameData end = TupleDescAttr(given, given->natts - 1)->attname;
+
+		TupleDescCopyEntry(given, (AttrNumber) given->natts, given,
+						   (AttrNumber) (given->natts - 1));
+		TupleDescAttr(given, given->natts - 1)->attname = end;
+	}
+	return given;
+}
+
 /* This is itself a change of type, so it passes on to the datasets downstream. */
 static void
 widen_derived_columns(const Dataset *dataset, const Flow *flow)
 {
-	TupleDesc given = desc_without_hidden(relation_desc(flow->query));
+	TupleDesc given = derived_columns(flow);
 
 	for (int i = 0; i < given->natts; i++)
 	{

@@ -155,7 +155,35 @@ check_version_columns(FlowRun *run, const CdcRules *rules)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("columns " START_COLUMN " and " END_COLUMN
 					   " must both be of the sequence's type, %s",
-					   format_type_with_typemod(given->atttypid, given->atttypmod)));
+					   format_type_with_typemod(given->atttypid, given->atttypmod)),
+				errhint("State the table again, with both columns of that type."));
+}
+
+/* A composite type cannot widen with its source, and the query would round the sequence to fit. */
+static void
+check_versions_hold_sequence(FlowRun *run, const CdcRules *rules)
+{
+	Oid type = TupleDescAttr(run->query->desc, run->query->desc->natts - 2)->atttypid;
+	TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+	for (int i = 0; i < Min(fields->natts, rules->sequence->natts); i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(fields, i);
+		Form_pg_attribute given = TupleDescAttr(rules->sequence, i);
+
+		if (!type_is_widened(given->atttypid, given->atttypmod, field->atttypid, field->atttypmod))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the sequence of flow \"%s\" of %s has become wider than type %s",
+					   run->flow->name, run->dataset->name, format_type_be(type)),
+				errdetail("Field \"%s\" is of type %s, and events now give %s.",
+						  NameStr(field->attname),
+						  format_type_with_typemod(field->atttypid, field->atttypmod),
+						  format_type_with_typemod(given->atttypid, given->atttypmod)),
+				errhint(
+					"State the table's flows again, in one call with allow_full_refresh => true. If it declares " START_COLUMN
+					" and " END_COLUMN ", first declare them of a wider type."));
+	}
 }
 
 static const char *
@@ -260,9 +288,13 @@ auto_cdc_prepare(FlowRun *run)
 
 	run->target->identity =
 		rules.versions ? lappend_int(list_copy(rules.keys), rules.start) : rules.keys;
+	if (rules.versions)
+		check_version_columns(run, &rules);
 	if (run->flow->type == FLOW_SNAPSHOT)
 		return;
 	check_flows_agree(run);
+	if (rules.versions && rules.sequence->natts > 1)
+		check_versions_hold_sequence(run, &rules);
 	checker_exempt(run->checker, run->target->desc->natts + HIDDEN_TRUNCATE, known);
 	foreach (lc, rules.keys)
 		known = bms_add_member(known, lfirst_int(lc));
