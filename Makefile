@@ -3,7 +3,8 @@ MODULE_big = pipeline_ext
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
 DATA = $(wildcard src/pipeline_ext--*.sql)
 PG_CPPFLAGS = -Isrc
-EXTRA_CLEAN = .build/target .build/include .build/cache .build/output
+SHLIB_LINK = -lz
+EXTRA_CLEAN = $(wildcard src/*.d src/*/*.d) .build/target .build/include .build/cache .build/output
 
 REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=$(EXTENSION)
@@ -52,9 +53,15 @@ ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,-Bsymbolic
 endif
 
+# Each optional part adds itself to all, install, uninstall and clean, if its library is there.
+include $(wildcard src/plugins/*/build.mk)
+
 override PROVE_FLAGS += -I test/lib
 
-$(OBJS) $(OBJS:.o=.bc): $(wildcard src/*/*.h) .build/target
+override CFLAGS += -MMD -MP
+-include $(wildcard src/*.d src/*/*.d)
+$(OBJS): .build/target
+$(OBJS:.o=.bc): $(wildcard src/*/*.h) .build/target
 
 # Rewritten when PG_CONFIG names another server, whose objects would not load in this one.
 .build/target: FORCE

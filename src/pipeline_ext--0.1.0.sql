@@ -128,6 +128,29 @@ CREATE TABLE pipeline_internal.progress (
 -- The flows that have seen no crash since their checkpoint, and so can trust an unlogged source.
 CREATE UNLOGGED TABLE pipeline_internal.canary (flow int PRIMARY KEY);
 
+-- The rest of a checkpoint: how far each of a flow's readers has come.
+CREATE TABLE pipeline_internal.read_file (
+    flow int,
+    reader int,
+    path text COLLATE "C",
+    version text NOT NULL,             -- differs if the contents may
+    bytes bigint NOT NULL,             -- of its text, unpacked and decoded
+    checksum bigint NOT NULL,          -- of those
+    rows bigint NOT NULL,
+    read_at timestamptz NOT NULL,
+    PRIMARY KEY (flow, reader, path)
+);
+
+CREATE TABLE pipeline_internal.read_partition (
+    flow int,
+    reader int,
+    topic text COLLATE "C",
+    partition int,
+    first_offset bigint NOT NULL,
+    next_offset bigint NOT NULL,
+    PRIMARY KEY (flow, reader, topic, partition)
+);
+
 CREATE TABLE pipeline_internal.input (
     flow int,
     source regclass,
@@ -237,6 +260,25 @@ REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
 
 CREATE FUNCTION pipeline_support.stream(internal) RETURNS tsm_handler
 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_stream';
+
+CREATE FUNCTION pipeline_support.read_files(stream bool, options text[]) RETURNS SETOF record
+ROWS 100000 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_read';
+
+CREATE FUNCTION pipeline_support.read_kafka(stream bool, options text[]) RETURNS SETOF record
+ROWS 100000 LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_read';
+
+CREATE FUNCTION pipeline_support.validate_s3(options text[], catalog oid) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_validate_s3';
+
+CREATE FUNCTION pipeline_support.validate_kafka(options text[], catalog oid) RETURNS void
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_validate_kafka';
+
+CREATE FOREIGN DATA WRAPPER pipeline_s3 VALIDATOR pipeline_support.validate_s3;
+CREATE FOREIGN DATA WRAPPER pipeline_kafka VALIDATOR pipeline_support.validate_kafka;
+
+CREATE TYPE pipeline_support.file_metadata AS (
+    file_path text, file_name text, file_size bigint, file_modification_time timestamptz
+);
 
 CREATE FUNCTION pipeline_support.date_add(date, int) RETURNS date
 IMMUTABLE STRICT PARALLEL SAFE LANGUAGE sql RETURN $1 + $2;
@@ -473,6 +515,18 @@ SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
         ORDER BY version DESC LIMIT 1) AS watermark,
        (SELECT coalesce(sum(pg_total_relation_size(state)), 0)::bigint FROM unnest(f.states) state) AS state_bytes
 FROM pipeline_internal.flow f
+JOIN pg_class c ON c.oid = f.dataset
+WHERE pg_has_role(c.relowner, 'USAGE');
+
+CREATE VIEW pipeline.files WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
+       coalesce(nullif(f.name, ''), c.relname::text) AS flow,
+       r.path,
+       r.bytes,
+       r.rows,
+       r.read_at
+FROM pipeline_internal.read_file r
+JOIN pipeline_internal.flow f ON f.id = r.flow
 JOIN pg_class c ON c.oid = f.dataset
 WHERE pg_has_role(c.relowner, 'USAGE');
 

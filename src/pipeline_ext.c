@@ -16,6 +16,7 @@
 #include "catalog/events.h"
 #include "ddl/follow.h"
 #include "delta/delta.h"
+#include "reader/reader.h"
 #include "refresh/refresh.h"
 #include "util/progress.h"
 #include "util/waitpoint.h"
@@ -54,6 +55,7 @@ _PG_init(void)
 	follow_init();
 	statistics_init();
 	probe_scan_init();
+	reader_scan_init();
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)
 	{
 		progress_init();

@@ -8,6 +8,7 @@
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "tcop/pquery.h"
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
@@ -135,22 +136,32 @@ can_commit(FunctionCallInfo fcinfo)
 }
 
 static void
-run_update(FunctionCallInfo fcinfo, Update *update)
+commit(void)
 {
-	ErrorData *error;
-
-	if (!can_commit(fcinfo))
-	{
-		update_run(update);
-		return;
-	}
-	error = update_attempt(update);
-	if (error == NULL)
-		return;
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	SPI_commit();
 	SPI_finish();
-	ReThrowError(error);
+	EnsurePortalSnapshotExists();
+}
+
+/* Goes round again for as long as a reader has limited its batch. */
+static void
+run_update(FunctionCallInfo fcinfo, Update *update)
+{
+	do
+	{
+		ErrorData *error = NULL;
+
+		if (can_commit(fcinfo))
+			error = update_attempt(update);
+		else
+			update_run(update);
+		if (can_commit(fcinfo) && (error || update->behind))
+			commit();
+		if (error)
+			ReThrowError(error);
+		update->full = false;
+	} while (update->behind);
 }
 
 PG_FUNCTION_INFO_V1(pipeline_run);

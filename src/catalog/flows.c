@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/flows.h"
+#include "catalog/positions.h"
 #include "catalog/shared.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -198,6 +199,7 @@ flow_follow_table_rename(Oid dataset, const char *from, const char *to)
 void
 flow_remove(const Flow *flow)
 {
+	positions_forget(flow->id);
 	sql_query("WITH progress AS (DELETE FROM pipeline_internal.progress WHERE flow = $1), "
 			  "canary AS (DELETE FROM pipeline_internal.canary WHERE flow = $1) "
 			  "DELETE FROM pipeline_internal.flow WHERE id = $1",

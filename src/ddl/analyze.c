@@ -20,6 +20,7 @@
 #include "ddl/definition.h"
 #include "ddl/spelling.h"
 #include "ddl/temporary.h"
+#include "files/records.h"
 #include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
@@ -64,6 +65,14 @@ starred_items(ParseState *pstate, List *fields, int location)
 	return items;
 }
 
+static bool
+is_hidden(ParseState *pstate, Var *column, const char *name)
+{
+	return strcmp(name, METADATA_COLUMN) == 0 && IsA(column, Var) &&
+		   rte_is_reader(GetRTEByRangeTablePosn(pstate, column->varno, (int) column->varlevelsup),
+						 false);
+}
+
 static RowExpr *
 columns_except(ParseState *pstate, List *items, List *exceptions, int location)
 {
@@ -82,7 +91,8 @@ columns_except(ParseState *pstate, List *items, List *exceptions, int location)
 		for (int i = 0; i < list_length(columns); i++)
 		{
 			seen = lappend(seen, strVal(list_nth(names, i)));
-			if (strings_contain(excepted, llast(seen)))
+			if (strings_contain(excepted, llast(seen)) ||
+				is_hidden(pstate, list_nth(columns, i), llast(seen)))
 				continue;
 			markVarForSelectPriv(pstate, list_nth(columns, i));
 			row->args = lappend(row->args, list_nth(columns, i));
@@ -237,10 +247,10 @@ check_is_table(Fragment name)
 }
 
 Query *
-analyze_query(Fragment fragment, List *temporary_views)
+analyze_query(Fragment fragment, const QueryScope *scope)
 {
 	SqlText *text = sql_text_begin("");
-	Respelled respelled = respell(text, fragment, temporary_views);
+	Respelled respelled = respell(text, fragment, scope);
 	int guc_level = spellings_begin();
 	Place place;
 	Query *query;
@@ -249,7 +259,7 @@ analyze_query(Fragment fragment, List *temporary_views)
 	foreach (lc, respelled.streams)
 		check_is_table(*(Fragment *) lfirst(lc));
 	place_push(&place, fragment, text);
-	query = analyze_sql(text->sql.data, respelled.exceptions, temporary_views);
+	query = analyze_sql(text->sql.data, respelled.exceptions, scope->temporary_views);
 	check_outputs(query, &place);
 	check_window_calls(query, false);
 	place_pop(&place);
@@ -336,7 +346,7 @@ analyze_clause(Oid dataset, List *fragments, ClauseKind kind)
 	{
 		Fragment *fragment = lfirst(lc);
 		SqlText *text = sql_text_begin("SELECT (");
-		List *exceptions = respell(text, *fragment, NIL).exceptions;
+		List *exceptions = respell(text, *fragment, &(QueryScope){.dataset = dataset}).exceptions;
 		Query *single;
 		Place place;
 

@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 
 #include "ddl/script.h"
+#include "ddl/temporary.h"
 
 typedef enum ClauseKind
 {
@@ -16,7 +17,7 @@ typedef enum ClauseKind
 	CLAUSE_KEYS_AND_SEQUENCE
 } ClauseKind;
 
-extern Query *analyze_query(Fragment fragment, List *temporary_views);
+extern Query *analyze_query(Fragment fragment, const QueryScope *scope);
 extern Query *analyze_clause(Oid dataset, List *fragments, ClauseKind kind);
 extern Query *analyze_stored(const char *sql);
 extern int spellings_begin(void);

@@ -48,7 +48,7 @@ select_from_events(TemporaryView *events, const char *before, Fragment fragment,
 	return analyze_query(
 		fragment_wrap(before, fragment,
 					  psprintf("%s FROM %s", after, quote_identifier(events->name))),
-		list_make1(events));
+		&(QueryScope){list_make1(events)});
 }
 
 static Expr *
@@ -243,7 +243,7 @@ check_clauses(const FlowDefinition *definition)
 static Query *
 events_query(Execution *execution, FlowDefinition *definition)
 {
-	Query *stream = analyze_query(definition->query, execution->temporary_views);
+	Query *stream = analyze_query(definition->query, &execution->scope);
 	TemporaryView events = {alias_of(stream), stream};
 	TupleDesc desc = query_result_desc(stream);
 	Query *query =
@@ -285,7 +285,7 @@ events_query(Execution *execution, FlowDefinition *definition)
 static Query *
 snapshot_query(Execution *execution, const FlowDefinition *definition)
 {
-	TemporaryView rows = {"snapshot", analyze_query(definition->query, execution->temporary_views)};
+	TemporaryView rows = {"snapshot", analyze_query(definition->query, &execution->scope)};
 	Query *query =
 		select_from_events(&rows, "SELECT *", fragment_slice(definition->query, 0, 0), "");
 

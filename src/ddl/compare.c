@@ -29,6 +29,7 @@ typedef struct Shape
 {
 	List *streams; /* OIDs */
 	List *feeds;   /* OIDs of the streams that are read as change feeds */
+	List *readers; /* the keys of those that stream, as String nodes */
 	List *tables;  /* OIDs of what is joined to them */
 	List *joins;   /* for each, its type and its condition */
 } Shape;
@@ -111,6 +112,9 @@ add_shape(Shape *shape, Query *query)
 			shape->feeds = list_append_unique_oid(shape->feeds, rte->relid);
 		else if (rte_is_stream(rte))
 			shape->streams = list_append_unique_oid(shape->streams, rte->relid);
+		else if (rte_is_reader(rte, true))
+			shape->readers = list_append_unique(
+				shape->readers, makeString(reader_of_item(rte)->kind->key(reader_of_item(rte))));
 		else if (rte->rtekind == RTE_RELATION)
 			shape->tables = list_append_unique_oid(shape->tables, rte->relid);
 		else if (rte->rtekind == RTE_SUBQUERY)
@@ -145,7 +149,13 @@ static const char *
 streams_change(Shape before, Shape after)
 {
 	const char *change = source_change(before.feeds, after.feeds, "change feed");
+	List *gone = list_difference(before.readers, after.readers);
+	List *added = list_difference(after.readers, before.readers);
 
+	if (added != NIL)
+		return psprintf("has a new source, \"%s\"", strVal(linitial(added)));
+	if (gone != NIL)
+		return psprintf("no longer has the source \"%s\"", strVal(linitial(gone)));
 	return change ? change : source_change(before.streams, after.streams, "source");
 }
 
@@ -225,7 +235,8 @@ stream_shape_change(const Flow *flow, Query *query)
 	change = streams_change(before, after);
 	if (change == NULL)
 		change = source_change(before.tables, after.tables,
-							   before.streams || before.feeds ? "joined table" : "source");
+							   before.streams || before.feeds || before.readers ? "joined table"
+																				: "source");
 	if (change == NULL && !equal(sequence_of(as_if_just_typed(flow->query)), sequence_of(query)))
 		change = "has another sequence";
 	if (change == NULL && !flow->once)

@@ -65,14 +65,6 @@ expect_end(const Cursor *cursor, const char *expected)
 		syntax_error(cursor->fragment, cursor->next, expected);
 }
 
-/* For parts of Lakeflow's language that the extension does not have. */
-void
-refuse_unbuilt(const Cursor *cursor, const char *phrase)
-{
-	if (looking_at(cursor, phrase))
-		not_supported(cursor->fragment, cursor->next, asc_toupper(phrase, strlen(phrase)));
-}
-
 Fragment
 rest_of(const Cursor *cursor)
 {

@@ -19,7 +19,7 @@ extern bool looking_at(const Cursor *cursor, const char *phrase);
 extern bool take(Cursor *cursor, const char *phrase);
 extern void expect(Cursor *cursor, const char *phrase);
 extern void expect_end(const Cursor *cursor, const char *expected);
-extern void refuse_unbuilt(const Cursor *cursor, const char *phrase);
+
 extern Fragment rest_of(const Cursor *cursor);
 extern Fragment take_until(Cursor *cursor, int end, const char *what);
 extern Fragment take_brackets(Cursor *cursor);

@@ -6,6 +6,7 @@
 #define PIPELINE_DEFINE_H
 
 #include "ddl/definition.h"
+#include "ddl/temporary.h"
 #include "refresh/refresh.h"
 
 #define EXPECTATIONS_CHANGE "its expectations change"
@@ -19,7 +20,7 @@ typedef struct Execution
 	bool allow_data_loss;
 	List *parameters; /* key, value... */
 	List *settings;	  /* those that SET has given */
-	List *temporary_views;
+	QueryScope scope;
 	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
 	List *mentions;
 } Execution;
@@ -78,7 +79,7 @@ extern void define_automatic_clustering(Execution *execution, List *relids);
 extern void define_after_refresh(const Mention *mention);
 
 /* define_flow.c */
-extern Query *analyze_flow_query(Execution *execution, FlowDefinition *definition);
+extern Query *analyze_flow_query(Execution *execution, FlowDefinition *definition, Oid dataset);
 extern void define_flow_statement(Execution *execution, Statement *statement);
 extern void define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition,
 						Query *query);

@@ -254,7 +254,7 @@ define_dataset(Execution *execution, Statement *statement)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a %s cannot be temporary", dataset_kind_label(statement->kind)));
 	elements = elements_parse(statement->elements);
-	query = statement->flow ? analyze_flow_query(execution, statement->flow) : NULL;
+	query = statement->flow ? analyze_flow_query(execution, statement->flow, existing) : NULL;
 	if (dataset && query)
 		change = inferred_columns(
 			dataset, flow_being_restated(execution, dataset, statement->flow, query), query);

@@ -38,11 +38,13 @@ has_keys(FlowType type)
 	return type == FLOW_REPLACE_USING || is_cdc(type);
 }
 
+/* The dataset may not exist yet. */
 Query *
-analyze_flow_query(Execution *execution, FlowDefinition *definition)
+analyze_flow_query(Execution *execution, FlowDefinition *definition, Oid dataset)
 {
+	execution->scope.dataset = dataset;
 	return is_cdc(definition->type) ? cdc_query(execution, definition)
-									: analyze_query(definition->query, execution->temporary_views);
+									: analyze_query(definition->query, &execution->scope);
 }
 
 static void
@@ -305,7 +307,7 @@ define_flow_statement(Execution *execution, Statement *statement)
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("flow \"%s\" of %s already exists", name_of(dataset, definition), dataset->name),
 			errhint("To change it, write CREATE OR REFRESH FLOW."), error_at(definition->place, 0));
-	query = analyze_flow_query(execution, definition);
+	query = analyze_flow_query(execution, definition, dataset->relid);
 	restated = flow_being_restated(execution, dataset, definition, query);
 	if (elements_recall(dataset->elements)->columns == NIL)
 		table_change_columns(execution, dataset, inferred_columns(dataset, restated, query));

@@ -233,8 +233,9 @@ match_flows(Deployment *deployment, const Member *member, Dataset *dataset)
 				flow_find(dataset->relid, definition->name ? definition->name : member->name);
 
 			definitions = lappend(definitions, definition);
-			queries = lappend(
-				queries, exists ? NULL : analyze_flow_query(&deployment->execution, definition));
+			queries = lappend(queries, exists ? NULL
+											  : analyze_flow_query(&deployment->execution,
+																   definition, dataset->relid));
 		}
 		AtEOXact_GUC(false, guc_level);
 	}
@@ -382,6 +383,7 @@ deploy(void *argument)
 	pipeline_save(pipeline);
 	report_action(pipeline->relid, "DEPLOY");
 	deployment->execution = (Execution){.pipeline = pipeline,
+										.scope.pipeline = pipeline,
 										.allow_full_refresh = request->allow_full_refresh,
 										.allow_data_loss = request->allow_data_loss};
 	saved = identity_assume(relation_owner(pipeline->relid));

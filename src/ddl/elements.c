@@ -112,7 +112,7 @@ elements_parse(List *fragments)
 	foreach (lc, fragments)
 	{
 		appendStringInfoString(&elements->text->sql, foreach_current_index(lc) > 0 ? ", " : "");
-		respell(elements->text, *(Fragment *) lfirst(lc), NIL);
+		respell(elements->text, *(Fragment *) lfirst(lc), NULL);
 	}
 	place_push(&place, *(Fragment *) linitial(fragments), elements->text);
 	parse_text(elements);

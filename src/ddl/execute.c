@@ -110,16 +110,18 @@ run_set(Execution *execution, Statement *statement)
 static void
 define_temporary_view(Execution *execution, Statement *statement)
 {
-	TemporaryView *earlier = temporary_view_find(execution->temporary_views, statement->target);
+	TemporaryView *earlier =
+		temporary_view_find(execution->scope.temporary_views, statement->target);
 	TemporaryView *view = palloc(sizeof(TemporaryView));
 
 	if (earlier && !statement->may_exist)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("temporary view \"%s\" already exists", earlier->name));
+	execution->scope.dataset = InvalidOid;
 	*view = (TemporaryView){statement->target->relname,
-							analyze_query(statement->flow->query, execution->temporary_views)};
-	execution->temporary_views =
-		lappend(list_delete_ptr(execution->temporary_views, earlier), view);
+							analyze_query(statement->flow->query, &execution->scope)};
+	execution->scope.temporary_views =
+		lappend(list_delete_ptr(execution->scope.temporary_views, earlier), view);
 }
 
 void

@@ -76,7 +76,7 @@ relations_named_by(Fragment query)
 	List *statements;
 	Place place;
 
-	respell(text, query, NIL);
+	respell(text, query, NULL);
 	place_push(&place, query, text);
 	statements = raw_parser(text->sql.data, RAW_PARSE_DEFAULT);
 	place_pop(&place);

@@ -12,14 +12,16 @@
 #include "ddl/cursor.h"
 #include "ddl/spelling.h"
 #include "ddl/stream_clause.h"
+#include "files/records.h"
 #include "util/identity.h"
 
 typedef struct Respelling
 {
 	Cursor cursor;
 	SqlText *text;
-	List *temporary_views;
-	Fragment window; /* the call of window() or session_window() in the SELECT at hand */
+	const QueryScope *scope;
+	bool hides_metadata; /* a reader may have that column, which stars must leave out */
+	Fragment window;	 /* the call of window() or session_window() in the SELECT at hand */
 	int watermarks;
 	Respelled found;
 } Respelling;
@@ -73,6 +75,14 @@ respell_clock(Respelling *state)
 	return true;
 }
 
+static void
+replace_star(Respelling *state, int count, List *excepted)
+{
+	replace(state, count,
+			psprintf("\"" EXCEPT_MARKER "%d\".*", list_length(state->found.exceptions)));
+	state->found.exceptions = lappend(state->found.exceptions, excepted);
+}
+
 static bool
 respell_star_except(Respelling *state)
 {
@@ -92,9 +102,31 @@ respell_star_except(Respelling *state)
 		take_identifier(&name, "a column's name");
 		expect_end(&name, "\",\" or \")\"");
 	}
-	replace(state, cursor.next - state->cursor.next,
-			psprintf("\"" EXCEPT_MARKER "%d\".*", list_length(state->found.exceptions)));
-	state->found.exceptions = lappend(state->found.exceptions, names);
+	replace_star(state, cursor.next - state->cursor.next, names);
+	return true;
+}
+
+/* Hides _metadata from a star, and lets its fields be named without brackets. */
+static bool
+respell_metadata(Respelling *state)
+{
+	int qualifier = token_is_name(ahead(state, 0)) && token_is(ahead(state, 1), ".") &&
+							token_is(ahead(state, 2), METADATA_COLUMN)
+						? 2
+						: 0;
+
+	if (state->hides_metadata && token_is(ahead(state, 0), "*") &&
+		token_is_among(ahead(state, 1), ", from"))
+		replace_star(state, 1, NIL);
+	else if (token_is(ahead(state, qualifier), METADATA_COLUMN) &&
+			 token_is(ahead(state, qualifier + 1), ".") && !token_is(ahead(state, -1), ".") &&
+			 token_is_among(ahead(state, qualifier + 2),
+							"file_path file_name file_size file_modification_time"))
+		replace(state, qualifier + 1,
+				psprintf("(%s%s" METADATA_COLUMN ")", qualifier ? ahead(state, 0).sql : "",
+						 qualifier ? "." : ""));
+	else
+		return false;
 	return true;
 }
 
@@ -128,15 +160,15 @@ respell_stream(Respelling *state)
 {
 	StreamClause stream;
 
-	if (!looking_at_stream(&state->cursor))
+	if (!looking_at_stream(&state->cursor) && !looking_at_reader(&state->cursor))
 		return false;
 	replace(state, 0, "");
-	stream = take_stream(&state->cursor, state->temporary_views);
+	stream = take_stream(&state->cursor, state->scope);
 	appendStringInfoString(&state->text->sql, stream.watermark.count > 0 ? " (" : "");
 	stream_clause_write(state->text, &stream);
 	if (stream.watermark.count > 0)
 		add_watermark(state, stream.watermark);
-	if (!stream.of_view)
+	if (!stream.of_view && stream.reader == NULL)
 		state->found.streams = lappend(state->found.streams, fragment_keep(stream.name));
 	return true;
 }
@@ -218,6 +250,7 @@ respell_level(Respelling *state, bool in_from)
 			syntax_error(state->cursor.fragment, state->cursor.next,
 						 "one query or expression, without a semicolon");
 		if ((was_at_table && respell_stream(state)) || respell_star_except(state) ||
+			respell_metadata(state) ||
 			(!is_label &&
 			 (respell_interval(state) || respell_clock(state) || respell_window(state))))
 			continue;
@@ -249,11 +282,12 @@ respell_level(Respelling *state, bool in_from)
 	state->window = outer_window;
 }
 
-/* Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself. */
+/* Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself.
+ * Without a scope, the text can be parsed but not analyzed. */
 Respelled
-respell(SqlText *text, Fragment fragment, List *temporary_views)
+respell(SqlText *text, Fragment fragment, const QueryScope *scope)
 {
-	Respelling state = {{fragment}, text, temporary_views};
+	Respelling state = {{fragment}, text, scope, fragment_names_metadata(fragment)};
 
 	respell_level(&state, false);
 	expect_end(&state.cursor, "no closing bracket without an opening one");

@@ -6,6 +6,7 @@
 #define PIPELINE_SPELLING_H
 
 #include "ddl/script.h"
+#include "ddl/temporary.h"
 
 /* "* EXCEPT (a, b)" becomes a star on a relation with this name and the exception's number. */
 #define EXCEPT_MARKER "* except "
@@ -16,6 +17,6 @@ typedef struct Respelled
 	List *streams;	  /* a Fragment for the name of each table that is read as a stream */
 } Respelled;
 
-extern Respelled respell(SqlText *text, Fragment fragment, List *temporary_views);
+extern Respelled respell(SqlText *text, Fragment fragment, const QueryScope *scope);
 
 #endif

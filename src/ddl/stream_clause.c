@@ -115,26 +115,56 @@ looking_at_stream(const Cursor *cursor)
 			   fragment_token(cursor->fragment, cursor->next + 1 + looking_at(cursor, "stream (")));
 }
 
-/* The alias may come before the options and the watermark. */
-StreamClause
-take_stream(Cursor *cursor, List *temporary_views)
+/* Returns the relation, or NULL for a reader. */
+static RangeVar *
+take_source(Cursor *cursor, StreamClause *stream, const QueryScope *scope)
 {
-	StreamClause stream = {0};
-	TemporaryView *view;
-	RangeVar *relation;
-	bool bracketed;
-	int first;
+	bool streams = take(cursor, "stream");
+	bool bracketed = streams && take(cursor, "(");
+	int first = cursor->next;
+	RangeVar *relation = NULL;
 
-	expect(cursor, "stream");
-	bracketed = take(cursor, "(");
-	first = cursor->next;
-	relation = take_relation(cursor);
-	stream.name = fragment_slice(cursor->fragment, first, cursor->next);
-	if (looking_at(cursor, "("))
-		not_supported(stream.name, 0, psprintf("a stream from %s()", relation->relname));
+	if (looking_at_reader(cursor))
+		stream->reader = take_reader(cursor, streams, scope);
+	else
+		relation = take_relation(cursor);
+	stream->name = fragment_slice(cursor->fragment, first, relation ? cursor->next : first + 1);
+	if (relation && looking_at(cursor, "("))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot read %s() as a stream", relation->relname),
+				errhint("A stream reads a table, read_files() or read_kafka()."),
+				error_at(stream->name, 0));
 	if (bracketed)
 		expect(cursor, ")");
-	view = temporary_view_find(temporary_views, relation);
+	return relation;
+}
+
+static void
+check_reader_clause(const StreamClause *stream)
+{
+	const char *refused = NULL;
+
+	if (stream->mode != STREAM_INSERTS)
+		refused = "SKIPCHANGECOMMITS or READCHANGEFEED";
+	else if (stream->alias.count > 2)
+		refused = "column names after its alias";
+	else if (stream->watermark.count > 0 && !stream->reader->stream)
+		refused = "a watermark without STREAM";
+	if (refused)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("%s() cannot have %s", stream->reader->kind->name, refused),
+				error_at(stream->name, 0));
+}
+
+/* Also takes a reader without STREAM.  The alias may come before the options and the watermark. */
+StreamClause
+take_stream(Cursor *cursor, const QueryScope *scope)
+{
+	StreamClause stream = {0};
+	RangeVar *relation = take_source(cursor, &stream, scope);
+	TemporaryView *view =
+		scope && relation ? temporary_view_find(scope->temporary_views, relation) : NULL;
+
 	stream.of_view = view != NULL;
 	for (int pass = 0; pass < 2; pass++)
 	{
@@ -144,7 +174,9 @@ take_stream(Cursor *cursor, List *temporary_views)
 		stream.watermark = stream.watermark.count > 0 ? stream.watermark : take_watermark(cursor);
 		stream.alias = stream.alias.count > 0 ? stream.alias : take_alias(cursor);
 	}
-	if (stream.mode == STREAM_CHANGE_FEED)
+	if (stream.reader)
+		check_reader_clause(&stream);
+	else if (stream.mode == STREAM_CHANGE_FEED && scope)
 		check_feed_columns(relation, stream.name);
 	return stream;
 }
@@ -161,6 +193,13 @@ copy_part(SqlText *text, Fragment part)
 void
 stream_clause_write(SqlText *text, const StreamClause *stream)
 {
+	if (stream->reader)
+	{
+		sql_text_add(text, stream->name, 0, reader_call_sql(stream->reader));
+		copy_part(text, stream->alias.count > 0 ? stream->alias : stream->name);
+		appendStringInfoString(&text->sql, reader_columns_sql(stream->reader));
+		return;
+	}
 	if (stream->mode != STREAM_CHANGE_FEED)
 	{
 		copy_part(text, stream->name);

@@ -5,7 +5,7 @@
 #ifndef PIPELINE_STREAM_CLAUSE_H
 #define PIPELINE_STREAM_CLAUSE_H
 
-#include "ddl/cursor.h"
+#include "ddl/reader_clause.h"
 #include "source/stream.h"
 
 /* Of an interval.  PostgreSQL's grammar has only the first of these. */
@@ -16,14 +16,15 @@
 typedef struct StreamClause
 {
 	Fragment name;
-	bool of_view; /* the name is a temporary view's */
+	bool of_view;	/* the name is a temporary view's */
+	Reader *reader; /* or the name is that of a reader, which need not be a stream */
 	StreamMode mode;
 	Fragment watermark; /* the column, and then the delay */
 	Fragment alias;
 } StreamClause;
 
 extern bool looking_at_stream(const Cursor *cursor);
-extern StreamClause take_stream(Cursor *cursor, List *temporary_views);
+extern StreamClause take_stream(Cursor *cursor, const QueryScope *scope);
 extern void stream_clause_write(SqlText *text, const StreamClause *stream);
 
 #endif

@@ -19,6 +19,7 @@
 
 #include "capture/install.h"
 #include "delta/inspect.h"
+#include "reader/reader.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -309,7 +310,9 @@ function_has_hidden_input(Oid function, void *context)
 	if (volatility == PROVOLATILE_IMMUTABLE)
 		return false;
 	name = get_func_name(function);
-	if (volatility == PROVOLATILE_VOLATILE)
+	if (reader_kind_named(name))
+		search->reason = psprintf("%s() reads from outside the database", name);
+	else if (volatility == PROVOLATILE_VOLATILE)
 		search->reason = psprintf("function %s() is volatile", name);
 	else if (function >= FirstUnpinnedObjectId)
 		search->reason = psprintf("function %s() is not IMMUTABLE, so it may read tables", name);

@@ -50,6 +50,7 @@ flow_query_analyze(Query *analyzed)
 	query->query = linitial(QueryRewrite(analyzed));
 	query->desc = desc_without_hidden(query_result_desc(query->query));
 	query->readings = inspect_readings(query->query);
+	query->readers = readers_of_streams(query->query);
 	query->obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
 	foreach (lc, query->readings)
 		query->obstacle = query->obstacle ? query->obstacle : ((Reading *) lfirst(lc))->obstacle;

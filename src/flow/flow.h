@@ -9,6 +9,7 @@
 
 #include "capture/log.h"
 #include "delta/delta.h"
+#include "reader/reader.h"
 #include "stateful/stateful.h"
 #include "target/diff.h"
 #include "target/expect.h"
@@ -29,6 +30,7 @@ typedef struct FlowQuery
 	Query *query;	  /* rewritten */
 	TupleDesc desc;
 	List *readings;
+	List *readers;		 /* of files and topics, those that stream */
 	char *obstacle;		 /* why the tables' changes do not tell whether the result has changed */
 	bool reads_clock;	 /* in comparisons, which it can follow */
 	DeltaPlan *delta;	 /* NULL with an obstacle, or if it reads streams */
@@ -60,6 +62,7 @@ typedef struct FlowRun
 	Checker *checker;
 	Checkpoint before; /* its batch is what this did not cover */
 	Checkpoint now;
+	List *batches;	 /* of its readers */
 	Query *override; /* selects a predicate for REPLACE WHERE, for this refresh alone */
 	bool allow_data_loss;
 	char *stale;  /* why the query may mean something else now, or NULL */
@@ -72,6 +75,7 @@ typedef struct FlowRun
 	int64 inserted;
 	int64 deleted;
 	int64 late; /* rows behind the watermark, or that changes would have added outside the range */
+	int64 rescued;	 /* rows with values that fit no column */
 	int64 conflicts; /* different upserts of one key and sequence */
 } FlowRun;
 
@@ -143,6 +147,15 @@ extern void streaming_produce(FlowRun *run, RowSink *sink);
 /* streaming.c */
 extern bool streaming_choose_technique(FlowRun *run);
 extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
+
+/* readers.c */
+extern List *flow_stored_readers(const Flow *flow, bool only_streams);
+extern List *readers_of_streams(Query *query);
+extern void readers_plan(FlowRun *run, bool full);
+extern bool readers_have_news(const FlowRun *run);
+extern bool readers_record(FlowRun *run);
+extern void readers_note_losses(const Flow *flow);
+extern void readers_skip_existing(const Flow *flow);
 
 /* totals.c */
 extern void totals_check(FlowRun *run, const StreamPlan *plan);

@@ -228,10 +228,12 @@ flow_advance(FlowRun *run)
 	progress->load_reason = NULL;
 	progress->tracked = run->whole && run->untracked == NULL;
 	progress->unplaced = false;
-	progress->polled = !run->kind->streams &&
-					   (!progress->tracked || run->query->reads_clock ||
-						(OidIsValid(run->flow->clause) &&
-						 contain_mutable_functions((Node *) target_clause(run->flow->clause))));
+	progress->polled =
+		run->kind->streams
+			? run->query->readers != NIL && !run->flow->once
+			: (!progress->tracked || run->query->reads_clock ||
+			   (OidIsValid(run->flow->clause) &&
+				contain_mutable_functions((Node *) target_clause(run->flow->clause))));
 	flow_set_canary(run->flow);
 	flow_save_progress(run->flow);
 }

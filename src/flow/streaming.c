@@ -115,6 +115,8 @@ streaming_choose_technique(FlowRun *run)
 		if (((Input *) lfirst(lc))->captured && check_changes(run, lfirst(lc)))
 			run->technique = TECHNIQUE_INCREMENTAL;
 	}
+	if (readers_have_news(run))
+		run->technique = TECHNIQUE_INCREMENTAL;
 	return run->technique != TECHNIQUE_NO_OP;
 }
 
@@ -138,4 +140,5 @@ streaming_note_deletes(const Flow *flow, bool skipped_or_not)
 			note_removals(flow, input->source);
 	}
 	PopActiveSnapshot();
+	readers_note_losses(flow);
 }

@@ -151,6 +151,8 @@ reset_checkpoint(Oid relid, const char *name, bool skip_existing)
 				dataset->name),
 			errhint("Delete them first, or use a full refresh."));
 	streaming_note_deletes(flow, true);
+	if (skip_existing)
+		readers_skip_existing(flow);
 	flow->progress.unplaced = false;
 	flow_restart(flow, skip_existing ? NULL : "its checkpoint was reset");
 	dataset_save(dataset);

@@ -34,7 +34,8 @@ struct Refresh
 	Dataset *dataset;
 	TimestampTz started;
 	List *steps;
-	bool streams; /* its flows do */
+	bool streams;		 /* its flows do */
+	bool in_reader_flow; /* the one at work has a reader, whose errors have hints of their own */
 	List *expectations;
 	Target *target;
 	char *stale;
@@ -71,7 +72,7 @@ describe_refresh(void *arg)
 	int code = geterrcode();
 
 	/* The row is in the stream for good, so deleting it from the source does not help. */
-	if (refresh->streams && code != ERRCODE_NULL_VALUE_NOT_ALLOWED &&
+	if (refresh->streams && !refresh->in_reader_flow && code != ERRCODE_NULL_VALUE_NOT_ALLOWED &&
 		(ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION || code == ERRCODE_UNIQUE_VIOLATION ||
 		 code == ERRCODE_NOT_NULL_VIOLATION))
 		errhint(
@@ -93,7 +94,10 @@ perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
 	progress_phase(step->flow->name, phase);
 	settings_apply(step->flow->settings);
+	reader_batches_activate(step->run ? step->run->batches : NIL);
+	refresh->in_reader_flow = step->run && step->run->query->readers != NIL;
 	action(refresh, step);
+	reader_batches_activate(NIL);
 	AtEOXact_GUC(false, guc_level);
 	refresh->request->current_flow[0] = '\0';
 	step->microseconds += GetCurrentTimestamp() - started;
@@ -156,6 +160,17 @@ open_flow(Refresh *refresh, Step *step)
 	foreach (lc, run->inputs)
 		capture_check_not_being_written(((Input *) lfirst(lc))->source);
 	flow_check_capture(run);
+}
+
+static void
+plan_batches(Refresh *refresh, Step *step)
+{
+	readers_plan(step->run, refresh->request->full);
+	while (evolve_flow(step->run))
+	{
+		open_flow(refresh, step);
+		readers_plan(step->run, refresh->request->full);
+	}
 }
 
 static void
@@ -249,6 +264,8 @@ finish_flow(Refresh *refresh, Step *step)
 			errhint(
 				"To backfill them, refresh once with replace_where => a predicate that covers them."));
 
+	if (readers_record(run) && refresh->request->update)
+		refresh->request->update->behind = true;
 	checker_finish(run->checker, recomputed && !run->kind->streams && !refresh->request->full);
 	if (recomputed && run->kind->loaded)
 		run->kind->loaded(run);
@@ -360,6 +377,8 @@ prepare(Refresh *refresh, List *flows)
 		progress->load_reason = progress->load_reason ? progress->load_reason : reload;
 	}
 	open_flows(refresh, flows);
+	if (refresh->streams)
+		perform_each(refresh, plan_batches, "listing");
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
 	refresh->target->cluster_index = cluster_index_of(dataset);
@@ -463,6 +482,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
+	List *outer_batches;
 
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
@@ -476,6 +496,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 
 	progress_begin(request->relid);
 	innermost = refresh;
+	outer_batches = reader_batches_activate(NIL);
 	PG_TRY();
 	{
 		error_context_stack = &callback;
@@ -484,6 +505,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	PG_FINALLY();
 	{
 		innermost = refresh->outer;
+		reader_batches_activate(outer_batches);
 		progress_end();
 	}
 	PG_END_TRY();

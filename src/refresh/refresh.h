@@ -58,6 +58,9 @@ extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow
 extern void rebuild_finish(const Dataset *dataset, int64 inserted);
 extern void reset_checkpoint(Oid relid, const char *name, bool skip_existing);
 
+/* evolve.c */
+extern bool evolve_flow(FlowRun *run);
+
 /* report.c */
 extern void report_flow(const RefreshRequest *request, const FlowRun *run);
 extern void report_update_start(Update *update);

@@ -71,13 +71,13 @@ report_flow(const RefreshRequest *request, const FlowRun *run)
 			  psprintf("{\"technique\": %s, \"reason\": %s}", json_string(technique),
 					   json_string(run->reason)));
 	event_add(
-		origin, run->late > 0 || run->conflicts > 0 ? "WARN" : "INFO", "flow_progress",
-		summary(run),
+		origin, run->late > 0 || run->conflicts > 0 || run->rescued > 0 ? "WARN" : "INFO",
+		"flow_progress", summary(run),
 		psprintf("{\"status\": \"COMPLETED\", \"metrics\": {\"num_output_rows\": " INT64_FORMAT
 				 ", \"num_deleted_rows\": " INT64_FORMAT ", \"num_late_rows\": " INT64_FORMAT
-				 ", \"num_conflicting_rows\": " INT64_FORMAT
-				 ", \"num_rescued_rows\": 0, \"watermark\": %s}, \"data_quality\": %s}",
-				 run->inserted, run->deleted, run->late, run->conflicts,
+				 ", \"num_conflicting_rows\": " INT64_FORMAT ", \"num_rescued_rows\": " INT64_FORMAT
+				 ", \"watermark\": %s}, \"data_quality\": %s}",
+				 run->inserted, run->deleted, run->late, run->conflicts, run->rescued,
 				 watermark_json(&run->flow->progress), data_quality(run)));
 }
 

@@ -160,6 +160,7 @@ refresh_all(void *argument)
 	Snapshot snapshot = NULL;
 	ListCell *lc;
 
+	run->update->behind = false;
 	lock_datasets(run);
 	if (!run->update->quiet)
 		report_update_start(run->update);
@@ -196,6 +197,7 @@ update_run(Update *update)
 	UpdateRun run = {update};
 
 	update->id = event_new_update_id();
+	update->reported = false;
 	refresh_all(&run);
 	record_outcome(&run);
 }

@@ -18,6 +18,7 @@ typedef struct Update
 
 	/* Filled in as it goes. */
 	char *id;
+	bool behind;   /* a reader has left something for another round */
 	bool reported; /* the event log has its start */
 } Update;
 

@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "reader/reader.h"
 #include "source/feed.h"
 #include "source/stream.h"
 #include "source/table.h"
@@ -85,7 +86,8 @@ reads_table(Query *query, bool as_stream)
 	{
 		foreach (lc, lfirst_node(Query, level)->rtable)
 		{
-			if (rte_is_table(lfirst(lc)) && rte_is_stream(lfirst(lc)) == as_stream)
+			if (rte_is_table(lfirst(lc)) ? rte_is_stream(lfirst(lc)) == as_stream
+										 : rte_is_reader(lfirst(lc), as_stream))
 				return true;
 		}
 	}
@@ -98,6 +100,7 @@ query_reads_stream(Query *query)
 	return reads_table(query, true);
 }
 
+/* Of tables. */
 bool
 query_reads_only_streams(Query *query)
 {

@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 
 #include "delta/inspect.h"
+#include "reader/reader.h"
 #include "source/stream.h"
 #include "source/window.h"
 #include "stateful/operator.h"
@@ -78,7 +79,7 @@ item_streams(const RangeTblEntry *rte)
 		if (item_streams(lfirst(lc)))
 			return true;
 	}
-	return rte_is_stream(rte) || rte->rtekind == RTE_NAMEDTUPLESTORE;
+	return rte_is_stream(rte) || rte_is_reader(rte, true) || rte->rtekind == RTE_NAMEDTUPLESTORE;
 }
 
 static bool

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/internal.h"
+#include "reader/reader.h"
 #include "source/stream.h"
 #include "stateful/join.h"
 #include "util/expr.h"
@@ -27,6 +28,8 @@ streams_of(Query *query)
 				streams = list_append_unique_oid(streams, lfirst_node(RangeTblEntry, lc)->relid);
 		}
 	}
+	foreach (lc, query_readers(query, true))
+		streams = list_append_unique_oid(streams, (Oid) reader_id(lfirst(lc)));
 	list_sort(streams, list_oid_cmp);
 	return streams;
 }

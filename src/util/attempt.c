@@ -56,3 +56,12 @@ rehearse(void (*action)(void *argument), void *argument)
 	if (error)
 		ReThrowError(error);
 }
+
+/* Whether it is what a type, or a domain's constraint, says to a value that it does not take. */
+bool
+error_is_misfit(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+}

@@ -38,6 +38,7 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define compat_add_rights(query, rte) addRTEPermissionInfo(&(query)->rteperminfos, rte)
 #define compat_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define compat_server_aclcheck(...) object_aclcheck(ForeignServerRelationId, __VA_ARGS__)
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(NULL, query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text, NULL)
 #define compat_define_index(relid, stmt)                                                           \
@@ -50,6 +51,12 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 						 ShareRowExclusiveLock)
 #define compat_expand_item(pstate, item, location, names)                                          \
 	expandNSItemVars(pstate, item, 0, location, names)
+
+#define compat_decode_date_time(...) DecodeDateTime(__VA_ARGS__, &(DateTimeErrorExtra){0})
+
+/* From 16, a JSON parser's callback returns a status. */
+#define JsonAction JsonParseErrorType
+#define JSON_CONTINUE return JSON_SUCCESS
 
 #define compat_forget_view(rte) ((rte)->perminfoindex = 0, (rte)->relid = InvalidOid)
 
@@ -73,6 +80,7 @@ typedef RangeTblEntry RteRights;
 #define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
 #define compat_add_rights(query, rte) ((void) 0)
 #define compat_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define compat_server_aclcheck pg_foreign_server_aclcheck
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text)
 #define compat_define_index(relid, stmt)                                                           \
@@ -83,10 +91,21 @@ typedef RangeTblEntry RteRights;
 	EnableDisableTrigger(rel, name, TRIGGER_FIRES_ALWAYS, false, ShareRowExclusiveLock)
 #define compat_expand_item(pstate, item, location, names) expandNSItemVars(item, 0, location, names)
 #define compat_forget_rights(query, rte) ((rte)->requiredPerms = 0)
+#define compat_decode_date_time DecodeDateTime
+#define JsonAction void
+#define JSON_CONTINUE return
 #define compat_forget_view(rte) ((void) 0)
 #define compat_nulling(var) NULL
 #define compat_set_nulling(var, joins) ((void) (var), (void) (joins))
 #define compat_forget_nulling(query, join, except) ((void) (except), (query))
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_json_lexer(text, length)                                                            \
+	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), true)
+#else
+#define compat_json_lexer(text, length)                                                            \
+	makeJsonLexContextCstringLen(text, length, GetDatabaseEncoding(), true)
 #endif
 
 #if PG_VERSION_NUM >= 180000

@@ -117,7 +117,7 @@ needs_update(Task *task, const Schedule *schedule, const Pipeline *pipeline, Tim
 {
 	if (awaits_change(schedule))
 		return has_changed_since_failure(task, pipeline);
-	if (awaits_retry(schedule) || update_has_work(pipeline))
+	if (task->behind || awaits_retry(schedule) || update_has_work(pipeline))
 		return true;
 	return (task->periodic || now >= task->last_poll + POLL_INTERVAL) &&
 		   update_needs_polling(pipeline);
@@ -140,6 +140,7 @@ run_update(Task *task, Schedule *schedule, Pipeline *pipeline)
 	}
 	else
 		schedule->failures = 0;
+	task->behind = update.behind && error == NULL;
 	take_terms(task, schedule);
 	if (awaits_change(schedule))
 		task->memo = count_backlog(pipeline, &before);
@@ -153,7 +154,7 @@ next_wanted(const Task *task, const Schedule *schedule, const Pipeline *pipeline
 		return NEVER;
 	if (schedule->failures == 0 && !update_needs_polling(pipeline))
 		return NEVER;
-	return task->periodic ? now : task->last_poll + POLL_INTERVAL;
+	return task->periodic || task->behind ? now : task->last_poll + POLL_INTERVAL;
 }
 
 static void

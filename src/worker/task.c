@@ -16,7 +16,7 @@ task_due(const Task *task)
 
 	if (task->retry_at != 0)
 		return task->retry_at;
-	if (task->wanted == NEVER || task->last_run == 0 || task->interval == 0)
+	if (task->wanted == NEVER || task->last_run == 0 || task->interval == 0 || task->behind)
 		return task->wanted;
 	if (task->periodic && task->wanted > task->last_run)
 		periods += (task->wanted - task->last_run) / task->interval;

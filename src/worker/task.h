@@ -36,6 +36,7 @@ typedef struct Task
 	int64 interval;
 	TimestampTz last_run;
 
+	bool behind;		   /* a reader has limited its batch, so it goes on at once */
 	TimestampTz last_poll; /* for work that no commit tells of */
 	TimestampTz retry_at;  /* if not zero, it is due then, whatever the rest says */
 	int64 memo;			   /* for the next worker that gets the task; starts as NO_MEMO */

@@ -162,11 +162,8 @@ FROM (VALUES
   ('42P01', $$configure('missing', paused => true)$$)
 ) v (state, call);
 
--- Parts of the language that this version lacks.
-SELECT throws_ok(format('SELECT pipeline.execute(%L)', statement), '0A000', NULL, statement)
-FROM (VALUES
-  ('CREATE STREAMING TABLE t AS SELECT * FROM STREAM read_files(''inbox'')')
-) v (statement);
+SELECT throws_ok($$SELECT pipeline.execute('CREATE STREAMING TABLE t AS SELECT * FROM STREAM generate_series(1, 2)')$$,
+                 '0A000', 'cannot read generate_series() as a stream');
 
 SELECT * FROM finish();
 ROLLBACK;

@@ -1,0 +1,78 @@
+/*
+ * positions.c
+ *	  How far each flow has read its files and Kafka partitions.
+ */
+#include "postgres.h"
+
+#include "catalog/positions.h"
+#include "util/sql.h"
+
+List *
+read_file_list(int32 flow, int32 reader)
+{
+	List *rows = sql_query(
+		"SELECT path, version, bytes, checksum, rows FROM pipeline_internal.read_file WHERE flow = $1 AND reader = $2",
+		arg_int(flow), arg_int(reader));
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		ReadFile *file = palloc(sizeof(ReadFile));
+
+		*file = (ReadFile){row_text(row, 0), row_text(row, 1), row_bigint(row, 2),
+						   row_bigint(row, 3), row_bigint(row, 4)};
+		lfirst(lc) = file;
+	}
+	return rows;
+}
+
+void
+read_file_save(int32 flow, int32 reader, const ReadFile *file)
+{
+	sql_query(
+		"INSERT INTO pipeline_internal.read_file AS f VALUES ($1, $2, $3, $4, $5, $6, $7, clock_timestamp()) "
+		"ON CONFLICT (flow, reader, path) DO UPDATE SET version = $4, bytes = $5, checksum = $6, rows = $7, "
+		"read_at = CASE WHEN (f.bytes, f.checksum) = ($5, $6) THEN f.read_at ELSE excluded.read_at END",
+		arg_int(flow), arg_int(reader), arg_text(file->path), arg_text(file->version),
+		arg_bigint(file->bytes), arg_bigint(file->checksum), arg_bigint(file->rows));
+}
+
+List *
+read_partition_list(int32 flow, int32 reader)
+{
+	List *rows = sql_query(
+		"SELECT topic, partition, first_offset, next_offset FROM pipeline_internal.read_partition "
+		"WHERE flow = $1 AND reader = $2 ORDER BY topic, partition",
+		arg_int(flow), arg_int(reader));
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		Row *row = lfirst(lc);
+		ReadPartition *partition = palloc(sizeof(ReadPartition));
+
+		*partition = (ReadPartition){row_text(row, 0), row_int(row, 1), row_bigint(row, 2),
+									 row_bigint(row, 3)};
+		lfirst(lc) = partition;
+	}
+	return rows;
+}
+
+void
+read_partition_save(int32 flow, int32 reader, const ReadPartition *partition)
+{
+	sql_query(
+		"INSERT INTO pipeline_internal.read_partition VALUES ($1, $2, $3, $4, $5, $6) "
+		"ON CONFLICT (flow, reader, topic, partition) DO UPDATE SET first_offset = $5, next_offset = $6",
+		arg_int(flow), arg_int(reader), arg_text(partition->topic), arg_int(partition->partition),
+		arg_bigint(partition->first_offset), arg_bigint(partition->next_offset));
+}
+
+void
+positions_forget(int32 flow)
+{
+	sql_query("WITH files AS (DELETE FROM pipeline_internal.read_file WHERE flow = $1) "
+			  "DELETE FROM pipeline_internal.read_partition WHERE flow = $1",
+			  arg_int(flow));
+}

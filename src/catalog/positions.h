@@ -1,0 +1,33 @@
+/*
+ * positions.h
+ *	  How far each flow has read its files and Kafka partitions.  This is a part of its checkpoint.
+ */
+#ifndef PIPELINE_POSITIONS_H
+#define PIPELINE_POSITIONS_H
+
+#include "nodes/pg_list.h"
+
+typedef struct ReadFile
+{
+	char *path;
+	char *version;
+	int64 bytes; /* of its text */
+	int64 checksum;
+	int64 rows;
+} ReadFile;
+
+typedef struct ReadPartition
+{
+	char *topic;
+	int32 partition;
+	int64 first_offset; /* the lowest that the flow has read, or where it started */
+	int64 next_offset;
+} ReadPartition;
+
+extern List *read_file_list(int32 flow, int32 reader);
+extern void read_file_save(int32 flow, int32 reader, const ReadFile *file);
+extern List *read_partition_list(int32 flow, int32 reader);
+extern void read_partition_save(int32 flow, int32 reader, const ReadPartition *partition);
+extern void positions_forget(int32 flow);
+
+#endif

@@ -1,0 +1,289 @@
+/*
+ * csv.c
+ *	  CSV files, on COPY's parser.
+ *
+ * COPY is strict about line ends, takes \. for the end of the data, and lets a quote open anywhere
+ * in a field.  So the text is first put into the form that it reads as a spreadsheet would.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_am.h"
+#include "commands/copy.h"
+#include "commands/copyfrom_internal.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+
+#include "files/csv.h"
+#include "util/relation.h"
+
+/* What a byte can become. */
+#define MAX_GROWTH 4
+
+typedef struct CsvRecords
+{
+	Records records;
+	FileInput *input;
+	Relation table; /* COPY wants one, though its parser does not use it */
+	CopyFromState copy;
+	char separator;
+	const char *null_value;
+	int64 lines_before; /* those that COPY has not seen */
+	int width;
+	char **header; /* NULL without one */
+
+	bool quoted;
+	bool may_quote; /* nothing but spaces has come in this field, or a quote has just closed */
+	bool after_return;
+	bool at_line_start;
+	int64 given; /* since the last record */
+} CsvRecords;
+
+/* COPY's callback has no argument of the caller's. */
+static CsvRecords *reading;
+
+static int
+tidy_byte(CsvRecords *csv, char c, char *out)
+{
+	bool at_line_start = csv->at_line_start;
+	bool may_quote = csv->may_quote;
+
+	if (csv->after_return && c == '\n')
+		return csv->after_return = false;
+	csv->after_return = !csv->quoted && c == '\r';
+	*out = c = (char) (csv->after_return ? '\n' : c);
+	csv->at_line_start = !csv->quoted && c == '\n';
+	csv->may_quote =
+		csv->quoted ? c == '"' : c == csv->separator || c == '\n' || (c == ' ' && may_quote);
+	if (c == '"' && (csv->quoted || may_quote))
+		csv->quoted = !csv->quoted;
+	else if (c == '"' || (c == '\\' && at_line_start))
+	{
+		memset(out, '"', MAX_GROWTH);
+		out[2] = c;
+		return c == '"' ? 4 : 3;
+	}
+	return 1;
+}
+
+/* Only the last bytes of a stretch without any of those matter to what follows. */
+static int
+tidy(CsvRecords *csv, const char *text, int count, char *out)
+{
+	int plain = 0;
+	int length;
+
+	if (!csv->quoted && !csv->after_return && !memchr(text, '"', count) &&
+		!memchr(text, '\r', count) && !memchr(text, '\\', count))
+		plain = count - 1;
+	while (plain > 0 && text[plain] == ' ')
+		plain--;
+	memcpy(out, text, length = plain);
+	for (int i = plain; i < count; i++)
+		length += tidy_byte(csv, text[i], out + length);
+	return length;
+}
+
+/* It gives a header alone, since the records that are new may not be the next. */
+static int
+give_text(void *buffer, int least, int most)
+{
+	CsvRecords *csv = reading;
+	bool in_header = csv->width < 0;
+	int length = 0;
+	char *text;
+	int count;
+
+	if (csv->given > MAX_RECORD_BYTES)
+		refuse_long_record(csv->input, csv->records.line + 1, "A quote may have been left open.");
+	while (length == 0 && (count = input_peek(csv->input, 1, &text)) > 0)
+	{
+		char *newline = in_header ? memchr(text, '\n', count) : NULL;
+
+		count = Min(newline ? (int) (newline - text) + 1 : count, most / MAX_GROWTH);
+		length = tidy(csv, text, count, buffer);
+		input_read(csv->input, NULL, count);
+	}
+	csv->given += length;
+	return length;
+}
+
+static bool
+is_blank(const char *value)
+{
+	return value == NULL || value[strspn(value, " \t")] == '\0';
+}
+
+/* Returns how many fields the next line that is not blank has, or zero. */
+static int
+read_fields(CsvRecords *csv, char ***values)
+{
+	int count;
+
+	for (;;)
+	{
+		reading = csv;
+		csv->given = 0;
+		csv->records.line = csv->lines_before + (int64) csv->copy->cur_lineno + 1;
+		if (!NextCopyFromRawFields(csv->copy, values, &count))
+			return 0;
+		for (int i = 0; i < count; i++)
+		{
+			if (!is_blank((*values)[i]))
+				return count;
+		}
+	}
+}
+
+static void
+check_width(CsvRecords *csv, int count)
+{
+	if (count > MAX_FIELDS)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("line " INT64_FORMAT " of file \"%s\" has more than %d fields",
+					   csv->records.line, csv->input->file->path, MAX_FIELDS));
+}
+
+/* A field without a name is named by its position, and one that repeats a name gets a number. */
+static void
+read_header(CsvRecords *csv, List *known)
+{
+	char **values;
+	int count = read_fields(csv, &values);
+	List *keys = NIL;
+	bool any_known =
+		known == NIL || count == 0 || reader_option(csv->input->reader, "schema") == NULL;
+
+	check_width(csv, count);
+	csv->header = palloc(count * sizeof(char *));
+	while (count > 0 && is_blank(values[count - 1]))
+		count--;
+	for (int i = 0; i < count; i++)
+	{
+		char *stem = is_blank(values[i]) ? psprintf("_c%d", i) : field_key(values[i]);
+		char *key = stem;
+
+		for (int copy = 2; strings_contain(keys, key); copy++)
+			key = makeObjectName(stem, NULL, psprintf("%d", copy));
+		keys = lappend(keys, key);
+		any_known |= strings_contain(known, key);
+		csv->header[i] = pstrdup(values[i] ? values[i] : "");
+		csv->records.fields[i].name = key;
+	}
+	csv->records.count = csv->width = count;
+	if (!any_known)
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("the header of file \"%s\" names none of the columns in the schema",
+				   csv->input->file->path),
+			errhint(
+				"If the file has no header, give header => false. Otherwise check the options sep and skipRows."));
+}
+
+static DefElem *
+copy_option(const char *name, const char *value)
+{
+	return makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1);
+}
+
+static Records *
+csv_begin(FileInput *input, List *known)
+{
+	CsvRecords *csv = palloc(sizeof(CsvRecords));
+	CsvLayout layout = csv_find_layout(input, known);
+	bool has_header = reader_flag(input->reader, "header");
+
+	*csv = (CsvRecords){{0, palloc0((MAX_FIELDS + 1) * sizeof(Field)), 0, true},
+						input,
+						table_open(AccessMethodRelationId, AccessShareLock),
+						.separator = layout.separator,
+						.null_value = reader_option(input->reader, "nullValue"),
+						.lines_before = reader_count(input->reader, "skipRows") +
+										input_skip_to(input, layout.start),
+						.width = has_header ? -1 : 0,
+						.may_quote = true,
+						.at_line_start = true};
+	csv->copy =
+		BeginCopyFrom(NULL, csv->table, NULL, NULL, false, give_text, NIL,
+					  list_make3(copy_option("format", "csv"), copy_option("encoding", "UTF8"),
+								 copy_option("delimiter", pnstrdup(&layout.separator, 1))));
+	if (has_header)
+		read_header(csv, known);
+	for (int i = 0; !has_header && i < MAX_FIELDS; i++)
+		csv->records.fields[i].name =
+			i < list_length(known) && reader_option(input->reader, "schema") ? list_nth(known, i)
+																			 : psprintf("_c%d", i);
+	csv->lines_before += input_skip_to(input, input->start);
+	return &csv->records;
+}
+
+/* As when files have been joined end to end. */
+static bool
+repeats_header(CsvRecords *csv, char **values, int count)
+{
+	bool same = csv->header && csv->width > 1 && count >= csv->width;
+
+	for (int i = 0; same && i < csv->width; i++)
+		same = strcmp(values[i] ? values[i] : "", csv->header[i]) == 0;
+	return same;
+}
+
+/* Some programs leave out empty fields at the end of a line.  A footer or a cut line has far fewer.
+ */
+static void
+add_stray(CsvRecords *csv, char **values, int count)
+{
+	StringInfo extra = makeStringInfo();
+	Field *stray = &csv->records.fields[csv->records.count];
+	char *rest;
+
+	for (int i = csv->width; i < count; i++)
+	{
+		if (!is_blank(values[i]))
+			appendStringInfo(extra, "%s%s", extra->len ? pnstrdup(&csv->separator, 1) : "",
+							 values[i]);
+	}
+	if (extra->len > 0)
+		*stray = (Field){"_extra_fields", extra->data, FIELD_STRAY};
+	else if (count < csv->width && csv->input->last != '\n' && csv->input->last != '\r' &&
+			 input_peek(csv->input, 1, &rest) == 0 && INPUT_BUF_BYTES(csv->copy) == 0)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" ends in the middle of a record", csv->input->file->path),
+				errhint("It may be half written. The next refresh reads it again."));
+	else if (count * 2 <= csv->width && csv->width > 2)
+		*stray = (Field){"_missing_fields", psprintf("%d of %d", csv->width - count, csv->width),
+						 FIELD_STRAY};
+	else
+		return;
+	csv->records.count++;
+}
+
+static bool
+csv_next(Records *records)
+{
+	CsvRecords *csv = (CsvRecords *) records;
+	char **values;
+	int count;
+
+	while ((count = read_fields(csv, &values)) > 0 && repeats_header(csv, values, count))
+		;
+	check_width(csv, count);
+	records->count = csv->header ? csv->width : count;
+	for (int i = 0; i < records->count; i++)
+		records->fields[i].value =
+			i >= count || (csv->null_value && values[i] && strcmp(values[i], csv->null_value) == 0)
+				? NULL
+				: values[i];
+	if (csv->header && count > 0 && count != csv->width)
+		add_stray(csv, values, count);
+	return count > 0;
+}
+
+static void
+csv_end(Records *records)
+{
+	EndCopyFrom(((CsvRecords *) records)->copy);
+	table_close(((CsvRecords *) records)->table, AccessShareLock);
+}
+
+const FileFormat csv_format = {"csv", ".csv .tsv ", true, csv_begin, csv_next, csv_end};

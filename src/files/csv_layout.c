@@ -1,0 +1,218 @@
+/*
+ * csv_layout.c
+ *	  Finding a CSV file's separator, and its header below any title.
+ *
+ * It looks at the first lines under each separator.  Known column names decide; without them, the
+ * separator that gives most lines the same number of fields does.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+
+#include "files/csv.h"
+#include "util/relation.h"
+
+#define SEPARATORS ",;\t|"
+#define SAMPLE_BYTES 65536
+#define SAMPLE_LINES 100
+
+typedef struct Line
+{
+	int offset;
+	int width;	/* fields */
+	int filled; /* up to the last that is not empty */
+	int known;	/* fields that name a known column */
+	bool after_blank;
+} Line;
+
+/* The sample's lines that are not blank, under one separator. */
+typedef struct Reading
+{
+	char separator;
+	Line lines[SAMPLE_LINES];
+	int count;
+	int width;	 /* the most common above one, or one */
+	int support; /* lines of that width */
+	int header;
+} Reading;
+
+static void
+add_field(Line *line, StringInfo field, List *known)
+{
+	line->width++;
+	if (field->data[strspn(field->data, " \t")] != '\0')
+		line->filled = line->width;
+	if (known && field->len < MAXPGPATH && pg_verify_mbstr(PG_UTF8, field->data, field->len, true))
+		line->known +=
+			strings_contain(known, field_key(pg_any_to_server(field->data, field->len, PG_UTF8)));
+	resetStringInfo(field);
+}
+
+/* Returns where the next line starts. */
+static int
+read_line(Line *line, const char *text, int length, char separator, List *known)
+{
+	StringInfo field = makeStringInfo();
+	bool quoted = false;
+	int i;
+
+	for (i = line->offset; i < length && (quoted || (text[i] != '\n' && text[i] != '\r')); i++)
+	{
+		if (text[i] == '"' &&
+			(quoted || field->data[strspn(field->data, " ")] == '\0' || text[i - 1] == '"'))
+			quoted = !quoted;
+		else if (text[i] == separator && !quoted)
+			add_field(line, field, known);
+		else
+			appendStringInfoChar(field, text[i]);
+	}
+	add_field(line, field, known);
+	return i + 1 + (i + 1 < length && text[i] == '\r' && text[i + 1] == '\n');
+}
+
+static void
+find_width(Reading *reading)
+{
+	reading->width = 1;
+	for (int i = 0; i < reading->count; i++)
+	{
+		int support = 0;
+
+		for (int j = i; j < reading->count && reading->lines[i].width > 1; j++)
+			support += reading->lines[j].width == reading->lines[i].width;
+		if (support > reading->support || (support == reading->support && support > 0 &&
+										   reading->lines[i].width > reading->width))
+		{
+			reading->support = support;
+			reading->width = reading->lines[i].width;
+		}
+	}
+}
+
+/* A title has one cell, or is short and either stands apart or is much narrower than the table. */
+static bool
+is_title(const Reading *reading, int index)
+{
+	const Line *line = &reading->lines[index];
+
+	if (index + 1 == reading->count || reading->width == 1 || line->filled >= reading->width)
+		return false;
+	return line->filled == 1 || reading->lines[index + 1].after_blank ||
+		   (line->filled * 2 <= reading->width && reading->lines[index + 1].filled != line->filled);
+}
+
+static void
+find_header(Reading *reading)
+{
+	for (int i = 0; i < reading->count; i++)
+	{
+		if (reading->lines[i].known > reading->lines[reading->header].known)
+			reading->header = i;
+	}
+	if (reading->lines[reading->header].known > 0)
+		return;
+	while (reading->header < reading->count && is_title(reading, reading->header))
+		reading->header++;
+}
+
+/* The last line of a sample that is not the whole file is cut short, unless it is the only one. */
+static Reading *
+read_sample(const char *text, int from, int length, bool whole, char separator, List *known)
+{
+	Reading *reading = palloc0(sizeof(Reading));
+	bool after_blank = false;
+
+	reading->separator = separator;
+	while (from < length && reading->count < SAMPLE_LINES)
+	{
+		Line line = {from, .after_blank = after_blank};
+
+		from = read_line(&line, text, length, separator, known);
+		after_blank = line.filled == 0;
+		if (!after_blank && (whole || from <= length || reading->count == 0))
+			reading->lines[reading->count++] = line;
+	}
+	find_width(reading);
+	find_header(reading);
+	return reading;
+}
+
+/* Zero for one under which the file is hardly a table: it may have one column, with commas in it.
+ */
+static int
+score(const Reading *reading)
+{
+	const Line *header = &reading->lines[reading->header];
+	bool is_table = reading->count > 0 && reading->support * 2 > reading->count - reading->header &&
+					reading->header <= reading->support + 10;
+
+	return header->known * 2 * SAMPLE_LINES +
+		   (is_table && header->width > 1 ? reading->support : 0);
+}
+
+static Reading *
+best_reading(FileInput *input, const char *text, int from, int length, bool whole,
+			 const char *separators, List *known)
+{
+	Reading *best = NULL;
+	Reading *rival = NULL;
+
+	for (const char *separator = separators; *separator; separator++)
+	{
+		Reading *reading = read_sample(text, from, length, whole, *separator, known);
+		int order = best ? score(reading) - score(best) : 1;
+
+		if (order == 0 && score(reading) > 0 && reading->support > 0)
+			order = reading->width - best->width;
+		if (order >= 0)
+			rival = order == 0 && reading->width > 1 && score(reading) > 0 ? reading : NULL;
+		if (order > 0)
+			best = reading;
+	}
+	if (rival)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("the fields of file \"%s\" could be separated by \"%c\" or by \"%c\"",
+					   input->file->path, best->separator, rival->separator),
+				errhint("Say which with the option sep."));
+	return best;
+}
+
+static void
+skip_lines(FileInput *input, int64 count)
+{
+	char byte;
+
+	while (count > 0 && input_read(input, &byte, 1) > 0)
+		count -= byte == '\n';
+}
+
+/* It may read the lines that skipRows passes over, and no more. */
+CsvLayout
+csv_find_layout(FileInput *input, List *known)
+{
+	const char *given = reader_option(input->reader, "sep");
+	const char *separators = given == NULL ? SEPARATORS : strcmp(given, "\\t") == 0 ? "\t" : given;
+	bool has_header = reader_flag(input->reader, "header");
+	Reading *best;
+	char *text;
+	int length;
+	int from = 0;
+
+	skip_lines(input, reader_count(input->reader, "skipRows"));
+	length = input_peek(input, SAMPLE_BYTES, &text);
+
+	/* Excel's way to say it. */
+	if (length > 5 && strncmp(text, "sep=", 4) == 0 && text[4] != '\0' &&
+		strchr(SEPARATORS, text[4]) && (text[5] == '\r' || text[5] == '\n'))
+	{
+		separators = given ? separators : pnstrdup(text + 4, 1);
+		from = 6;
+	}
+	best = best_reading(input, text, from, length, length < SAMPLE_BYTES, separators,
+						has_header ? known : NIL);
+	if (best->count == 0)
+		return (CsvLayout){best->separator, input->offset + from};
+	if (!has_header || reader_option(input->reader, "skipRows") || score(best) == 0)
+		best->header = 0;
+	return (CsvLayout){best->separator, input->offset + best->lines[best->header].offset};
+}

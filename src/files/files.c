@@ -1,0 +1,286 @@
+/*
+ * files.c
+ *	  read_files() as a reader: its options, its columns, its batches and its scan.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "files/records.h"
+#include "files/values.h"
+#include "util/identity.h"
+
+static const ReaderOption options[] = {
+	{"path", OPTION_TEXT, .shapes = true},
+	{"format", OPTION_CHOICE, NULL, "csv, json, parquet, text", true},
+	{"schema", OPTION_TEXT, .shapes = true},
+	{"schemaHints", OPTION_TEXT, .shapes = true},
+	{"inferColumnTypes", OPTION_FLAG, "true", .shapes = true},
+	{"schemaEvolutionMode", OPTION_CHOICE, "rescue", "rescue, addNewColumns"},
+	{"header", OPTION_FLAG, "true", .shapes = true},
+	{"sep", OPTION_TEXT, .shapes = true},
+	{"skipRows", OPTION_COUNT, .shapes = true},
+	{"nullValue", OPTION_TEXT, .shapes = true},
+	{"decimal", OPTION_TEXT, .shapes = true},
+	{"dateFormat", OPTION_TEXT, .shapes = true},
+	{"timestampFormat", OPTION_TEXT, .shapes = true},
+	{"encoding", OPTION_TEXT, "UTF-8", .shapes = true},
+	{"pathGlobFilter", OPTION_TEXT},
+	{"includeExistingFiles", OPTION_FLAG, "true"},
+	{"allowOverwrites", OPTION_FLAG, "false"},
+	{"maxFilesPerTrigger", OPTION_COUNT},
+	{"server", OPTION_TEXT},
+	{"endpoint", OPTION_TEXT},
+	{"region", OPTION_TEXT},
+	{"hinted", OPTION_OWN},
+	{NULL}};
+
+typedef struct FilesBatch
+{
+	ReaderBatch batch;
+	List *parts;
+} FilesBatch;
+
+typedef struct FilesScan
+{
+	Reader *reader;
+	MemoryContext context;
+	List *parts;
+	int next_part;
+	OpenFile *file; /* NULL between two */
+	Converter *converter;
+	int64 rows; /* of that file */
+	int64 rescued;
+} FilesScan;
+
+static void
+refuse_option(const char *name, const char *expected)
+{
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("option %s must be %s", name, expected));
+}
+
+static void
+check_options(const Reader *reader)
+{
+	const char *separator = reader_option(reader, "sep");
+	const char *decimal = reader_option(reader, "decimal");
+	Notation notation = notation_of(reader);
+
+	if (reader_option(reader, "path") == NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("read_files() needs a path"));
+	if (separator && strcmp(separator, "\\t") != 0 &&
+		(strlen(separator) != 1 || strchr("\"\r\n", separator[0])))
+		refuse_option("sep", "one character of one byte, other than a quote or a line's end");
+	if (decimal && strcmp(decimal, ",") != 0 && strcmp(decimal, ".") != 0)
+		refuse_option("decimal", "',' or '.'");
+	if (reader_option(reader, "maxFilesPerTrigger") &&
+		reader_count(reader, "maxFilesPerTrigger") == 0)
+		refuse_option("maxFilesPerTrigger", "at least 1");
+	if (reader_option(reader, "schema") &&
+		(reader_option(reader, "schemaHints") ||
+		 strcmp(reader_option(reader, "schemaEvolutionMode"), "rescue") != 0))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("with the option schema, no column is inferred, hinted or added"),
+				errhint("Put the declared columns in schemaHints instead."));
+	if (notation.date_format)
+		check_time_format(notation.date_format);
+	if (notation.timestamp_format)
+		check_time_format(notation.timestamp_format);
+}
+
+/* A slash at the end makes no other source. */
+static char *
+files_key(const Reader *reader)
+{
+	const char *path = reader_option(reader, "path");
+
+	check_options(reader);
+	(void) store_of(path);
+	return strpbrk(path, "*?[") ? pstrdup(path) : files_root(reader);
+}
+
+Oid
+metadata_type(void)
+{
+	return GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, CStringGetDatum("file_metadata"),
+						   ObjectIdGetDatum(get_namespace_oid(SUPPORT_SCHEMA, false)));
+}
+
+static TupleDesc
+with_hints(TupleDesc desc, TupleDesc hinted)
+{
+	for (int i = 0; hinted && i < hinted->natts; i++)
+	{
+		int position = desc_find(desc, field_key(NameStr(TupleDescAttr(hinted, i)->attname)));
+
+		if (position < 0)
+		{
+			position = desc->natts;
+			desc = desc_resize(desc, position + 1);
+		}
+		TupleDescCopyEntry(desc, (AttrNumber) (position + 1), hinted, (AttrNumber) (i + 1));
+	}
+	return desc;
+}
+
+static bool
+are_text(const Reader *reader, List *parts)
+{
+	const char *format = reader_option(reader, "format");
+	ListCell *lc;
+
+	foreach (lc, format ? NIL : parts)
+	{
+		if (format_of(reader, ((FilePart *) lfirst(lc))->file.path) != &lines_format)
+			return false;
+	}
+	return format ? strcmp(format, lines_format.name) == 0 : parts != NIL;
+}
+
+static TupleDesc
+files_columns(Reader *reader, TupleDesc declared, TupleDesc hinted)
+{
+	List *parts = files_find_new(reader, 0);
+	TupleDesc desc;
+
+	if (declared)
+		return declared;
+	if (are_text(reader, parts))
+		return with_hints(desc_add(CreateTemplateTupleDesc(0), "value", TEXTOID), hinted);
+	desc = with_hints(infer_columns(reader, parts, NIL, true), hinted);
+	if (desc->natts == 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+			errmsg("there is no %s at \"%s\" to infer columns from",
+				   parts ? "header or record" : "file", reader_option(reader, "path")),
+			errhint(
+				"Declare them, as in schema => 'id bigint, name text', or put a file there first."));
+	return desc_add(desc, RESCUED_COLUMN, JSONBOID);
+}
+
+static ReaderBatch *
+files_plan(Reader *reader, int32 flow, BatchMode mode)
+{
+	FilesBatch *batch = palloc(sizeof(FilesBatch));
+	int64 limit = mode == BATCH_ALL ? 0 : reader_count(reader, "maxFilesPerTrigger");
+	List *parts;
+
+	if (mode != BATCH_NEXT && !reader_flag(reader, "includeExistingFiles"))
+		files_skip_existing(reader, flow);
+	parts = files_find_new(reader, flow);
+	*batch =
+		(FilesBatch){{reader, flow, parts == NIL, limit > 0 && list_length(parts) > limit}, parts};
+	if (batch->batch.has_more)
+		batch->parts = list_truncate(parts, (int) limit);
+	return &batch->batch;
+}
+
+static void
+files_record_batch(ReaderBatch *batch)
+{
+	ListCell *lc;
+
+	foreach (lc, ((FilesBatch *) batch)->parts)
+	{
+		files_record(batch->reader, batch->flow, lfirst(lc));
+		batch->rescued += ((FilePart *) lfirst(lc))->rescued;
+	}
+}
+
+static TupleDesc
+files_new_columns(ReaderBatch *batch)
+{
+	if (strcmp(reader_option(batch->reader, "schemaEvolutionMode"), "addNewColumns") != 0)
+		return NULL;
+	return infer_columns(batch->reader, ((FilesBatch *) batch)->parts,
+						 converter_names(converter_create(batch->reader)), false);
+}
+
+static void *
+files_begin(Reader *reader, ReaderBatch *batch)
+{
+	FilesScan *scan = palloc(sizeof(FilesScan));
+
+	*scan = (FilesScan){reader, CurrentMemoryContext,
+						batch ? ((FilesBatch *) batch)->parts : files_find_new(reader, 0),
+						.converter = converter_create(reader)};
+	return scan;
+}
+
+static void
+open_next_file(FilesScan *scan)
+{
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+
+	scan->file = file_open(scan->reader, list_nth(scan->parts, scan->next_part++),
+						   converter_names(scan->converter));
+	scan->rows = scan->rescued = 0;
+	converter_start_file(scan->converter, scan->file);
+	MemoryContextSwitchTo(old);
+}
+
+/* A stream's are counted and reported once, however often it is scanned. */
+static void
+finish_file(FilesScan *scan)
+{
+	FilePart *part = scan->file->part;
+
+	part->new_rows = scan->rows;
+	part->rescued = scan->rescued;
+	if (!scan->reader->stream && scan->rescued > 0)
+		ereport(WARNING,
+				errmsg("file \"%s\" has values that fit no column, in " INT64_FORMAT " of its rows",
+					   part->file.path, scan->rescued),
+				errhint("They are in the column " RESCUED_COLUMN "."));
+	file_close(scan->file, true);
+	scan->file = NULL;
+}
+
+static bool
+files_next(void *argument, Row row)
+{
+	FilesScan *scan = argument;
+
+	while (scan->file || scan->next_part < list_length(scan->parts))
+	{
+		bool found;
+
+		if (scan->file == NULL)
+			open_next_file(scan);
+		file_enter(scan->file);
+		found = scan->file->input->format->next(scan->file->records);
+		scan->rescued += found && converter_fill(scan->converter, row);
+		scan->rows += found;
+		file_leave(scan->file);
+		if (found)
+			return true;
+		finish_file(scan);
+	}
+	return false;
+}
+
+static void
+files_end(void *argument)
+{
+	if (((FilesScan *) argument)->file)
+		file_close(((FilesScan *) argument)->file, false);
+}
+
+const ReaderKind files_reader = {
+	.name = "read_files",
+	.options = options,
+	.key = files_key,
+	.columns = files_columns,
+	.plan = files_plan,
+	.record = files_record_batch,
+	.skip_existing = files_skip_existing,
+	.find_loss = files_find_loss,
+	.new_columns = files_new_columns,
+	.begin = files_begin,
+	.next = files_next,
+	.end = files_end,
+};

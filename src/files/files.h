@@ -1,0 +1,131 @@
+/*
+ * files.h
+ *	  read_files(): where files are kept, and the formats that they are in.  See the README here.
+ */
+#ifndef PIPELINE_FILES_H
+#define PIPELINE_FILES_H
+
+#include "datatype/timestamp.h"
+#include "lib/stringinfo.h"
+
+#include "reader/reader.h"
+
+/* The longest line of text, CSV record or JSON object. */
+#define MAX_RECORD_MB 64
+#define MAX_RECORD_BYTES (MAX_RECORD_MB * 1024 * 1024)
+
+/* A table has room for 1,600 columns, and a few are the reader's own. */
+#define MAX_FIELDS 1500
+
+typedef struct FileInfo
+{
+	char *path; /* as users see it: absolute, or s3://bucket/key */
+	int64 size;
+	TimestampTz modified;
+	char *version; /* differs if the contents may */
+} FileInfo;
+
+/* A file's bytes from the start, up to its size.  All that it holds is freed after an error. */
+typedef struct ByteSource ByteSource;
+struct ByteSource
+{
+	int (*read)(ByteSource *source, char *buffer, int size); /* zero at the end */
+	void (*close)(ByteSource *source);
+	int fd; /* if it is a local file, for reading at any offset; or else -1 */
+};
+
+/* A file system or an object store.  Both callbacks check the current user's rights. */
+typedef struct FileStore
+{
+	/* The file at the path, or else all below it, as FileInfos.  It may leave out hidden ones. */
+	List *(*list)(const Reader *reader, const char *path);
+
+	/* If it has changed since it was listed: an error, unless "fresh" lets the FileInfo follow. */
+	ByteSource *(*open)(const Reader *reader, FileInfo *file, bool fresh);
+} FileStore;
+
+typedef enum FieldKind
+{
+	FIELD_TEXT,	  /* it may stand for a value of any type */
+	FIELD_STRING, /* of JSON's: not for a number or a boolean, unless a column asks for one */
+	FIELD_NUMBER,
+	FIELD_BOOLEAN,
+	FIELD_NESTED, /* JSON text */
+	FIELD_TYPED,  /* the text of a value of the field's type */
+	FIELD_STRAY	  /* something that no column can take; the name says what is wrong */
+} FieldKind;
+
+typedef struct Field
+{
+	const char *name; /* as the file has it */
+	char *value;	  /* in the database's encoding, or NULL */
+	FieldKind kind;
+	Oid type;
+} Field;
+
+/* A format's own state follows this. */
+typedef struct Records
+{
+	int count;
+	Field *fields;	 /* before the first record, those that a header has named */
+	int64 line;		 /* the record's, or its number in a file without lines */
+	bool same_names; /* each position has the same name in every record */
+} Records;
+
+typedef struct FileInput FileInput;
+
+typedef struct FileFormat
+{
+	const char *name;
+	const char *extensions; /* each with its dot and a space after it */
+	bool is_text;			/* it is decoded, and may grow */
+
+	/* "known" has the names of the columns that are wanted, in lower case; NIL when inferring. */
+	Records *(*begin)(FileInput *input, List *known);
+
+	/* Called in a context that lasts for the record.  Errors of class 22 get the file's name added.
+	 */
+	bool (*next)(Records *records);
+	void (*end)(Records *records); /* may be NULL; not called after an error */
+} FileFormat;
+
+/* A file's text in UTF-8, unpacked and without a byte-order mark; or else its bytes. */
+struct FileInput
+{
+	const Reader *reader;
+	FileInfo *file;
+	const FileFormat *format;
+	ByteSource *source;
+	int64 offset;	 /* how much has been read */
+	uint32 checksum; /* of that */
+	int64 start;	 /* of the records that are new; a header comes before it */
+	int64 end;		 /* nothing is read from here on */
+	char last;		 /* the byte before the offset */
+	struct Decoder *decoder;
+	StringInfoData ahead; /* from its cursor on, peeked at but not read */
+};
+
+extern const FileStore local_store;
+extern const FileStore s3_store;
+extern const FileFormat csv_format;
+extern const FileFormat json_format;
+extern const FileFormat lines_format;
+extern const FileFormat parquet_format;
+
+/* listing.c */
+extern List *files_list(const Reader *reader);
+extern char *files_root(const Reader *reader);
+extern bool file_name_is_hidden(const char *name, int length);
+extern const FileStore *store_of(const char *path);
+extern const FileFormat *format_of(const Reader *reader, const char *path);
+
+/* input.c */
+extern FileInput *input_open(const Reader *reader, FileInfo *file, bool fresh);
+extern int input_peek(FileInput *input, int size, char **bytes);
+extern int input_read(FileInput *input, char *buffer, int size);
+extern int64 input_skip_to(FileInput *input, int64 offset);
+extern void input_close(FileInput *input);
+extern void refuse_long_record(FileInput *input, int64 line, const char *hint);
+extern char *field_key(const char *name);
+
+#endif

@@ -1,0 +1,193 @@
+/*
+ * infer.c
+ *	  Inferring columns from files.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "files/records.h"
+#include "files/values.h"
+#include "util/relation.h"
+#include "util/types.h"
+
+#define SAMPLE_FILES 50
+#define SAMPLE_RECORDS 200000
+
+typedef struct Candidate
+{
+	char key[NAMEDATALEN];
+	Oid type;			/* of the values that are clear; invalid while there is none */
+	const char *option; /* that the first unclear value asks for, */
+	char *example;		/* which is this, */
+	const char *path;	/* in this file */
+} Candidate;
+
+typedef struct Inference
+{
+	const Reader *reader;
+	Notation notation;
+	bool typed;
+	List *known;
+	HTAB *by_key;
+	List *candidates;
+	MemoryContext context;
+} Inference;
+
+static bool
+is_time(Oid type)
+{
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
+static Oid
+common_type(Oid a, Oid b)
+{
+	if (!OidIsValid(a) || a == b || type_is_widened(a, -1, b, -1))
+		return b;
+	if (type_is_widened(b, -1, a, -1))
+		return a;
+	if (is_time(a) && is_time(b))
+		return TIMESTAMPTZOID;
+	return a == JSONBOID || b == JSONBOID ? JSONBOID : TEXTOID;
+}
+
+/* NULL for a field that has a column already. */
+static Candidate *
+candidate_for(Inference *inference, const char *name, const char *path)
+{
+	char *key = field_key(name);
+	Candidate *candidate;
+	MemoryContext old;
+	bool found;
+
+	if (key[0] == '\0' || strcmp(key, RESCUED_COLUMN) == 0 || strcmp(key, METADATA_COLUMN) == 0 ||
+		strings_contain(inference->known, key))
+		return NULL;
+	candidate = hash_search(inference->by_key, key, HASH_ENTER, &found);
+	if (found)
+		return candidate;
+	if (list_length(inference->candidates) + list_length(inference->known) >= MAX_FIELDS)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("with file \"%s\" there are more than %d fields", path, MAX_FIELDS),
+				errhint("Name the columns that you need with the option schema."));
+	candidate->type = InvalidOid;
+	candidate->option = NULL;
+	old = MemoryContextSwitchTo(inference->context);
+	inference->candidates = lappend(inference->candidates, candidate);
+	MemoryContextSwitchTo(old);
+	return candidate;
+}
+
+static void
+observe(Inference *inference, const Field *field, const char *path)
+{
+	Candidate *candidate =
+		field->kind == FIELD_STRAY ? NULL : candidate_for(inference, field->name, path);
+	Guess guess = {field->type};
+
+	if (candidate == NULL || !inference->typed ||
+		(candidate->type == TEXTOID && field->kind != FIELD_NESTED))
+		return;
+	if (field->kind != FIELD_TYPED)
+	{
+		if (field->value == NULL || field->value[strspn(field->value, " \t")] == '\0')
+			return;
+		guess = guess_value(&inference->notation, field);
+	}
+	if (field->kind == FIELD_STRING && !is_time(guess.type) &&
+		(guess.option == NULL || !strstr(guess.option, "Format")))
+		guess = (Guess){TEXTOID};
+	if (guess.option == NULL)
+		candidate->type =
+			common_type(candidate->type, OidIsValid(guess.type) ? guess.type : TEXTOID);
+	else if (candidate->option == NULL || (strcmp(candidate->option, "nullValue") == 0 &&
+										   strcmp(guess.option, "nullValue") != 0))
+	{
+		candidate->option = guess.option;
+		candidate->example = MemoryContextStrdup(inference->context, field->value);
+		candidate->path = path;
+	}
+}
+
+static void
+observe_records(Inference *inference, OpenFile *file)
+{
+	for (int i = 0; i < file->records->count; i++)
+		observe(inference, &file->records->fields[i], file->part->file.path);
+}
+
+static void
+observe_file(Inference *inference, FilePart *part, int64 limit)
+{
+	OpenFile *file = file_open(inference->reader, part, inference->known);
+	MemoryContext row_context = row_context_create();
+	MemoryContext old = MemoryContextSwitchTo(row_context);
+	ListCell *lc;
+
+	file_enter(file);
+	observe_records(inference, file);
+	for (; limit > 0 && file->input->format->next(file->records); limit--)
+	{
+		CHECK_FOR_INTERRUPTS();
+		observe_records(inference, file);
+		MemoryContextReset(row_context);
+	}
+	foreach (lc, file->folders)
+		observe(inference, lfirst(lc), part->file.path);
+	file_leave(file);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(row_context);
+	file_close(file, false);
+}
+
+static Oid
+final_type(const Inference *inference, const Candidate *candidate)
+{
+	const char *hinted = reader_option(inference->reader, "hinted");
+
+	if (candidate->option == NULL || candidate->type == TEXTOID || candidate->type == JSONBOID)
+		return OidIsValid(candidate->type) ? candidate->type : TEXTOID;
+	if ((OidIsValid(candidate->type) || strcmp(candidate->option, "nullValue") != 0) &&
+		!column_is_hinted(hinted, candidate->key))
+		ereport(WARNING,
+				errmsg("column \"%s\" is kept as text, because file \"%s\" has \"%s\" in it",
+					   candidate->key, candidate->path, candidate->example),
+				errhint("%s", option_hint(candidate->option)));
+	return TEXTOID;
+}
+
+/* Takes FileParts.  Gives the columns that are not known yet, from all records or from a sample. */
+TupleDesc
+infer_columns(const Reader *reader, List *parts, List *known, bool sampled)
+{
+	HASHCTL options = {
+		.keysize = NAMEDATALEN, .entrysize = sizeof(Candidate), .hcxt = CurrentMemoryContext};
+	Inference inference = {
+		reader,
+		notation_of(reader),
+		reader_flag(reader, "inferColumnTypes"),
+		known,
+		hash_create("pipeline_ext columns", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT),
+		NIL,
+		CurrentMemoryContext};
+	int count = sampled ? Min(list_length(parts), SAMPLE_FILES) : list_length(parts);
+	TupleDesc desc;
+	ListCell *lc;
+
+	/* A sample is spread from the first file to the last. */
+	for (int i = 0; i < count; i++)
+		observe_file(
+			&inference,
+			list_nth(parts, (int) ((int64) i * (list_length(parts) - 1) / Max(count - 1, 1))),
+			sampled ? SAMPLE_RECORDS / count : PG_INT64_MAX);
+	desc = CreateTemplateTupleDesc(list_length(inference.candidates));
+	foreach (lc, inference.candidates)
+		TupleDescInitEntry(desc, (AttrNumber) (foreach_current_index(lc) + 1),
+						   ((Candidate *) lfirst(lc))->key, final_type(&inference, lfirst(lc)), -1,
+						   0);
+	return desc;
+}

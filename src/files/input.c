@@ -1,0 +1,301 @@
+/*
+ * input.c
+ *	  From a file's bytes to its text: unpacking, decoding, and keeping count.
+ */
+#include "postgres.h"
+
+#include <iconv.h>
+#include <zlib.h>
+
+#include "catalog/pg_collation.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "port/pg_crc32c.h"
+#include "utils/formatting.h"
+
+#include "files/files.h"
+
+#define CHUNK 65536
+#define NO_CONVERTER ((iconv_t) -1)
+
+/* Bytes that the next step has yet to take. */
+typedef struct Pending
+{
+	char data[CHUNK];
+	char *next;
+	size_t count;
+} Pending;
+
+typedef struct Decoder
+{
+	Pending raw;
+	bool packed;
+	bool in_member; /* of a gzip file, which may have several */
+	z_stream zlib;
+	Pending unpacked;
+	iconv_t converter;
+	MemoryContextCallback cleanup;
+} Decoder;
+
+static voidpf
+zlib_allocate(voidpf context, uInt count, uInt size)
+{
+	return MemoryContextAlloc(context, (Size) count * size);
+}
+
+static void
+zlib_free(voidpf context, voidpf memory)
+{
+	pfree(memory);
+}
+
+/* Adds to what is pending, from the step before.  False at the end. */
+static bool
+refill(FileInput *input, Pending *pending, int (*read)(FileInput *input, char *buffer, int size))
+{
+	int count;
+
+	CHECK_FOR_INTERRUPTS();
+	pending->next = memmove(pending->data, pending->next, pending->count);
+	count = read(input, pending->data + pending->count, (int) (CHUNK - pending->count));
+	pending->count += count;
+	return count > 0;
+}
+
+static int
+take_pending(Pending *pending, char *buffer, int size)
+{
+	int count = (int) Min(pending->count, (size_t) size);
+
+	memcpy(buffer, pending->next, count);
+	pending->next += count;
+	pending->count -= count;
+	return count;
+}
+
+static bool
+starts_with(FileInput *input, Pending *pending,
+			int (*read)(FileInput *input, char *buffer, int size), const char *mark)
+{
+	while (pending->count < strlen(mark) && refill(input, pending, read))
+		;
+	return pending->count >= strlen(mark) && memcmp(pending->next, mark, strlen(mark)) == 0;
+}
+
+static int
+read_raw(FileInput *input, char *buffer, int size)
+{
+	return input->source->read(input->source, buffer, size);
+}
+
+static int
+read_unpacked(FileInput *input, char *buffer, int size)
+{
+	Decoder *decoder = input->decoder;
+	z_stream *zlib = &decoder->zlib;
+
+	if (!decoder->packed)
+		return decoder->raw.count > 0 ? take_pending(&decoder->raw, buffer, size)
+									  : read_raw(input, buffer, size);
+	zlib->next_out = (Bytef *) buffer;
+	zlib->avail_out = size;
+	while ((int) zlib->avail_out == size &&
+		   (decoder->raw.count > 0 || refill(input, &decoder->raw, read_raw) || decoder->in_member))
+	{
+		int status;
+
+		zlib->next_in = (Bytef *) decoder->raw.next;
+		zlib->avail_in = decoder->raw.count;
+		status = inflate(zlib, Z_NO_FLUSH);
+		decoder->raw.next = (char *) zlib->next_in;
+		decoder->raw.count = zlib->avail_in;
+		decoder->in_member = status != Z_STREAM_END;
+		if (status == Z_STREAM_END)
+			status = inflateReset(zlib);
+		if (status != Z_OK)
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("could not unpack file \"%s\": %s", input->file->path,
+						   zlib->msg ? zlib->msg : "it ends too soon"),
+					errhint("It may be half written. The next refresh reads it again."));
+	}
+	return size - (int) zlib->avail_out;
+}
+
+/* The buffer has room for any character. */
+static int
+read_decoded(FileInput *input, char *buffer, int size)
+{
+	Decoder *decoder = input->decoder;
+	Pending *pending = &decoder->unpacked;
+	size_t room = size;
+
+	if (decoder->converter == NO_CONVERTER)
+		return pending->count > 0 ? take_pending(pending, buffer, size)
+								  : read_unpacked(input, buffer, size);
+	while ((int) room == size)
+	{
+		bool more =
+			pending->count >= MAX_MULTIBYTE_CHAR_LEN || refill(input, pending, read_unpacked);
+
+		if (!more && pending->count == 0)
+			break;
+		if (iconv(decoder->converter, &pending->next, &pending->count, &buffer, &room) ==
+				(size_t) -1 &&
+			(int) room == size && (errno != EINVAL || !more))
+			ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
+					errmsg("file \"%s\" has bytes that are not text in its encoding",
+						   input->file->path));
+	}
+	return size - (int) room;
+}
+
+static void
+close_converter(void *decoder)
+{
+	iconv_close(((Decoder *) decoder)->converter);
+}
+
+static void
+begin_decoding(FileInput *input)
+{
+	Decoder *decoder = input->decoder;
+	const char *encoding = reader_option(input->reader, "encoding");
+
+	decoder->packed = starts_with(input, &decoder->raw, read_raw, "\x1f\x8b");
+	decoder->zlib =
+		(z_stream){.zalloc = zlib_allocate, .zfree = zlib_free, .opaque = CurrentMemoryContext};
+	if (decoder->packed && inflateInit2(&decoder->zlib, MAX_WBITS + 16) != Z_OK)
+		elog(ERROR, "could not initialize zlib");
+	if (starts_with(input, &decoder->unpacked, read_unpacked, "\xff\xfe") ||
+		starts_with(input, &decoder->unpacked, read_unpacked, "\xfe\xff"))
+		encoding = "UTF-16";
+	if (starts_with(input, &decoder->unpacked, read_unpacked, "\xef\xbb\xbf"))
+		take_pending(&decoder->unpacked, (char[3]){0}, 3);
+	else if (pg_strcasecmp(encoding, "UTF-8") != 0)
+	{
+		decoder->converter = strchr(encoding, '/') ? NO_CONVERTER : iconv_open("UTF-8", encoding);
+		if (decoder->converter == NO_CONVERTER)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("encoding \"%s\" is not known", encoding),
+					errhint("Give a name that iconv takes, such as windows-1252."));
+		decoder->cleanup = (MemoryContextCallback){close_converter, decoder};
+		MemoryContextRegisterResetCallback(CurrentMemoryContext, &decoder->cleanup);
+	}
+}
+
+/* In a memory context that ends with it. */
+FileInput *
+input_open(const Reader *reader, FileInfo *file, bool fresh)
+{
+	FileInput *input = palloc(sizeof(FileInput));
+	Decoder *decoder = palloc(sizeof(Decoder));
+
+	*input = (FileInput){reader,
+						 file,
+						 format_of(reader, file->path),
+						 .end = PG_INT64_MAX,
+						 .last = '\n',
+						 .decoder = decoder};
+	decoder->raw.next = decoder->raw.data;
+	decoder->unpacked.next = decoder->unpacked.data;
+	decoder->raw.count = decoder->unpacked.count = 0;
+	decoder->packed = decoder->in_member = false;
+	decoder->converter = NO_CONVERTER;
+	INIT_CRC32C(input->checksum);
+	initStringInfo(&input->ahead);
+	input->source = store_of(file->path)->open(reader, file, fresh);
+	if (input->format->is_text)
+		begin_decoding(input);
+	return input;
+}
+
+/* Shows at least that many of the next bytes, if there are so many, and returns how many it shows.
+ */
+int
+input_peek(FileInput *input, int size, char **bytes)
+{
+	StringInfo ahead = &input->ahead;
+	int count = 1;
+
+	if (ahead->len - ahead->cursor < size && ahead->cursor > 0)
+	{
+		memmove(ahead->data, ahead->data + ahead->cursor, ahead->len -= ahead->cursor);
+		ahead->cursor = 0;
+	}
+	while (ahead->len - ahead->cursor < size && count > 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		enlargeStringInfo(ahead, CHUNK);
+		ahead->len += count = read_decoded(input, ahead->data + ahead->len, CHUNK);
+	}
+	*bytes = ahead->data + ahead->cursor;
+	return (int) Min(ahead->len - ahead->cursor, input->end - input->offset);
+}
+
+/* Takes up to that many bytes, and returns how many; zero at the end.  The buffer may be NULL. */
+int
+input_read(FileInput *input, char *buffer, int size)
+{
+	char *bytes;
+	int count = input_peek(input, 1, &bytes);
+
+	count = Min(count, size);
+	if (count == 0)
+		return 0;
+	if (buffer)
+		memcpy(buffer, bytes, count);
+	COMP_CRC32C(input->checksum, bytes, count);
+	input->last = bytes[count - 1];
+	input->ahead.cursor += count;
+	input->offset += count;
+	return count;
+}
+
+/* Goes on to the offset, or to the end if that comes first.  Returns how many lines it has passed.
+ */
+int64
+input_skip_to(FileInput *input, int64 offset)
+{
+	int64 lines = 0;
+	char *bytes;
+
+	while (input->offset < offset && input_peek(input, 1, &bytes) > 0)
+	{
+		int count = input_read(input, NULL, (int) Min(offset - input->offset, CHUNK));
+
+		for (char *end = bytes + count; (bytes = memchr(bytes, '\n', end - bytes)) != NULL; bytes++)
+			lines++;
+	}
+	return lines;
+}
+
+void
+input_close(FileInput *input)
+{
+	input->source->close(input->source);
+}
+
+void
+refuse_long_record(FileInput *input, int64 line, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+			errmsg("the record at line " INT64_FORMAT " of file \"%s\" is longer than %d MB", line,
+				   input->file->path, MAX_RECORD_MB),
+			errhint("%s", hint));
+}
+
+/* What a field is matched to its column by: trimmed, in lower case, and as long as a name can be.
+ */
+char *
+field_key(const char *name)
+{
+	size_t length;
+	char *key;
+
+	name += strspn(name, " \t\r\n");
+	for (length = strlen(name); length > 0 && strchr(" \t\r\n", name[length - 1]);)
+		length--;
+	key = str_tolower(name, length, DEFAULT_COLLATION_OID);
+	key[pg_mbcliplen(key, (int) strlen(key), NAMEDATALEN - 1)] = '\0';
+	return key;
+}

@@ -1,0 +1,245 @@
+/*
+ * ledger.c
+ *	  What a flow has read of each file, against what the files hold now.
+ *
+ * A file whose version is unchanged is not opened.  Any other is read up to where the flow stopped,
+ * and a checksum tells whether that part is as it was.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "catalog/positions.h"
+#include "files/records.h"
+
+typedef struct LedgerEntry
+{
+	const char *path;
+	ReadFile *read;
+	uint32 hash;
+	char status;
+} LedgerEntry;
+
+#define SH_PREFIX ledger
+#define SH_ELEMENT_TYPE LedgerEntry
+#define SH_KEY_TYPE const char *
+#define SH_KEY path
+#define SH_HASH_KEY(table, key) hash_bytes((const unsigned char *) (key), (int) strlen(key))
+#define SH_EQUAL(table, a, b) (strcmp(a, b) == 0)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+typedef enum Change
+{
+	CHANGE_NONE,
+	CHANGE_GROWN,
+	CHANGE_OTHER
+} Change;
+
+static ledger_hash *
+load_ledger(const Reader *reader, int32 flow)
+{
+	List *files = read_file_list(flow, reader_id(reader));
+	ledger_hash *ledger = ledger_create(CurrentMemoryContext, list_length(files), NULL);
+	ListCell *lc;
+	bool found;
+
+	foreach (lc, files)
+		ledger_insert(ledger, ((ReadFile *) lfirst(lc))->path, &found)->read = lfirst(lc);
+	return ledger;
+}
+
+/* Only whole lines are taken: a writer may be in the middle of the last. */
+static int64
+end_of_last_line(FileInput *input)
+{
+	int64 end = input->offset;
+	char *bytes;
+	int count;
+
+	while ((count = input_peek(input, 1, &bytes)) > 0)
+	{
+		int length = count;
+
+		while (length > 0 && bytes[length - 1] != '\n')
+			length--;
+		end = length > 0 ? input->offset + length : end;
+		input_read(input, NULL, count);
+	}
+	return end;
+}
+
+/* A last line that had no end may only be given one. */
+static Change
+compare_contents(FileInput *input, const ReadFile *read, FilePart *part)
+{
+	char *next;
+
+	input_skip_to(input, read->bytes);
+	if (input->offset != read->bytes || input->checksum != (uint32) read->checksum)
+		return CHANGE_OTHER;
+	if (input_peek(input, 2, &next) == 0)
+		return CHANGE_NONE;
+	if (!input->format->is_text || (input->last != '\n' && *next != '\n' && *next != '\r'))
+		return CHANGE_OTHER;
+	if (input->last != '\n')
+		input_read(input, NULL, *next == '\r' && next[1] == '\n' ? 2 : 1);
+	part->start = input->offset;
+	part->end = end_of_last_line(input);
+	part->rows = read->rows;
+	return part->end > part->start ? CHANGE_GROWN : CHANGE_NONE;
+}
+
+static Change
+find_change(const Reader *reader, const ReadFile *read, FilePart *part)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext file", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	FileInput *input = input_open(reader, &part->file, true);
+	Change change = compare_contents(input, read, part);
+
+	part->opened = true;
+	input_close(input);
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(context);
+	return change;
+}
+
+static void
+refuse_change(const FileInfo *file)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("file \"%s\" has changed since it was read", file->path),
+		errdetail("Only whole lines that are added to a file can be read from it."),
+		errhint(
+			"Put it back as it was, or remove it. To read changed files again, give allowOverwrites => true; or use a full refresh."));
+}
+
+/* What is new in a file that has another version now, or NULL.  One that had nothing is all new. */
+static FilePart *
+new_part(const Reader *reader, int32 flow, ReadFile *read, const FileInfo *file)
+{
+	FilePart *part = part_of_whole(file);
+	Change change =
+		read->bytes == 0 && file->size > 0 ? CHANGE_OTHER : find_change(reader, read, part);
+
+	if (change == CHANGE_NONE)
+	{
+		/* A version that cannot be trusted yet would be written at every look. */
+		if (strcmp(read->version, part->file.version) != 0)
+		{
+			read->version = part->file.version;
+			read_file_save(flow, reader_id(reader), read);
+		}
+		return NULL;
+	}
+	if (read->bytes == 0 || reader_flag(reader, "allowOverwrites"))
+		return part_of_whole(file);
+	if (change == CHANGE_OTHER)
+		refuse_change(file);
+	return part;
+}
+
+static int
+compare_age(const ListCell *a, const ListCell *b)
+{
+	const FileInfo *x = lfirst(a);
+	const FileInfo *y = lfirst(b);
+
+	return x->modified != y->modified ? (x->modified < y->modified ? -1 : 1)
+									  : strcmp(x->path, y->path);
+}
+
+/* FileParts, the oldest first.  With zero for the flow, nothing has been read. */
+List *
+files_find_new(const Reader *reader, int32 flow)
+{
+	ledger_hash *ledger = flow != 0 ? load_ledger(reader, flow) : NULL;
+	List *parts = NIL;
+	ListCell *lc;
+
+	foreach (lc, files_list(reader))
+	{
+		FileInfo *file = lfirst(lc);
+		LedgerEntry *entry = ledger ? ledger_lookup(ledger, file->path) : NULL;
+		FilePart *part = NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		if (entry == NULL)
+			part = part_of_whole(file);
+		else if (strcmp(entry->read->version, file->version) != 0)
+			part = new_part(reader, flow, entry->read, file);
+		if (part)
+			parts = lappend(parts, part);
+	}
+	list_sort(parts, compare_age);
+	return parts;
+}
+
+void
+files_record(const Reader *reader, int32 flow, FilePart *part)
+{
+	if (!part->read)
+		part_measure(reader, part);
+	read_file_save(flow, reader_id(reader),
+				   &(ReadFile){part->file.path, part->file.version, part->end, part->checksum,
+							   part->rows + part->new_rows});
+}
+
+/* They are measured all the same, so that lines which are added later are read. */
+void
+files_skip_existing(Reader *reader, int32 flow)
+{
+	ledger_hash *ledger = load_ledger(reader, flow);
+	ListCell *lc;
+
+	foreach (lc, files_list(reader))
+	{
+		FilePart *part = part_of_whole(lfirst(lc));
+		LedgerEntry *entry = ledger_lookup(ledger, part->file.path);
+
+		part->rows = entry ? entry->read->rows : 0;
+		if (entry == NULL || strcmp(entry->read->version, part->file.version) != 0)
+			files_record(reader, flow, part);
+	}
+}
+
+/* A file that has been overwritten counts too, unless that is allowed. */
+const char *
+files_find_loss(Reader *reader, int32 flow)
+{
+	ledger_hash *ledger = load_ledger(reader, flow);
+	ledger_iterator iterator;
+	LedgerEntry *entry;
+	ListCell *lc;
+
+	foreach (lc, ledger->members > 0 && reader_flag(reader, "includeExistingFiles")
+					 ? files_list(reader)
+					 : NIL)
+	{
+		FileInfo *file = lfirst(lc);
+
+		entry = ledger_lookup(ledger, file->path);
+		if (entry && (strcmp(entry->read->version, file->version) == 0 ||
+					  reader_flag(reader, "allowOverwrites") ||
+					  find_change(reader, entry->read, part_of_whole(file)) != CHANGE_OTHER))
+			entry->read->rows = 0;
+	}
+	for (ledger_start_iterate(ledger, &iterator);
+		 (entry = ledger_iterate(ledger, &iterator)) != NULL;)
+	{
+		if (entry->read->rows > 0)
+			return psprintf(
+				"rows from files that are gone, have changed or would be skipped, such as \"%s\"",
+				entry->path);
+	}
+	return NULL;
+}

@@ -1,0 +1,109 @@
+/*
+ * numbers.c
+ *	  Numbers as files write them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "files/values.h"
+
+#define DIGITS "0123456789"
+#define MAX_BIGINT_DIGITS 18
+#define MAX_NUMBER_LENGTH 1000
+
+/* The length of a separator of thousands, if one comes here before three digits. */
+static size_t
+group_mark(const char *text, char decimal)
+{
+	static const char *const marks[] = {",",		   ".", " ", "'", "\xc2\xa0", "\xe2\x80\xaf",
+										"\xe2\x80\x99"};
+
+	for (size_t i = 0; *text && i < lengthof(marks); i++)
+	{
+		size_t length = strlen(marks[i]);
+
+		if (marks[i][0] != decimal && strncmp(text, marks[i], length) == 0 &&
+			strspn(text + length, DIGITS) == 3)
+			return length;
+	}
+	return 0;
+}
+
+static const char *
+copy_digits(const char *text, char **out)
+{
+	while (isdigit((unsigned char) *text))
+		*(*out)++ = *text++;
+	return text;
+}
+
+/* Sets the text, if it is a number with that decimal mark.  Counts its separators of thousands. */
+static Guess
+read_number(const char *text, char decimal, int *groups)
+{
+	Guess guess = {INT8OID, palloc(strlen(text) + 1)};
+	char *out = guess.text;
+	char *digits;
+
+	if (*text == '-' || *text == '+')
+		*out++ = *text++;
+	digits = out;
+	text = copy_digits(text, &out);
+	for (bool may_group = out > digits && out - digits <= 3 && *digits != '0';
+		 may_group && group_mark(text, decimal) > 0; (*groups)++)
+		text = copy_digits(text + group_mark(text, decimal), &out);
+	if (out - digits > MAX_BIGINT_DIGITS + 1 ||
+		(out - digits > MAX_BIGINT_DIGITS && *digits == '9'))
+		guess.type = NUMERICOID;
+	if (*text == decimal && isdigit((unsigned char) text[1]))
+	{
+		*out++ = '.';
+		text = copy_digits(text + 1, &out);
+		guess.type = NUMERICOID;
+	}
+	if (out > digits && pg_tolower(*text) == 'e' &&
+		(guess.type == NUMERICOID || text[1] == '+' || text[1] == '-'))
+	{
+		size_t sign = text[1] == '+' || text[1] == '-';
+		size_t exponent = strspn(text + 1 + sign, DIGITS);
+		size_t length = exponent > 0 && exponent <= 3 ? 1 + sign + exponent : 0;
+
+		out = (char *) memcpy(out, text, length) + length;
+		text += length;
+		guess.type = NUMERICOID;
+	}
+	*out = '\0';
+	return out > digits && text[strspn(text, " \t")] == '\0' ? guess : (Guess){0};
+}
+
+/* A code or a telephone number would lose something as a number. */
+static bool
+would_be_damaged(const char *text)
+{
+	text += *text == '-';
+	return (*text == '+' && !strchr(text, '.')) ||
+		   (text[0] == '0' && isdigit((unsigned char) text[1]));
+}
+
+/* Without the option, 1,234.5 is clear, but 1,234 and 1.234.567 are not.  A declared column is
+ * lenient. */
+Guess
+guess_number(const Notation *notation, char *text, bool lenient)
+{
+	int groups = 0;
+	Guess guess;
+
+	text += strspn(text, " \t");
+	if (!strchr(DIGITS "+-.,", *text) || strlen(text) > MAX_NUMBER_LENGTH ||
+		(!lenient && would_be_damaged(text)))
+		return (Guess){0};
+	guess = read_number(text, (char) (notation->decimal ? notation->decimal : '.'), &groups);
+	if (OidIsValid(guess.type) && (groups == 0 || notation->decimal || strchr(text, '.') ||
+								   (groups > 1 && strchr(text, ','))))
+		return guess;
+	if (OidIsValid(guess.type) ||
+		OidIsValid(read_number(text, notation->decimal == ',' ? '.' : ',', &groups).type))
+		return (Guess){.option = "decimal"};
+	return (Guess){0};
+}

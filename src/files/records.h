@@ -1,0 +1,64 @@
+/*
+ * records.h
+ *	  Going through one file's records, and making rows of them.
+ */
+#ifndef PIPELINE_RECORDS_H
+#define PIPELINE_RECORDS_H
+
+#include "files/files.h"
+
+#define RESCUED_COLUMN "_rescued_data"
+#define METADATA_COLUMN "_metadata"
+
+/* The part of a file that a batch takes. */
+typedef struct FilePart
+{
+	FileInfo file;
+	int64 start; /* offsets in its text */
+	int64 end;	 /* may be past its end */
+	int64 rows;	 /* before the start */
+
+	bool opened; /* its FileInfo no longer follows the file */
+	bool read;	 /* to its end, which is now exact, */
+	uint32 checksum;
+	int64 new_rows;
+	int64 rescued;
+} FilePart;
+
+typedef struct OpenFile
+{
+	MemoryContext context;
+	FilePart *part;
+	FileInput *input;
+	Records *records;
+	List *folders;		/* a Field for each key=value in its path */
+	const char *column; /* the one being converted, for an error */
+	ErrorContextCallback callback;
+} OpenFile;
+
+/* files.c */
+extern Oid metadata_type(void);
+
+/* records.c */
+extern FilePart *part_of_whole(const FileInfo *file);
+extern OpenFile *file_open(const Reader *reader, FilePart *part, List *known);
+extern void file_enter(OpenFile *file);
+extern void file_leave(OpenFile *file);
+extern void file_close(OpenFile *file, bool at_end);
+extern void part_measure(const Reader *reader, FilePart *part);
+
+/* convert.c */
+typedef struct Converter Converter;
+
+extern Converter *converter_create(const Reader *reader);
+extern List *converter_names(const Converter *converter);
+extern void converter_start_file(Converter *converter, OpenFile *file);
+extern bool converter_fill(Converter *converter, Row row);
+
+/* ledger.c */
+extern List *files_find_new(const Reader *reader, int32 flow);
+extern void files_record(const Reader *reader, int32 flow, FilePart *part);
+extern void files_skip_existing(Reader *reader, int32 flow);
+extern const char *files_find_loss(Reader *reader, int32 flow);
+
+#endif

@@ -1,0 +1,100 @@
+/*
+ * values.c
+ *	  What a field's text can be read as, without guessing and without damage.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/varlena.h"
+
+#include "files/values.h"
+#include "util/relation.h"
+
+Notation
+notation_of(const Reader *reader)
+{
+	const char *decimal = reader_option(reader, "decimal");
+
+	return (Notation){(char) (decimal ? decimal[0] : '\0'), reader_option(reader, "dateFormat"),
+					  reader_option(reader, "timestampFormat")};
+}
+
+static bool
+is_among(const char *text, const char *const *words, size_t count)
+{
+	size_t length = strlen(text += strspn(text, " "));
+
+	while (length > 0 && text[length - 1] == ' ')
+		length--;
+	for (size_t i = 0; i < count; i++)
+	{
+		if (strlen(words[i]) == length && pg_strncasecmp(text, words[i], length) == 0)
+			return true;
+	}
+	return false;
+}
+
+static Guess
+guess_text(const Notation *notation, char *text)
+{
+	static const char *const truths[] = {"true", "false"};
+	static const char *const nulls[] = {"null", "na", "n/a", "#n/a", "nan", "none", "\\n", "-"};
+	Guess time = notation->date_format || notation->timestamp_format ? guess_time(notation, text)
+																	 : (Guess){0};
+	Guess number = OidIsValid(time.type) ? time : guess_number(notation, text, false);
+
+	if (OidIsValid(number.type))
+		return number;
+	if (is_among(text, truths, lengthof(truths)))
+		return (Guess){BOOLOID, text};
+	if (is_among(text, nulls, lengthof(nulls)))
+		return (Guess){.option = "nullValue"};
+	time = guess_time(notation, text);
+	return OidIsValid(time.type) || time.option ? time : number;
+}
+
+/* The narrowest of the types that inference gives; invalid for text.  The value is not NULL. */
+Guess
+guess_value(const Notation *notation, const Field *field)
+{
+	Guess number;
+
+	switch (field->kind)
+	{
+		case FIELD_NUMBER:
+			number = guess_number(&(Notation){'.'}, field->value, true);
+			return OidIsValid(number.type) || strlen(field->value) > NAMEDATALEN ||
+						   strlen(strpbrk(field->value, "eE")) > 4
+					   ? number
+					   : (Guess){NUMERICOID, field->value};
+		case FIELD_BOOLEAN:
+			return (Guess){BOOLOID, field->value};
+		case FIELD_NESTED:
+			return (Guess){JSONBOID, field->value};
+		case FIELD_TYPED:
+			return guess_text(&(Notation){0}, field->value);
+		default:
+			return guess_text(notation, field->value);
+	}
+}
+
+const char *
+option_hint(const char *option)
+{
+	if (strcmp(option, "decimal") == 0)
+		return "Say which is the decimal mark, with decimal => ',' or '.'.";
+	if (strcmp(option, "nullValue") == 0)
+		return "If that stands for NULL, say so with the option nullValue.";
+	return psprintf("Say which is the day and which the month, as in %s => 'dd/MM/yyyy%s'.", option,
+					option[0] == 't' ? " HH:mm:ss" : "");
+}
+
+/* Takes the option "hinted", which lists the keys of the columns in schemaHints; or NULL. */
+bool
+column_is_hinted(const char *hinted, const char *key)
+{
+	List *keys = NIL;
+
+	return hinted && SplitIdentifierString(pstrdup(hinted), ',', &keys) &&
+		   strings_contain(keys, key);
+}

@@ -1,0 +1,141 @@
+/*
+ * readers.c
+ *	  A flow's streams of files and Kafka topics.
+ *
+ * What each will read is settled before the flow runs, and is recorded in the same transaction.
+ */
+#include "postgres.h"
+
+#include "catalog/internal.h"
+#include "catalog/positions.h"
+#include "flow/flow.h"
+#include "util/identity.h"
+#include "util/relation.h"
+
+List *
+flow_stored_readers(const Flow *flow, bool only_streams)
+{
+	return relation_exists(flow->query)
+			   ? query_readers(internal_view_query(flow->query), only_streams)
+			   : NIL;
+}
+
+/* One of each.  Two that read the same source share their place in it. */
+List *
+readers_of_streams(Query *query)
+{
+	List *readers = NIL;
+	ListCell *lc;
+	ListCell *earlier;
+
+	foreach (lc, query_readers(query, true))
+	{
+		Reader *reader = lfirst(lc);
+
+		foreach (earlier, readers)
+		{
+			if (reader_id(lfirst(earlier)) == reader_id(reader))
+				break;
+		}
+		if (earlier == NULL)
+			readers = lappend(readers, reader);
+		else if (!strings_equal(((Reader *) lfirst(earlier))->options, reader->options))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a flow cannot stream from \"%s\" twice with different options",
+						   reader->kind->key(reader)),
+					errhint("Give each a flow of its own."));
+	}
+	return readers;
+}
+
+void
+readers_plan(FlowRun *run, bool full)
+{
+	bool loading = full || run->flow->progress.load_reason != NULL;
+	BatchMode mode = !loading ? BATCH_NEXT : full || run->flow->once ? BATCH_ALL : BATCH_FIRST;
+	ListCell *lc;
+
+	if (loading && run->kind->streams)
+		positions_forget(run->flow->id);
+	foreach (lc, loading || !run->flow->once ? run->query->readers : NIL)
+		run->batches = lappend(
+			run->batches, ((Reader *) lfirst(lc))->kind->plan(lfirst(lc), run->flow->id, mode));
+}
+
+bool
+readers_have_news(const FlowRun *run)
+{
+	ListCell *lc;
+
+	foreach (lc, run->batches)
+	{
+		if (!((ReaderBatch *) lfirst(lc))->is_empty)
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether a limit has left something for the next refresh. */
+bool
+readers_record(FlowRun *run)
+{
+	bool has_more = false;
+	ListCell *lc;
+
+	foreach (lc, run->batches)
+	{
+		ReaderBatch *batch = lfirst(lc);
+
+		batch->reader->kind->record(batch);
+		run->rescued += batch->rescued;
+		has_more |= batch->has_more;
+	}
+	if (run->rescued > 0)
+		ereport(WARNING,
+				errmsg_plural("flow \"%s\" of %s read %lld row with values that fit no column",
+							  "flow \"%s\" of %s read %lld rows with values that fit no column",
+							  run->rescued, run->flow->name, run->dataset->name,
+							  (long long) run->rescued),
+				errhint("The reader gives them in the column _rescued_data."));
+	return has_more;
+}
+
+static void
+each_as_owner(const Flow *flow, void (*action)(const Flow *flow, Reader *reader))
+{
+	Identity saved = identity_assume(relation_owner(flow->dataset));
+	ListCell *lc;
+
+	settings_apply(flow->settings);
+	foreach (lc, flow_stored_readers(flow, true))
+		action(flow, lfirst(lc));
+	identity_restore(saved);
+}
+
+static void
+note_loss(const Flow *flow, Reader *reader)
+{
+	const char *loss = reader->kind->find_loss(reader, flow->id);
+
+	if (loss)
+		note_add(flow->dataset, NOTE_AT_RISK, loss);
+}
+
+/* Before the flow's place in them is given up. */
+void
+readers_note_losses(const Flow *flow)
+{
+	each_as_owner(flow, note_loss);
+}
+
+static void
+skip_existing(const Flow *flow, Reader *reader)
+{
+	reader->kind->skip_existing(reader, flow->id);
+}
+
+void
+readers_skip_existing(const Flow *flow)
+{
+	each_as_owner(flow, skip_existing);
+}

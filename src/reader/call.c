@@ -1,0 +1,163 @@
+/*
+ * call.c
+ *	  How a stored query has a reader.
+ *
+ * It is a call of a function of the same name, with the options as a constant and a list of
+ *columns. The function itself never runs: scan.c takes its place.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
+#include "port/pg_crc32c.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "reader/reader.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+PG_FUNCTION_INFO_V1(pipeline_read);
+Datum
+pipeline_read(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s() can be used only in the definition of a dataset",
+				   get_func_name(fcinfo->flinfo->fn_oid)));
+}
+
+/* NULL if there is none. */
+const ReaderKind *
+reader_kind_named(const char *name)
+{
+	static const ReaderKind *const kinds[] = {&files_reader, &kafka_reader};
+
+	for (size_t i = 0; i < lengthof(kinds); i++)
+	{
+		if (strcmp(kinds[i]->name, name) == 0)
+			return kinds[i];
+	}
+	return NULL;
+}
+
+char *
+reader_call_sql(const Reader *reader)
+{
+	StringInfo sql = makeStringInfo();
+	ListCell *lc;
+
+	appendStringInfo(sql, " " SUPPORT_SCHEMA ".%s(%s, ARRAY[", reader->kind->name,
+					 reader->stream ? "true" : "false");
+	foreach (lc, reader->options)
+		appendStringInfo(sql, "%s%s", foreach_current_index(lc) > 0 ? ", " : "",
+						 quote_literal_cstr(lfirst(lc)));
+	appendStringInfoString(sql, "]::pg_catalog.text[]) ");
+	return sql->data;
+}
+
+/* What follows the alias. */
+char *
+reader_columns_sql(const Reader *reader)
+{
+	StringInfo sql = makeStringInfo();
+
+	for (int i = 0; i < reader->desc->natts; i++)
+		appendStringInfo(sql, "%s%s %s", i > 0 ? ", " : " (",
+						 quote_identifier(NameStr(TupleDescAttr(reader->desc, i)->attname)),
+						 column_type_sql(TupleDescAttr(reader->desc, i)));
+	appendStringInfoString(sql, ") ");
+	return sql->data;
+}
+
+static FuncExpr *
+call_of(const RangeTblEntry *rte)
+{
+	Node *call =
+		rte->rtekind == RTE_FUNCTION && list_length(rte->functions) == 1 && !rte->funcordinality
+			? linitial_node(RangeTblFunction, rte->functions)->funcexpr
+			: NULL;
+
+	return call && IsA(call, FuncExpr) && ((FuncExpr *) call)->funcresulttype == RECORDOID &&
+				   list_length(((FuncExpr *) call)->args) == 2 &&
+				   get_func_namespace(((FuncExpr *) call)->funcid) ==
+					   get_namespace_oid(SUPPORT_SCHEMA, true) &&
+				   reader_kind_named(get_func_name(((FuncExpr *) call)->funcid))
+			   ? (FuncExpr *) call
+			   : NULL;
+}
+
+static Datum
+argument(const FuncExpr *call, int position)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, list_nth(call->args, position));
+
+	if (!IsA(value, Const) || value->constisnull)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a reader's arguments must be constants"));
+	return value->constvalue;
+}
+
+bool
+rte_is_reader(const RangeTblEntry *rte, bool only_streams)
+{
+	FuncExpr *call = call_of(rte);
+
+	return call && (!only_streams || DatumGetBool(argument(call, 0)));
+}
+
+/* Anyone can write such a call, so its options are checked again. */
+Reader *
+reader_of_item(const RangeTblEntry *rte)
+{
+	RangeTblFunction *function = linitial(rte->functions);
+	FuncExpr *call = call_of(rte);
+	List *options = array_to_strings(argument(call, 1));
+	Reader *reader = palloc(sizeof(Reader));
+
+	if (list_length(options) % 2 != 0 || list_member_ptr(options, NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a reader's options must be names and values"));
+	*reader = (Reader){reader_kind_named(get_func_name(call->funcid)), NIL,
+					   DatumGetBool(argument(call, 0)),
+					   BuildDescFromLists(function->funccolnames, function->funccoltypes,
+										  function->funccoltypmods, function->funccolcollations)};
+	for (int i = 0; i < list_length(options); i += 2)
+		reader->options = reader_add_option(reader->kind, reader->options, list_nth(options, i),
+											list_nth(options, i + 1));
+	(void) reader->kind->key(reader);
+	return reader;
+}
+
+List *
+query_readers(Query *query, bool only_streams)
+{
+	List *readers = NIL;
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (rte_is_reader(lfirst(lc), only_streams))
+				readers = lappend(readers, reader_of_item(lfirst(lc)));
+		}
+	}
+	return readers;
+}
+
+/* Tells a flow's readers apart in the catalog.  Those that read the same have the same. */
+int32
+reader_id(const Reader *reader)
+{
+	char *key = reader->kind->key(reader);
+	pg_crc32c crc;
+
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, key, strlen(key));
+	FIN_CRC32C(crc);
+	return (int32) crc;
+}

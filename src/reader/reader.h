@@ -1,0 +1,121 @@
+/*
+ * reader.h
+ *	  Sources outside the database: read_files() and read_kafka().  See the README here.
+ */
+#ifndef PIPELINE_READER_H
+#define PIPELINE_READER_H
+
+#include "lib/stringinfo.h"
+#include "nodes/parsenodes.h"
+
+#include "util/rows.h"
+
+typedef struct ReaderKind ReaderKind;
+
+typedef enum OptionType
+{
+	OPTION_TEXT,
+	OPTION_FLAG,
+	OPTION_COUNT,
+	OPTION_CHOICE,
+	OPTION_PREFIX, /* any option whose name starts so, which the kind checks itself */
+	OPTION_OWN	   /* set by the extension */
+} OptionType;
+
+typedef struct ReaderOption
+{
+	const char *name;
+	OptionType type;
+	const char *otherwise; /* its default, or NULL */
+	const char *choices;   /* separated by ", " */
+	bool shapes;		   /* it bears on the columns that are inferred */
+} ReaderOption;
+
+/* One call in a query. */
+typedef struct Reader
+{
+	const ReaderKind *kind;
+	List *options; /* name, value... */
+	bool stream;
+	TupleDesc desc;
+} Reader;
+
+typedef enum BatchMode
+{
+	BATCH_NEXT,	 /* what the flow has not read, up to the reader's limit */
+	BATCH_FIRST, /* the same for a flow that has read nothing */
+	BATCH_ALL	 /* as that, without the limit */
+} BatchMode;
+
+/* What one refresh reads.  It may be scanned several times, and gives the same rows each time. */
+typedef struct ReaderBatch
+{
+	Reader *reader;
+	int32 flow;
+	bool is_empty;
+	bool has_more; /* the limit has left something for the next refresh */
+	int64 rescued; /* rows */
+} ReaderBatch;
+
+/* Each callback checks the current user's rights if it reaches outside. */
+struct ReaderKind
+{
+	const char *name;
+	const ReaderOption *options; /* up to one without a name; a bare first argument is the first */
+
+	/* Refuses options that do not go together.  Tells what is read: another key, another source. */
+	char *(*key)(const Reader *reader);
+
+	/* At definition.  The two are what the options "schema" and "schemaHints" say, or NULL. */
+	TupleDesc (*columns)(Reader *reader, TupleDesc declared, TupleDesc hinted);
+
+	ReaderBatch *(*plan)(Reader *reader, int32 flow, BatchMode mode);
+	void (*record)(ReaderBatch *batch); /* as read, in the refresh's transaction */
+	void (*skip_existing)(Reader *reader, int32 flow);
+
+	/* Rows that the flow has read and could not read again, to follow "The table holds"; or NULL.
+	 */
+	const char *(*find_loss)(Reader *reader, int32 flow);
+
+	/* Columns that the batch brings and the reader should gain, or NULL.  The callback may be too.
+	 */
+	TupleDesc (*new_columns)(ReaderBatch *batch);
+
+	/*
+	 * Without a batch, a scan reads all that there is.  next() is called in a context that lasts
+	 * for its row, and end() is not called after an error.
+	 */
+	void *(*begin)(Reader *reader, ReaderBatch *batch);
+	bool (*next)(void *scan, Row row);
+	void (*end)(void *scan);
+};
+
+extern const ReaderKind files_reader;
+extern const ReaderKind kafka_reader;
+
+/* options.c */
+extern List *reader_add_option(const ReaderKind *kind, List *options, const char *name,
+							   const char *value);
+extern const char *reader_option(const Reader *reader, const char *name);
+extern bool reader_flag(const Reader *reader, const char *name);
+extern int64 reader_count(const Reader *reader, const char *name);
+extern bool readers_infer_alike(const Reader *a, const Reader *b);
+
+/* call.c */
+extern const ReaderKind *reader_kind_named(const char *name);
+extern char *reader_call_sql(const Reader *reader);
+extern char *reader_columns_sql(const Reader *reader);
+extern bool rte_is_reader(const RangeTblEntry *rte, bool only_streams);
+extern Reader *reader_of_item(const RangeTblEntry *rte);
+extern List *query_readers(Query *query, bool only_streams);
+extern int32 reader_id(const Reader *reader);
+
+/* server.c */
+extern List *reader_server_options(const Reader *reader, const char *wrapper);
+extern char *reader_plugin_path(const char *file, const char *feature, const char *package);
+
+/* scan.c */
+extern void reader_scan_init(void);
+extern List *reader_batches_activate(List *batches);
+
+#endif

@@ -1,0 +1,127 @@
+/*
+ * server.c
+ *	  Where a reader may connect, and with which credentials.
+ *
+ * A foreign server has the address and a user mapping has the secrets, so neither is in a
+ *definition.
+ */
+#include "postgres.h"
+
+#include <unistd.h>
+
+#include "access/reloptions.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_user_mapping.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "utils/syscache.h"
+
+#include "reader/reader.h"
+#include "util/compat.h"
+#include "util/identity.h"
+
+/* Any role with USAGE can write its own mapping, so that has nothing but credentials. */
+typedef struct ServerOptions
+{
+	const char *of_server;
+	const char *of_mapping;
+} ServerOptions;
+
+static const ServerOptions s3_options = {"endpoint, region, ca_file",
+										 "access_key_id, secret_access_key, session_token"};
+static const ServerOptions kafka_options = {
+	"bootstrap_servers, security_protocol, sasl_mechanism, ca_file",
+	"sasl_username, sasl_password"};
+
+static Datum
+validate(FunctionCallInfo fcinfo, const ServerOptions *options)
+{
+	Oid catalog = PG_GETARG_OID(1);
+	const char *valid = catalog == ForeignServerRelationId ? options->of_server
+						: catalog == UserMappingRelationId ? options->of_mapping
+														   : "";
+	ListCell *lc;
+
+	foreach (lc, untransformRelOptions(PG_GETARG_DATUM(0)))
+	{
+		const char *name = lfirst_node(DefElem, lc)->defname;
+
+		if (strchr(name, ',') || !strstr(psprintf(", %s,", valid), psprintf(", %s,", name)))
+			ereport(ERROR, errcode(ERRCODE_FDW_INVALID_OPTION_NAME),
+					errmsg("invalid option \"%s\"", name),
+					errhint("A server takes %s. A user mapping takes %s.", options->of_server,
+							options->of_mapping));
+	}
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pipeline_validate_s3);
+Datum
+pipeline_validate_s3(PG_FUNCTION_ARGS)
+{
+	return validate(fcinfo, &s3_options);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_validate_kafka);
+Datum
+pipeline_validate_kafka(PG_FUNCTION_ARGS)
+{
+	return validate(fcinfo, &kafka_options);
+}
+
+static bool
+has_mapping(Oid role, Oid server)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role),
+								 ObjectIdGetDatum(server));
+}
+
+/*
+ * The options of the reader's server and of the current user's mapping, if there is one, as names
+ * and values.  NIL if the query has the address itself, which only a superuser's may.
+ */
+List *
+reader_server_options(const Reader *reader, const char *wrapper)
+{
+	const char *name = reader_option(reader, "server");
+	ForeignServer *server = name ? GetForeignServerByName(name, false) : NULL;
+	List *options = NIL;
+	List *mapped;
+	ListCell *lc;
+
+	if (server == NULL && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only a superuser's %s() can connect without a foreign server",
+					   reader->kind->name),
+				errhint("Give server => 'name', for a server of the foreign-data wrapper %s.",
+						wrapper));
+	if (server == NULL)
+		return NIL;
+	if (strcmp(GetForeignDataWrapper(server->fdwid)->fdwname, wrapper) != 0)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("server \"%s\" is not of the foreign-data wrapper %s", name, wrapper));
+	if (compat_server_aclcheck(server->serverid, GetUserId(), ACL_USAGE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_SERVER, name);
+	mapped = has_mapping(GetUserId(), server->serverid) || has_mapping(InvalidOid, server->serverid)
+				 ? GetUserMapping(GetUserId(), server->serverid)->options
+				 : NIL;
+	foreach (lc, list_concat_copy(server->options, mapped))
+		options = pairs_set(options, lfirst_node(DefElem, lc)->defname, defGetString(lfirst(lc)));
+	return options;
+}
+
+/* The path of an optional part in PostgreSQL's library folder.  An error if it has not been built.
+ */
+char *
+reader_plugin_path(const char *file, const char *feature, const char *package)
+{
+	char *path = psprintf("%s/%s", pkglib_path, file);
+
+	if (access(path, F_OK) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("pipeline_ext was built without %s", feature),
+				errhint("Install the package %s, and then build and install pipeline_ext again.",
+						package));
+	return path;
+}

@@ -1,0 +1,173 @@
+/*
+ * evolve.c
+ *	  Giving a flow and its table the columns that new files bring.
+ *
+ * A stored query has no stars left.  New columns go up through each SELECT that passes on all of
+ *the reader's own, or the column in which they would otherwise be rescued.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/internal.h"
+#include "files/records.h"
+#include "refresh/refresh.h"
+#include "util/identity.h"
+#include "util/query.h"
+#include "util/relation.h"
+#include "util/sql.h"
+#include "util/types.h"
+
+static bool
+passes_on(Query *query, int item, const char *name)
+{
+	ListCell *lc;
+
+	foreach (lc, query_outputs(query))
+	{
+		Var *column = lfirst(lc);
+
+		if (IsA(column, Var) && column->varno == item && column->varattno > 0 &&
+			strcmp(get_rte_attribute_name(rt_fetch(item, query->rtable), column->varattno), name) ==
+				0)
+			return true;
+	}
+	return false;
+}
+
+static bool
+takes_new_columns(Query *query, int item, const Reader *reader)
+{
+	bool passes_all = true;
+	ListCell *lc;
+
+	if (query->hasAggs || query->groupClause || query->distinctClause || query->setOperations)
+		return false;
+	foreach (lc, desc_names(reader->desc))
+		passes_all &= passes_on(query, item, lfirst(lc)) ||
+					  strcmp(lfirst(lc), RESCUED_COLUMN) == 0 ||
+					  strcmp(lfirst(lc), METADATA_COLUMN) == 0;
+	return passes_all || passes_on(query, item, RESCUED_COLUMN);
+}
+
+static void
+add_column(Query *query, int item, Form_pg_attribute column)
+{
+	RangeTblEntry *rte = rt_fetch(item, query->rtable);
+	char *name = pstrdup(NameStr(column->attname));
+
+	rte->eref->colnames = lappend(rte->eref->colnames, makeString(name));
+	query_output(query,
+				 (Expr *) makeVar(item, (AttrNumber) list_length(rte->eref->colnames),
+								  column->atttypid, column->atttypmod, column->attcollation, 0),
+				 name);
+	if (rte->rtekind == RTE_FUNCTION)
+	{
+		RangeTblFunction *function = linitial(rte->functions);
+
+		function->funccolcount++;
+		function->funccolnames = lappend(function->funccolnames, makeString(name));
+		function->funccoltypes = lappend_oid(function->funccoltypes, column->atttypid);
+		function->funccoltypmods = lappend_int(function->funccoltypmods, column->atttypmod);
+		function->funccolcollations =
+			lappend_oid(function->funccolcollations, column->attcollation);
+	}
+}
+
+/* False if the column cannot reach the result; the query is then spoilt. */
+static bool
+pass_up(Query *query, const Reader *reader, Form_pg_attribute column)
+{
+	int item = list_length(query->jointree->fromlist) == 1 &&
+					   IsA(linitial(query->jointree->fromlist), RangeTblRef)
+				   ? linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex
+				   : 0;
+	RangeTblEntry *rte = item > 0 ? rt_fetch(item, query->rtable) : NULL;
+
+	check_stack_depth();
+	if (rte == NULL || !takes_new_columns(query, item, reader) ||
+		desc_find(query_result_desc(query), NameStr(column->attname)) >= 0)
+		return false;
+	if (rte->rtekind == RTE_SUBQUERY ? !pass_up(rte->subquery, reader, column)
+									 : !rte_is_reader(rte, true))
+		return false;
+	add_column(query, item, column);
+	return true;
+}
+
+/* The table may have it from another flow, or from a definition that was rolled back. */
+static bool
+table_takes(const Dataset *dataset, Form_pg_attribute column)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+	int position = desc_find(desc, NameStr(column->attname));
+
+	if (position < 0)
+		sql_run("ALTER TABLE %s ADD %s %s", dataset->name,
+				quote_identifier(NameStr(column->attname)), column_type_sql(column));
+	return position < 0 || column_types_match(TupleDescAttr(desc, position), column);
+}
+
+/* Until PostgreSQL 16, a view's tree refers to the view itself. */
+static Query *
+analyzed_anew(Query *query)
+{
+	int guc_level = NewGUCNestLevel();
+	char *sql;
+
+	settings_apply_portable();
+	setting_apply("transform_null_equals", "off");
+	sql = pg_get_querydef(query, false);
+	query =
+		parse_analyze_fixedparams(linitial(raw_parser(sql, RAW_PARSE_DEFAULT)), sql, NULL, 0, NULL);
+	AtEOXact_GUC(false, guc_level);
+	return query;
+}
+
+static void
+replace_query(Flow *flow, Query *query)
+{
+	Oid old = flow->query;
+
+	flow->query = internal_create_view(flow->dataset, "query", analyzed_anew(query));
+	flow_save(flow);
+	internal_drop(old);
+	CacheInvalidateRelcacheByRelid(flow->dataset);
+	CommandCounterIncrement();
+}
+
+/* Returns whether the flow has changed, and so must be opened again.  What is not added is rescued.
+ */
+bool
+evolve_flow(FlowRun *run)
+{
+	ReaderBatch *batch = list_length(run->batches) == 1 ? linitial(run->batches) : NULL;
+	TupleDesc added = batch && !batch->is_empty && batch->reader->kind->new_columns
+						  ? batch->reader->kind->new_columns(batch)
+						  : NULL;
+	Query *query = NULL;
+
+	for (int i = 0; added && run->flow->type != FLOW_AUTO_CDC && i < added->natts; i++)
+	{
+		Query *wider = query ? copyObject(query) : internal_view_query(run->flow->query);
+		Form_pg_attribute column = TupleDescAttr(added, i);
+
+		if (!pass_up(wider, batch->reader, column) || !table_takes(run->dataset, column))
+			continue;
+		ereport(NOTICE, errmsg("flow \"%s\" of %s has gained the column \"%s\"", run->flow->name,
+							   run->dataset->name, NameStr(column->attname)));
+		query = wider;
+	}
+	if (query)
+		replace_query(run->flow, query);
+	return query != NULL;
+}
