@@ -1,0 +1,261 @@
+/*
+ * scalars.cpp
+ *	  Arrow's scalars as text for PostgreSQL's input functions.
+ */
+#include "values.h"
+
+#include <charconv>
+#include <cmath>
+#include <ctime>
+#include <stdexcept>
+
+#include <arrow/array.h>
+#include <arrow/util/decimal.h>
+#include <arrow/util/endian.h>
+#include <arrow/util/float16.h>
+
+#include "catalog/pg_type_d.h"
+
+using arrow::Array;
+using arrow::Type;
+using std::string;
+using std::string_view;
+
+constexpr int64_t NANOSECONDS = 1000000000;
+constexpr int64_t SECONDS_PER_DAY = 86400;
+
+template <typename Value>
+static Value
+value_at(const Array &array, int64_t row)
+{
+	return array.data()->GetValues<Value>(1)[row];
+}
+
+/* The fewest digits that read back as the same number. */
+template <typename Number>
+static void
+append_number(string &out, Number number)
+{
+	char digits[32];
+
+	if (std::isfinite(number))
+		out.append(digits, std::to_chars(digits, std::end(digits), number).ptr);
+	else
+		out += std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+}
+
+static void
+append_padded(string &out, int64_t number, size_t width, const char *after = "")
+{
+	string digits = std::to_string(number);
+
+	out.append(width - std::min(width, digits.size()), '0').append(digits).append(after);
+}
+
+template <typename Decimal>
+static void
+append_decimal(string &out, const Array &array, int64_t row)
+{
+	size_t scale = static_cast<const arrow::DecimalType &>(*array.type()).scale();
+	string digits = Decimal(static_cast<const arrow::FixedSizeBinaryArray &>(array).GetValue(row))
+						.ToIntegerString();
+	size_t sign = digits[0] == '-';
+
+	if (digits.size() - sign <= scale)
+		digits.insert(sign, scale + 1 - (digits.size() - sign), '0');
+	if (scale > 0)
+		digits.insert(digits.size() - scale, ".");
+	out += digits;
+}
+
+static void
+append_fraction(Text &text, int64_t nanoseconds)
+{
+	if (nanoseconds == 0)
+		return;
+	text.too_fine |= nanoseconds % 1000 != 0;
+	text.bytes += '.';
+	append_padded(text.bytes, nanoseconds, 9);
+	text.bytes.erase(text.bytes.find_last_not_of('0') + 1);
+}
+
+static void
+append_clock(Text &text, int64_t seconds, int64_t nanoseconds)
+{
+	append_padded(text.bytes, seconds / 3600, 2, ":");
+	append_padded(text.bytes, seconds / 60 % 60, 2, ":");
+	append_padded(text.bytes, seconds % 60, 2);
+	append_fraction(text, nanoseconds);
+}
+
+/* Returns the era, which comes last. */
+static const char *
+append_day(string &out, time_t seconds)
+{
+	struct tm day;
+	int64_t year;
+
+	if (gmtime_r(&seconds, &day) == nullptr)
+		throw std::range_error("a date is out of range");
+	year = day.tm_year + int64_t{1900};
+	append_padded(out, year > 0 ? year : 1 - year, 4, "-");
+	append_padded(out, day.tm_mon + 1, 2, "-");
+	append_padded(out, day.tm_mday, 2);
+	return year > 0 ? "" : " BC";
+}
+
+static int64_t
+floor_modulo(int64_t number, int64_t divisor)
+{
+	return (number % divisor + divisor) % divisor;
+}
+
+void
+append_timestamp(Text &text, int64_t seconds, int64_t nanoseconds, bool is_utc)
+{
+	const char *era = append_day(text.bytes, seconds);
+
+	text.bytes += ' ';
+	append_clock(text, floor_modulo(seconds, SECONDS_PER_DAY), nanoseconds);
+	text.bytes.append(is_utc ? "+00" : "").append(era);
+}
+
+template <typename TimeType>
+static int64_t
+ticks_per_second(const Array &array)
+{
+	static const int64_t by_unit[] = {1, 1000, 1000000, NANOSECONDS};
+
+	return by_unit[static_cast<const TimeType &>(*array.type()).unit()];
+}
+
+static void
+append_instant(Text &text, int64_t ticks, int64_t per_second, bool is_utc)
+{
+	int64_t fraction = floor_modulo(ticks, per_second);
+
+	append_timestamp(text, ticks / per_second - (ticks % per_second < 0),
+					 fraction * (NANOSECONDS / per_second), is_utc);
+}
+
+/* A time of day, or a duration. */
+static void
+append_span(Text &text, int64_t ticks, int64_t per_second)
+{
+	if (ticks < 0)
+		text.bytes += '-';
+	append_clock(text, std::abs(ticks / per_second),
+				 std::abs(ticks % per_second) * (NANOSECONDS / per_second));
+}
+
+static void
+append_interval(Text &text, string_view bytes)
+{
+	uint32_t parts[3] = {};
+
+	bytes.copy(reinterpret_cast<char *>(parts), sizeof(parts));
+	append_padded(text.bytes, arrow::bit_util::FromLittleEndian(parts[0]), 1, " mons ");
+	append_padded(text.bytes, arrow::bit_util::FromLittleEndian(parts[1]), 1, " days ");
+	append_span(text, arrow::bit_util::FromLittleEndian(parts[2]), 1000);
+}
+
+void
+append_hex(string &out, string_view bytes)
+{
+	for (unsigned char byte : bytes)
+		out.append({"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]});
+}
+
+static void
+append_bytes(Text &text, const Shape &shape, string_view bytes)
+{
+	if (shape.type == BYTEAOID)
+		append_hex(text.bytes.append("\\x"), bytes);
+	else if (shape.type == INTERVALOID)
+		append_interval(text, bytes);
+	else if (shape.type == UUIDOID)
+	{
+		append_hex(text.bytes, bytes);
+		for (size_t from_end : {24, 20, 16, 12})
+			text.bytes.insert(text.bytes.size() - from_end, "-");
+	}
+	else
+		text.bytes += bytes;
+}
+
+void
+append_scalar(Text &text, const Shape &shape, const Array &array, int64_t row)
+{
+	string &out = text.bytes;
+
+	switch (array.type_id())
+	{
+		case Type::BOOL:
+			out += static_cast<const arrow::BooleanArray &>(array).Value(row) ? "true" : "false";
+			return;
+		case Type::INT8:
+			return append_number(out, value_at<int8_t>(array, row));
+		case Type::UINT8:
+			return append_number(out, value_at<uint8_t>(array, row));
+		case Type::INT16:
+			return append_number(out, value_at<int16_t>(array, row));
+		case Type::UINT16:
+			return append_number(out, value_at<uint16_t>(array, row));
+		case Type::INT32:
+			return append_number(out, value_at<int32_t>(array, row));
+		case Type::UINT32:
+			return append_number(out, value_at<uint32_t>(array, row));
+		case Type::INT64:
+			return append_number(out, value_at<int64_t>(array, row));
+		case Type::UINT64:
+			return append_number(out, value_at<uint64_t>(array, row));
+		case Type::HALF_FLOAT:
+			return append_number(
+				out, arrow::util::Float16::FromBits(value_at<uint16_t>(array, row)).ToFloat());
+		case Type::FLOAT:
+			return append_number(out, value_at<float>(array, row));
+		case Type::DOUBLE:
+			return append_number(out, value_at<double>(array, row));
+		case Type::DECIMAL32:
+			return append_decimal<arrow::Decimal32>(out, array, row);
+		case Type::DECIMAL64:
+			return append_decimal<arrow::Decimal64>(out, array, row);
+		case Type::DECIMAL128:
+			return append_decimal<arrow::Decimal128>(out, array, row);
+		case Type::DECIMAL256:
+			return append_decimal<arrow::Decimal256>(out, array, row);
+		case Type::DATE32:
+			out += append_day(out, value_at<int32_t>(array, row) * SECONDS_PER_DAY);
+			return;
+		case Type::TIMESTAMP:
+			return append_instant(text, value_at<int64_t>(array, row),
+								  ticks_per_second<arrow::TimestampType>(array),
+								  shape.type == TIMESTAMPTZOID);
+		case Type::TIME32:
+			return append_span(text, value_at<int32_t>(array, row),
+							   ticks_per_second<arrow::TimeType>(array));
+		case Type::TIME64:
+			return append_span(text, value_at<int64_t>(array, row),
+							   ticks_per_second<arrow::TimeType>(array));
+		case Type::DURATION:
+			return append_span(text, value_at<int64_t>(array, row),
+							   ticks_per_second<arrow::DurationType>(array));
+		case Type::STRING:
+		case Type::BINARY:
+			return append_bytes(text, shape,
+								static_cast<const arrow::BinaryArray &>(array).GetView(row));
+		case Type::LARGE_STRING:
+		case Type::LARGE_BINARY:
+			return append_bytes(text, shape,
+								static_cast<const arrow::LargeBinaryArray &>(array).GetView(row));
+		case Type::STRING_VIEW:
+		case Type::BINARY_VIEW:
+			return append_bytes(text, shape,
+								static_cast<const arrow::BinaryViewArray &>(array).GetView(row));
+		case Type::FIXED_SIZE_BINARY:
+			return append_bytes(
+				text, shape, static_cast<const arrow::FixedSizeBinaryArray &>(array).GetView(row));
+		default:
+			throw std::runtime_error("type " + array.type()->ToString() + " is not supported");
+	}
+}
