@@ -32,9 +32,9 @@ static const ReaderOption options[] = {
 	{"includeExistingFiles", OPTION_FLAG, "true"},
 	{"allowOverwrites", OPTION_FLAG, "false"},
 	{"maxFilesPerTrigger", OPTION_COUNT},
-	{"server", OPTION_TEXT},
-	{"endpoint", OPTION_TEXT},
-	{"region", OPTION_TEXT},
+	{"server", OPTION_TEXT, .shapes = true},
+	{"endpoint", OPTION_TEXT, .shapes = true},
+	{"region", OPTION_TEXT, .shapes = true},
 	{"hinted", OPTION_OWN},
 	{NULL}};
 
@@ -92,15 +92,15 @@ check_options(const Reader *reader)
 		check_time_format(notation.timestamp_format);
 }
 
-/* A slash at the end makes no other source. */
+/* A slash at the end makes no other source.  Another server or endpoint does. */
 static char *
 files_key(const Reader *reader)
 {
 	const char *path = reader_option(reader, "path");
 
 	check_options(reader);
-	(void) store_of(path);
-	return strpbrk(path, "*?[") ? pstrdup(path) : files_root(reader);
+	return psprintf("%s%s", strpbrk(path, "*?[") ? path : files_root(reader),
+					store_of(path) == &s3_store ? s3_place(reader) : "");
 }
 
 Oid

@@ -119,6 +119,9 @@ extern bool file_name_is_hidden(const char *name, int length);
 extern const FileStore *store_of(const char *path);
 extern const FileFormat *format_of(const Reader *reader, const char *path);
 
+/* s3.c */
+extern char *s3_place(const Reader *reader);
+
 /* input.c */
 extern FileInput *input_open(const Reader *reader, FileInfo *file, bool fresh);
 extern int input_peek(FileInput *input, int size, char **bytes);

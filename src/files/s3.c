@@ -1,16 +1,279 @@
 /*
  * s3.c
- *	  S3.
+ *	  Objects in an S3 bucket.  The requests are made by the module in plugins/s3.
+ *
+ * An object is fetched a range at a time, each on the condition that its ETag is the same.  So no
+ * transfer is left waiting while a slow query works, and a failed one is cheap to repeat.
  */
 #include "postgres.h"
 
-#include "files/files.h"
+#include "common/string.h"
+#include "fmgr.h"
+#include "utils/memutils.h"
 
+#include "files/files.h"
+#include "plugins/s3/client.h"
+#include "util/identity.h"
+
+#define SCHEME "s3://"
+#define DEFAULT_REGION "us-east-1"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
+/* The first is short, as inference may want only the start. */
+#define FIRST_RANGE_BYTES (1024 * 1024)
+#define RANGE_BYTES (8 * 1024 * 1024)
+
+typedef struct S3Source
+{
+	ByteSource source;
+	const S3Bucket *bucket;
+	S3Object object;
+	int64 offset;		  /* of the next range */
+	StringInfoData range; /* from its cursor on, not yet read */
+} S3Source;
+
+static const S3Client *
+client(void)
+{
+	static const S3Client *(*entry)(void);
+
+	if (entry == NULL)
+		entry = (const S3Client *(*) (void) ) load_external_function(
+			reader_plugin_path("pipeline_ext_s3" DLSUFFIX, "S3",
+							   "libcurl4-openssl-dev (with libexpat1-dev and pkg-config)"),
+			"pipeline_s3_client", true, NULL);
+	return entry();
+}
+
+static bool
+consists_of(const char *text, const char *characters)
+{
+	return text[0] != '\0' && text[strspn(text, characters)] == '\0';
+}
+
+/* The value is not shown, as it may hold a secret. */
+static void
+refuse_option(const char *name, const char *expected)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("option %s must be %s", name, expected));
+}
+
+/* Without a slash at the end.  A region alone stands for Amazon's endpoint there. */
+static char *
+checked_endpoint(const char *endpoint, const char *region)
+{
+	char *result;
+
+	if (region && (!consists_of(region, NAME_CHARACTERS) || strlen(region) >= NAMEDATALEN))
+		refuse_option("region", "a name such as eu-west-1");
+	if (endpoint == NULL)
+		return region ? psprintf("https://s3.%s.amazonaws.com", region) : NULL;
+	result = pstrdup(endpoint);
+	while (pg_str_endswith(result, "/"))
+		result[strlen(result) - 1] = '\0';
+	if ((strstr(result, "http://") != result && strstr(result, "https://") != result) ||
+		strstr(result, ":///") || !consists_of(result, NAME_CHARACTERS ".:/[]~"))
+		refuse_option("endpoint", "an http:// or https:// address, without credentials or a query");
+	return result;
+}
+
+/* What follows the path in the source's key.  Refuses options that do not go together. */
+char *
+s3_place(const Reader *reader)
+{
+	const char *server = reader_option(reader, "server");
+	char *endpoint =
+		checked_endpoint(reader_option(reader, "endpoint"), reader_option(reader, "region"));
+
+	if (server && endpoint)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("option server cannot be given with endpoint or region"),
+				errhint("Make them options of the foreign server."));
+	return server	  ? psprintf(" on server %s", server)
+		   : endpoint ? psprintf(" at %s", endpoint)
+					  : "";
+}
+
+/* Any role can write its own mapping, and these go into headers. */
+static const char *
+credential(List *options, const char *name)
+{
+	const char *value = pairs_get(options, name);
+
+	if (value && (value[0] == '\0' || strpbrk(value, "\r\n")))
+		refuse_option(name, "one line of text");
+	return value;
+}
+
+static void
+set_credentials(S3Bucket *bucket, List *options)
+{
+	bucket->access_key_id = credential(options, "access_key_id");
+	bucket->secret_access_key = credential(options, "secret_access_key");
+	bucket->session_token = credential(options, "session_token");
+	if ((bucket->access_key_id || bucket->secret_access_key || bucket->session_token) &&
+		!(bucket->access_key_id && bucket->secret_access_key))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the user mapping needs both access_key_id and secret_access_key"));
+}
+
+/* In a URL, "." and ".." would lead to another key or out of the bucket. */
+static char *
+bucket_name(const char *path)
+{
+	char *name = pnstrdup(path + strlen(SCHEME), strcspn(path + strlen(SCHEME), "/"));
+	char *slashed = psprintf("%s/", path);
+
+	if (!consists_of(name, NAME_CHARACTERS "."))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_NAME),
+			errmsg("the path does not start with a valid bucket name"),
+			errhint("A bucket's name has only letters, digits, dots, hyphens and underscores."));
+	if (strstr(slashed, "/./") || strstr(slashed, "/../"))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("path \"%s\" has a part that is \".\" or \"..\"", path));
+	return name;
+}
+
+/* Checks the current user's rights. */
+static S3Bucket *
+bucket_of(const Reader *reader, const char *path)
+{
+	List *options = reader_server_options(reader, "pipeline_s3");
+	S3Bucket *bucket = palloc(sizeof(S3Bucket));
+	const char *region;
+
+	if (reader_option(reader, "server") == NULL)
+		options = reader->options;
+	region = pairs_get(options, "region");
+	*bucket =
+		(S3Bucket){bucket_name(path), checked_endpoint(pairs_get(options, "endpoint"), region),
+				   region ? region : DEFAULT_REGION, pairs_get(options, "ca_file")};
+	if (bucket->endpoint == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("neither an endpoint nor a region is given for \"%s\"", path),
+				errhint("Give server => 'name', for a foreign server that has one of them."));
+	set_credentials(bucket, options);
+	return bucket;
+}
+
+static char *
+key_of(const char *path)
+{
+	const char *slash = strchr(path + strlen(SCHEME), '/');
+
+	return pstrdup(slash ? slash + 1 : "");
+}
+
+static List *
+add_file(List *files, const S3Bucket *bucket, const S3Object *object)
+{
+	FileInfo *file = palloc(sizeof(FileInfo));
+
+	*file = (FileInfo){psprintf(SCHEME "%s/%s", bucket->name, object->key), object->size,
+					   object->modified, object->etag};
+	return lappend(files, file);
+}
+
+/* Consoles mark a folder with an empty object, so a folder goes before an object of its name. */
 static List *
 s3_list(const Reader *reader, const char *path)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("S3 is not supported by this version of pipeline_ext"));
+	S3Bucket *bucket = bucket_of(reader, path);
+	char *key = key_of(path);
+	List *objects = client()->list(bucket, key[0] ? psprintf("%s/", key) : "");
+	List *files = NIL;
+	ListCell *lc;
+
+	if (objects == NIL && key[0] && strcmp(path, reader_option(reader, "path")) == 0)
+		objects = list_make1(client()->find(bucket, key));
+	foreach (lc, objects)
+	{
+		S3Object *object = lfirst(lc);
+
+		if (object && !pg_str_endswith(object->key, "/"))
+			files = add_file(files, bucket, object);
+	}
+	return files;
 }
 
-const FileStore s3_store = {s3_list};
+/* False if the object has changed. */
+static bool
+fetch_range(S3Source *s3)
+{
+	int size =
+		(int) Min(s3->object.size - s3->offset, s3->offset == 0 ? FIRST_RANGE_BYTES : RANGE_BYTES);
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext S3 range",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	bool is_same;
+
+	resetStringInfo(&s3->range);
+	enlargeStringInfo(&s3->range, size - 1); /* no terminator is needed */
+	is_same = client()->read(s3->bucket, &s3->object, s3->offset, s3->range.data, size);
+	s3->range.len = is_same ? size : 0;
+	s3->offset += s3->range.len;
+	MemoryContextSwitchTo(old);
+	MemoryContextDelete(context);
+	return is_same;
+}
+
+static void
+refuse_change(const S3Source *s3)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("file \"" SCHEME "%s/%s\" has changed while it was being read", s3->bucket->name,
+				   s3->object.key));
+}
+
+static int
+s3_read(ByteSource *source, char *buffer, int size)
+{
+	S3Source *s3 = (S3Source *) source;
+	StringInfo range = &s3->range;
+
+	if (range->cursor == range->len && s3->offset < s3->object.size && !fetch_range(s3))
+		refuse_change(s3);
+	size = Min(size, range->len - range->cursor);
+	memcpy(buffer, range->data + range->cursor, size);
+	range->cursor += size;
+	return size;
+}
+
+static void
+s3_close(ByteSource *source)
+{
+	pfree(((S3Source *) source)->range.data);
+}
+
+/* Takes the object as it is now, and fetches its start. */
+static bool
+follow_change(S3Source *s3, FileInfo *file)
+{
+	S3Object *object = client()->find(s3->bucket, s3->object.key);
+
+	if (object == NULL)
+		return false;
+	s3->object = *object;
+	file->size = object->size;
+	file->modified = object->modified;
+	file->version = MemoryContextStrdup(GetMemoryChunkContext(file->path), object->etag);
+	return file->size == 0 || fetch_range(s3);
+}
+
+static ByteSource *
+s3_open(const Reader *reader, FileInfo *file, bool fresh)
+{
+	S3Source *s3 = palloc(sizeof(S3Source));
+
+	*s3 = (S3Source){{.read = s3_read, .close = s3_close, .fd = -1},
+					 bucket_of(reader, file->path),
+					 {key_of(file->path), file->size, file->modified, file->version}};
+	initStringInfo(&s3->range);
+	if (file->size > 0 && !fetch_range(s3) && !(fresh && follow_change(s3, file)))
+		refuse_change(s3);
+	return &s3->source;
+}
+
+const FileStore s3_store = {s3_list, s3_open};

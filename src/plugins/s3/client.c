@@ -1,0 +1,217 @@
+/*
+ * client.c
+ *	  ListObjectsV2 and GetObject.
+ *
+ * The bucket goes in the URL's path, so the endpoint alone decides which host is asked.
+ */
+#include "postgres.h"
+
+#include "common/string.h"
+#include "fmgr.h"
+#include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "plugins/s3/request.h"
+
+PG_MODULE_MAGIC;
+
+#define PAGE_KEYS 1000
+#define PAGE_BYTES ((size_t) 8 * 1024 * 1024) /* a key has up to 3 kB when it is encoded */
+#define LISTING "/ListBucketResult"
+
+typedef struct Listing
+{
+	const S3Bucket *bucket;
+	const char *prefix;
+	int page_keys;
+	char *token; /* of the next page; NULL before the first and after the last */
+	List *objects;
+} Listing;
+
+static char *
+encode_key(const char *key)
+{
+	return url_encode(pg_server_to_any(key, (int) strlen(key), PG_UTF8));
+}
+
+static char *
+unquoted(const char *etag)
+{
+	size_t length = strlen(etag);
+
+	return length >= 2 && etag[0] == '"' ? pnstrdup(etag + 1, length - 2) : pstrdup(etag);
+}
+
+static void
+check_listing(const Listing *listing, bool is_valid)
+{
+	if (!is_valid)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("the listing of \"s3://%s/%s\" from %s is not valid", listing->bucket->name,
+					   listing->prefix, listing->bucket->endpoint),
+				errhint("The endpoint must be that of an S3 API with ListObjectsV2."));
+}
+
+/* libcurl 7 does not sort the parameters before it signs them, so they are in order here. */
+static char *
+page_url(const Listing *listing)
+{
+	return psprintf("%s/%s?%sencoding-type=url&list-type=2&max-keys=%d&prefix=%s",
+					listing->bucket->endpoint, listing->bucket->name,
+					listing->token ? psprintf("continuation-token=%s&", url_encode(listing->token))
+								   : "",
+					listing->page_keys, encode_key(listing->prefix));
+}
+
+static List *
+fetch_page(const Listing *listing)
+{
+	S3Request request = {listing->bucket, listing->prefix, page_url(listing),
+						 .body = palloc(PAGE_BYTES), .room = PAGE_BYTES};
+
+	request_send(&request);
+	if (request.status != 200)
+		request_report_refusal(&request);
+	return xml_elements(request.body, request.length);
+}
+
+static S3Object *
+make_object(const Listing *listing, List *fields, bool is_encoded)
+{
+	S3Object *object = palloc(sizeof(S3Object));
+	char *key = xml_text(fields, LISTING "/Contents/Key");
+	char *size = xml_text(fields, LISTING "/Contents/Size");
+	char *modified = xml_text(fields, LISTING "/Contents/LastModified");
+	char *etag = xml_text(fields, LISTING "/Contents/ETag");
+
+	key = is_encoded ? url_decode(key) : pstrdup(key);
+	check_listing(listing, key && key[0] && isdigit((unsigned char) size[0]) && modified[0] &&
+							   pg_is_ascii(etag) && !strpbrk(etag, "\r\n"));
+	object->key = pg_any_to_server(key, (int) strlen(key), PG_UTF8);
+	object->size = pg_strtoint64(size);
+	object->modified =
+		DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in, CStringGetDatum(modified),
+												ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	object->etag = unquoted(etag);
+	check_listing(listing, strncmp(object->key, listing->prefix, strlen(listing->prefix)) == 0 &&
+							   (object->etag[0] || object->size == 0));
+	return object;
+}
+
+static void
+add_objects(Listing *listing, List *page)
+{
+	bool is_encoded = strcmp(xml_text(page, LISTING "/EncodingType"), "url") == 0;
+	List *fields = NIL;
+	ListCell *lc;
+
+	foreach (lc, page)
+	{
+		XmlElement *element = lfirst(lc);
+
+		fields = lappend(fields, element);
+		if (strcmp(element->path, LISTING "/Contents") == 0)
+		{
+			listing->objects = lappend(listing->objects, make_object(listing, fields, is_encoded));
+			list_free(fields);
+			fields = NIL;
+		}
+	}
+}
+
+/* A listing must say that it is complete, or objects could be missed. */
+static char *
+next_token(const Listing *listing, List *page)
+{
+	char *token = xml_text(page, LISTING "/NextContinuationToken");
+
+	if (strcmp(xml_text(page, LISTING "/IsTruncated"), "false") == 0)
+		return NULL;
+	check_listing(listing, token[0] && (!listing->token || strcmp(token, listing->token) != 0));
+	return pstrdup(token);
+}
+
+static void
+add_page(Listing *listing)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext S3 page", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext old = MemoryContextSwitchTo(context);
+	List *page = fetch_page(listing);
+
+	MemoryContextSwitchTo(old);
+	add_objects(listing, page);
+	listing->token = next_token(listing, page);
+	MemoryContextDelete(context);
+}
+
+static List *
+list_objects(const S3Bucket *bucket, const char *prefix)
+{
+	Listing listing = {bucket, prefix, PAGE_KEYS};
+
+	do
+		add_page(&listing);
+	while (listing.token);
+	return listing.objects;
+}
+
+/* A key comes before all others that start with it. */
+static S3Object *
+find_object(const S3Bucket *bucket, const char *key)
+{
+	Listing listing = {bucket, key, 1};
+	S3Object *first;
+
+	do
+		add_page(&listing);
+	while (listing.token && listing.objects == NIL);
+	first = listing.objects ? linitial(listing.objects) : NULL;
+	return first && strcmp(first->key, key) == 0 ? first : NULL;
+}
+
+static char *
+object_url(const S3Bucket *bucket, const char *key)
+{
+	StringInfo url = makeStringInfo();
+
+	appendStringInfo(url, "%s/%s", bucket->endpoint, bucket->name);
+	for (const char *part = key; part;)
+	{
+		size_t length = strcspn(part, "/");
+
+		appendStringInfo(url, "/%s", encode_key(pnstrdup(part, length)));
+		part = part[length] ? part + length + 1 : NULL;
+	}
+	return url->data;
+}
+
+/* The answer's ETag is compared too, in case a store ignores If-Match. */
+static bool
+read_range(const S3Bucket *bucket, const S3Object *object, int64 offset, char *buffer, int size)
+{
+	S3Request request = {bucket, object->key, object_url(bucket, object->key), .body = buffer,
+						 .room = size};
+
+	request.headers = list_make2(
+		psprintf("If-Match: \"%s\"", object->etag),
+		psprintf("Range: bytes=" INT64_FORMAT "-" INT64_FORMAT, offset, offset + size - 1));
+	request_send(&request);
+	if (request.status == 412 || request.status == 416)
+		return false;
+	if (request.status != 206 && !(request.status == 200 && size == object->size))
+		request_report_refusal(&request);
+	return request.length == (size_t) size &&
+		   (request.etag == NULL || strcmp(unquoted(request.etag), object->etag) == 0);
+}
+
+const S3Client *
+pipeline_s3_client(void)
+{
+	static const S3Client client = {list_objects, find_object, read_range};
+
+	return &client;
+}

@@ -1,0 +1,49 @@
+/*
+ * client.h
+ *	  What the module that links libcurl offers to read_files().
+ */
+#ifndef PIPELINE_S3_CLIENT_H
+#define PIPELINE_S3_CLIENT_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+/* The caller has checked that each is fit for a URL or a header. */
+typedef struct S3Bucket
+{
+	const char *name;
+	const char *endpoint; /* without a slash at the end */
+	const char *region;
+	const char *ca_file;	   /* NULL for the system's */
+	const char *access_key_id; /* NULL for anonymous access */
+	const char *secret_access_key;
+	const char *session_token; /* may be NULL */
+} S3Bucket;
+
+/* Keys and prefixes are in the database's encoding. */
+typedef struct S3Object
+{
+	char *key;
+	int64 size;
+	TimestampTz modified;
+	char *etag; /* without quotes */
+} S3Object;
+
+/* No call leaves a transfer open, whether it returns or fails. */
+typedef struct S3Client
+{
+	/* The S3Objects whose keys start so. */
+	List *(*list)(const S3Bucket *bucket, const char *prefix);
+
+	/* NULL if there is none with that key. */
+	S3Object *(*find)(const S3Bucket *bucket, const char *key);
+
+	/* Exactly that many bytes, or false if the object has another ETag now. */
+	bool (*read)(const S3Bucket *bucket, const S3Object *object, int64 offset, char *buffer,
+				 int size);
+} S3Client;
+
+/* The module's one entry point. */
+extern PGDLLEXPORT const S3Client *pipeline_s3_client(void);
+
+#endif

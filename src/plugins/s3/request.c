@@ -1,0 +1,305 @@
+/*
+ * request.c
+ *	  One signed GET, which can be interrupted and is tried again after a passing failure.
+ */
+#include "postgres.h"
+
+#include <curl/curl.h>
+
+#include "common/string.h"
+#include "libpq/pqsignal.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "utils/wait_event.h"
+
+#include "plugins/s3/request.h"
+
+#define CONNECT_SECONDS 10L
+#define STALL_SECONDS 30L
+#define STALL_BYTES_PER_SECOND 1024L
+#define ATTEMPTS 4
+#define FIRST_PAUSE_MS 200L
+#define POLL_MS 100
+#define IDLE_CONNECTIONS 2L
+
+/* S3 wants the hash of the request's empty body in a header, which libcurl 7 does not add. */
+#define PAYLOAD_HEADER                                                                             \
+	"x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+typedef struct Transfer
+{
+	S3Request *request;
+	CURL *handle;
+	struct curl_slist *headers;
+	CURLcode result;
+} Transfer;
+
+/* It lasts for the session, so that connections are used again. */
+static CURLM *pool;
+
+static void
+check_memory(const void *pointer)
+{
+	if (pointer == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+}
+
+static void
+check_pool(CURLMcode code)
+{
+	if (code != CURLM_OK)
+		elog(ERROR, "libcurl failed: %s", curl_multi_strerror(code));
+}
+
+static void
+check_setup(CURLcode code)
+{
+	if (code != CURLE_OK)
+		elog(ERROR, "could not set up libcurl: %s", curl_easy_strerror(code));
+}
+
+#define set_option(transfer, option, value)                                                        \
+	check_setup(curl_easy_setopt((transfer)->handle, option, value))
+
+static void
+create_pool(void)
+{
+	check_setup(curl_global_init(CURL_GLOBAL_DEFAULT));
+	check_memory(pool = curl_multi_init());
+	check_pool(curl_multi_setopt(pool, CURLMOPT_MAXCONNECTS, IDLE_CONNECTIONS));
+}
+
+/* libcurl calls this, so it must not throw. */
+static size_t
+receive(char *bytes, size_t one, size_t count, void *argument)
+{
+	Transfer *transfer = argument;
+	S3Request *request = transfer->request;
+
+	curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &request->status);
+	if (request->status / 100 != 2)
+	{
+		count = Min(count, sizeof(request->refusal) - request->refusal_length);
+		memcpy(request->refusal + request->refusal_length, bytes, count);
+		request->refusal_length += count;
+		return count;
+	}
+	if (count > request->room - request->length)
+		return 0;
+	memcpy(request->body + request->length, bytes, count);
+	request->length += count;
+	return count;
+}
+
+static void
+add_header(Transfer *transfer, const char *header)
+{
+	struct curl_slist *headers = curl_slist_append(transfer->headers, header);
+
+	check_memory(headers);
+	transfer->headers = headers;
+}
+
+static void
+set_credentials(Transfer *transfer, const S3Bucket *bucket)
+{
+	set_option(transfer, CURLOPT_AWS_SIGV4, psprintf("aws:amz:%s:s3", bucket->region));
+	set_option(transfer, CURLOPT_USERNAME, bucket->access_key_id);
+	set_option(transfer, CURLOPT_PASSWORD, bucket->secret_access_key);
+	add_header(transfer, PAYLOAD_HEADER);
+	if (bucket->session_token)
+		add_header(transfer, psprintf("x-amz-security-token: %s", bucket->session_token));
+}
+
+/* Unless told to, libcurl neither follows redirects nor reads .netrc.  It would use a proxy. */
+static void
+set_connection(Transfer *transfer, const S3Bucket *bucket)
+{
+	set_option(transfer, CURLOPT_PROTOCOLS_STR, "http,https");
+	set_option(transfer, CURLOPT_PROXY, "");
+	set_option(transfer, CURLOPT_NOSIGNAL, 1L);
+	set_option(transfer, CURLOPT_QUICK_EXIT, 1L); /* a cancel does not wait for a name lookup */
+	set_option(transfer, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+	set_option(transfer, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS);
+	set_option(transfer, CURLOPT_LOW_SPEED_LIMIT, STALL_BYTES_PER_SECOND);
+	if (bucket->ca_file)
+	{
+		set_option(transfer, CURLOPT_CAINFO, bucket->ca_file);
+		curl_easy_setopt(transfer->handle, CURLOPT_CAPATH, NULL); /* not every build has one */
+	}
+}
+
+static void
+prepare(Transfer *transfer)
+{
+	S3Request *request = transfer->request;
+	ListCell *lc;
+
+	check_memory(transfer->handle = curl_easy_init());
+	set_connection(transfer, request->bucket);
+	if (request->bucket->access_key_id)
+		set_credentials(transfer, request->bucket);
+	foreach (lc, request->headers)
+		add_header(transfer, lfirst(lc));
+	set_option(transfer, CURLOPT_URL, request->url);
+	set_option(transfer, CURLOPT_USERAGENT, "pipeline_ext");
+	set_option(transfer, CURLOPT_HTTPHEADER, transfer->headers);
+	set_option(transfer, CURLOPT_WRITEFUNCTION, receive);
+	set_option(transfer, CURLOPT_WRITEDATA, transfer);
+}
+
+/* libcurl looks names up in a thread, which must not inherit the backend's signals. */
+static bool
+advance(void)
+{
+	sigset_t old;
+	CURLMcode code;
+	int running;
+
+	sigprocmask(SIG_BLOCK, &BlockSig, &old);
+	code = curl_multi_perform(pool, &running);
+	sigprocmask(SIG_SETMASK, &old, NULL);
+	check_pool(code);
+	return running > 0;
+}
+
+static void
+run(Transfer *transfer)
+{
+	S3Request *request = transfer->request;
+	struct curl_header *etag;
+	int queued;
+
+	check_pool(curl_multi_add_handle(pool, transfer->handle));
+	while (advance())
+	{
+		pgstat_report_wait_start(PG_WAIT_EXTENSION);
+		check_pool(curl_multi_poll(pool, NULL, 0, POLL_MS, NULL));
+		pgstat_report_wait_end();
+		CHECK_FOR_INTERRUPTS();
+	}
+	transfer->result = curl_multi_info_read(pool, &queued)->data.result;
+	curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &request->status);
+	if (curl_easy_header(transfer->handle, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
+		request->etag = pstrdup(etag->value);
+}
+
+static CURLcode
+attempt(S3Request *request)
+{
+	Transfer *transfer = palloc0(sizeof(Transfer));
+
+	transfer->request = request;
+	request->length = request->refusal_length = 0;
+	request->etag = NULL;
+	PG_TRY();
+	{
+		prepare(transfer);
+		run(transfer);
+	}
+	PG_FINALLY();
+	{
+		curl_multi_remove_handle(pool, transfer->handle);
+		curl_easy_cleanup(transfer->handle);
+		curl_slist_free_all(transfer->headers);
+	}
+	PG_END_TRY();
+
+	/* A long refusal is cut short on purpose. */
+	return request->refusal_length == sizeof(request->refusal) ? CURLE_OK : transfer->result;
+}
+
+static bool
+may_pass(CURLcode result, long status)
+{
+	if (result == CURLE_OK)
+		return status == 429 || status == 500 || (status >= 502 && status <= 504);
+	return result == CURLE_COULDNT_CONNECT || result == CURLE_SEND_ERROR ||
+		   result == CURLE_RECV_ERROR || result == CURLE_GOT_NOTHING ||
+		   result == CURLE_PARTIAL_FILE;
+}
+
+/* An error unless a whole answer comes, whatever its status. */
+void
+request_send(S3Request *request)
+{
+	CURLcode result;
+
+	if (pool == NULL)
+		create_pool();
+	result = attempt(request);
+	for (int i = 0; i < ATTEMPTS - 1 && may_pass(result, request->status); i++)
+	{
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, FIRST_PAUSE_MS << i,
+						 PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+		result = attempt(request);
+	}
+	if (result != CURLE_OK)
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("could not read \"s3://%s/%s\" from %s", request->bucket->name, request->key,
+					   request->bucket->endpoint),
+				errdetail("%s.", result == CURLE_WRITE_ERROR
+									 ? "The answer is longer than what was asked for"
+									 : curl_easy_strerror(result)));
+}
+
+static const char *
+refusal_hint(const S3Request *request, const char *code)
+{
+	if (request->status / 100 == 3 || strcmp(code, "AuthorizationHeaderMalformed") == 0)
+		return "Give the bucket's own region or endpoint. Redirects are not followed.";
+	if (request->status != 403)
+		return NULL;
+	if (request->bucket->access_key_id == NULL)
+		return "The request was anonymous. Credentials come from a user mapping for the server.";
+	return "Check the user mapping's credentials, and that they may list the bucket and get its objects.";
+}
+
+/* Only the error's code is shown: the rest of the answer can quote the credentials. */
+void
+request_report_refusal(const S3Request *request)
+{
+	char *code = xml_text(xml_elements(request->refusal, request->refusal_length), "/Error/Code");
+	const char *hint = refusal_hint(request, code);
+
+	ereport(ERROR,
+			errcode(request->status == 403	 ? ERRCODE_INSUFFICIENT_PRIVILEGE
+					: request->status == 404 ? ERRCODE_UNDEFINED_FILE
+											 : ERRCODE_IO_ERROR),
+			errmsg("could not read \"s3://%s/%s\" from %s", request->bucket->name, request->key,
+				   request->bucket->endpoint),
+			code[0] && pg_is_ascii(code)
+				? errdetail("The store answered with HTTP status %ld, %s.", request->status, code)
+				: errdetail("The store answered with HTTP status %ld.", request->status),
+			hint ? errhint("%s", hint) : 0);
+}
+
+/* As SigV4 has it, since libcurl 7 signs a URL just as it is given. */
+char *
+url_encode(const char *text)
+{
+	char *encoded = palloc(3 * strlen(text) + 1);
+	char *escaped = curl_easy_escape(NULL, text, 0);
+
+	check_memory(escaped);
+	strlcpy(encoded, escaped, 3 * strlen(text) + 1);
+	curl_free(escaped);
+	return encoded;
+}
+
+/* In a listing, a plus sign is a space.  NULL if there is a zero byte. */
+char *
+url_decode(const char *text)
+{
+	char *decoded = pstrdup(text);
+	char *unescaped;
+	int length;
+
+	for (char *plus = decoded; (plus = strchr(plus, '+')) != NULL;)
+		*plus = ' ';
+	check_memory(unescaped = curl_easy_unescape(NULL, decoded, 0, &length));
+	memcpy(decoded, unescaped, length + 1);
+	curl_free(unescaped);
+	return (int) strlen(decoded) == length ? decoded : NULL;
+}
