@@ -2,8 +2,8 @@
  * convert.c
  *	  Making a row of a record.
  *
- * Under a declared schema a value that does not fit is an error.  Otherwise it is rescued, and so
- *is a field that has no column.
+ * Without _rescued_data, a value that does not fit is an error.  Otherwise it is rescued, and so
+ * is a field that has no column.
  */
 #include "postgres.h"
 
@@ -90,8 +90,9 @@ converter_create(const Reader *reader)
 	converter->notation = notation_of(reader);
 	converter->count = reader->desc->natts;
 	converter->columns = palloc0(converter->count * sizeof(Column));
-	converter->rescues = reader_option(reader, "schema") == NULL;
-	converter->rescued = converter->rescues ? desc_find(reader->desc, RESCUED_COLUMN) : -1;
+	converter->rescued =
+		reader_option(reader, "schema") ? -1 : desc_find(reader->desc, RESCUED_COLUMN);
+	converter->rescues = converter->rescued >= 0;
 	converter->metadata = desc_find(reader->desc, METADATA_COLUMN);
 	initStringInfo(&converter->misfits);
 	for (int i = 0; i < converter->count; i++)
@@ -232,7 +233,8 @@ declared_text(const Converter *converter, const Column *column, const Field *fie
 			guess = guess_time(notation, field->value);
 	}
 	else if (is_written && is_number_type(column->type) &&
-			 (notation->decimal || field->value[strspn(field->value, "0123456789.-")] != '\0'))
+			 (notation->decimal ||
+			  field->value[1 + strspn(field->value + 1, "0123456789.")] != '\0'))
 		guess = guess_number(notation, field->value, true);
 	if (OidIsValid(guess.type) || guess.option)
 		return guess;
@@ -386,8 +388,8 @@ converter_fill(Converter *converter, Row row)
 		row.values[converter->metadata] = converter->file_metadata;
 		row.isnull[converter->metadata] = false;
 	}
-	if (converter->misfits.len == 0 || converter->rescued < 0)
-		return converter->misfits.len > 0;
+	if (converter->misfits.len == 0)
+		return false;
 	appendStringInfoString(&converter->misfits, "\"_file_path\": ");
 	escape_json(&converter->misfits, converter->file->part->file.path);
 	row.values[converter->rescued] =

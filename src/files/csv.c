@@ -31,9 +31,12 @@ typedef struct CsvRecords
 	int64 lines_before; /* those that COPY has not seen */
 	int width;
 	char **header; /* NULL without one */
+	int declared;  /* columns, if a schema stands in for the header */
 
 	bool quoted;
-	bool may_quote; /* nothing but spaces has come in this field, or a quote has just closed */
+	bool may_quote;	  /* nothing but spaces has come in this field, or a quote has just closed */
+	bool escapes;	  /* between quotes, a backslash stands before a quote or another backslash */
+	char previous[2]; /* the last two bytes, the later first */
 	bool after_return;
 	bool at_line_start;
 	int64 given; /* since the last record */
@@ -43,7 +46,7 @@ typedef struct CsvRecords
 static CsvRecords *reading;
 
 static int
-tidy_byte(CsvRecords *csv, char c, char *out)
+tidy_quote(CsvRecords *csv, char c, char *out)
 {
 	bool at_line_start = csv->at_line_start;
 	bool may_quote = csv->may_quote;
@@ -66,6 +69,38 @@ tidy_byte(CsvRecords *csv, char c, char *out)
 	return 1;
 }
 
+/* "C:\" is a whole value, but in "a \"b\"" text follows what seemed to be the closing quote. */
+static void
+check_not_escaped(CsvRecords *csv, char c)
+{
+	if (!csv->quoted && csv->may_quote && csv->previous[0] == '"' && csv->previous[1] == '\\' &&
+		c != '"' && c != csv->separator && !IS_LINE_END(c))
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("file \"%s\" has a quote after a backslash, inside a quoted value",
+					   csv->input->file->path),
+				errhint("If that is how it writes a quote, give escape => '\\'."));
+	csv->previous[1] = csv->previous[0];
+	csv->previous[0] = c;
+}
+
+/* A backslash that may escape is held back until the next byte has come. */
+static int
+tidy_byte(CsvRecords *csv, char c, char *out)
+{
+	bool escaped = csv->previous[0] == '\\';
+
+	if (!csv->escapes)
+		check_not_escaped(csv, c);
+	else if (csv->quoted && (escaped || c == '\\'))
+	{
+		csv->previous[0] = escaped ? '\0' : '\\';
+		out[0] = c == '"' ? '"' : '\\';
+		out[1] = c;
+		return !escaped ? 0 : c == '\\' ? 1 : 2;
+	}
+	return tidy_quote(csv, c, out);
+}
+
 /* Only the last bytes of a stretch without any of those matter to what follows. */
 static int
 tidy(CsvRecords *csv, const char *text, int count, char *out)
@@ -78,6 +113,8 @@ tidy(CsvRecords *csv, const char *text, int count, char *out)
 		plain = count - 1;
 	while (plain > 0 && text[plain] == ' ')
 		plain--;
+	if (plain > 0)
+		csv->previous[0] = '\0';
 	memcpy(out, text, length = plain);
 	for (int i = plain; i < count; i++)
 		length += tidy_byte(csv, text[i], out + length);
@@ -98,9 +135,9 @@ give_text(void *buffer, int least, int most)
 		refuse_long_record(csv->input, csv->records.line + 1, "A quote may have been left open.");
 	while (length == 0 && (count = input_peek(csv->input, 1, &text)) > 0)
 	{
-		char *newline = in_header ? memchr(text, '\n', count) : NULL;
-
-		count = Min(newline ? (int) (newline - text) + 1 : count, most / MAX_GROWTH);
+		count = Min(count, most / MAX_GROWTH);
+		for (int i = 0; in_header && i < count; i++)
+			count = IS_LINE_END(text[i]) ? i + 1 : count;
 		length = tidy(csv, text, count, buffer);
 		input_read(csv->input, NULL, count);
 	}
@@ -144,6 +181,27 @@ check_width(CsvRecords *csv, int count)
 					   csv->records.line, csv->input->file->path, MAX_FIELDS));
 }
 
+/* One that names no known column may be the first record of a file that has no header. */
+static void
+check_strange_header(CsvRecords *csv, List *keys, List *known)
+{
+	bool refused = known != NIL && reader_option(csv->input->reader, "schema") != NULL;
+	bool has_number = false;
+	ListCell *lc;
+
+	foreach (lc, keys)
+		has_number |= csv_looks_like_data(lfirst(lc));
+	if (refused || has_number)
+		ereport(
+			known != NIL ? ERROR : WARNING, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			known != NIL ? errmsg("the header of file \"%s\" names none of the columns",
+								  csv->input->file->path)
+						 : errmsg("the header of file \"%s\" has a number or a date for a name",
+								  csv->input->file->path),
+			errhint(
+				"If the file has no header, give header => false. Otherwise check the options sep and skipRows."));
+}
+
 /* A field without a name is named by its position, and one that repeats a name gets a number. */
 static void
 read_header(CsvRecords *csv, List *known)
@@ -151,8 +209,7 @@ read_header(CsvRecords *csv, List *known)
 	char **values;
 	int count = read_fields(csv, &values);
 	List *keys = NIL;
-	bool any_known =
-		known == NIL || count == 0 || reader_option(csv->input->reader, "schema") == NULL;
+	bool any_known = false;
 
 	check_width(csv, count);
 	csv->header = palloc(count * sizeof(char *));
@@ -171,13 +228,8 @@ read_header(CsvRecords *csv, List *known)
 		csv->records.fields[i].name = key;
 	}
 	csv->records.count = csv->width = count;
-	if (!any_known)
-		ereport(
-			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-			errmsg("the header of file \"%s\" names none of the columns in the schema",
-				   csv->input->file->path),
-			errhint(
-				"If the file has no header, give header => false. Otherwise check the options sep and skipRows."));
+	if (!any_known && count > 0)
+		check_strange_header(csv, keys, known);
 }
 
 static DefElem *
@@ -201,6 +253,7 @@ csv_begin(FileInput *input, List *known)
 						.lines_before = reader_count(input->reader, "skipRows") +
 										input_skip_to(input, layout.start),
 						.width = has_header ? -1 : 0,
+						.escapes = strcmp(reader_option(input->reader, "escape"), "\\") == 0,
 						.may_quote = true,
 						.at_line_start = true};
 	csv->copy =
@@ -209,11 +262,12 @@ csv_begin(FileInput *input, List *known)
 								 copy_option("delimiter", pnstrdup(&layout.separator, 1))));
 	if (has_header)
 		read_header(csv, known);
+	else if (reader_option(input->reader, "schema"))
+		csv->declared = list_length(known);
 	for (int i = 0; !has_header && i < MAX_FIELDS; i++)
-		csv->records.fields[i].name =
-			i < list_length(known) && reader_option(input->reader, "schema") ? list_nth(known, i)
-																			 : psprintf("_c%d", i);
+		csv->records.fields[i].name = i < csv->declared ? list_nth(known, i) : psprintf("_c%d", i);
 	csv->lines_before += input_skip_to(input, input->start);
+	csv->after_return = input->last == '\r';
 	return &csv->records;
 }
 
@@ -223,6 +277,8 @@ repeats_header(CsvRecords *csv, char **values, int count)
 {
 	bool same = csv->header && csv->width > 1 && count >= csv->width;
 
+	if (same && values[0] && strncmp(values[0], UTF8_MARK, 3) == 0)
+		values[0] += 3;
 	for (int i = 0; same && i < csv->width; i++)
 		same = strcmp(values[i] ? values[i] : "", csv->header[i]) == 0;
 	return same;
@@ -247,9 +303,11 @@ add_stray(CsvRecords *csv, char **values, int count)
 		*stray = (Field){"_extra_fields", extra->data, FIELD_STRAY};
 	else if (count < csv->width && csv->input->last != '\n' && csv->input->last != '\r' &&
 			 input_peek(csv->input, 1, &rest) == 0 && INPUT_BUF_BYTES(csv->copy) == 0)
-		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
-				errmsg("file \"%s\" ends in the middle of a record", csv->input->file->path),
-				errhint("It may be half written. The next refresh reads it again."));
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" ends in the middle of a record", csv->input->file->path),
+			errhint(
+				"It may be half written. If it is whole, put a line's end after its last line."));
 	else if (count * 2 <= csv->width && csv->width > 2)
 		*stray = (Field){"_missing_fields", psprintf("%d of %d", csv->width - count, csv->width),
 						 FIELD_STRAY};
@@ -276,6 +334,13 @@ csv_next(Records *records)
 				: values[i];
 	if (csv->header && count > 0 && count != csv->width)
 		add_stray(csv, values, count);
+	for (int i = csv->declared; i > 0 && i < count; i++)
+	{
+		if (!is_blank(values[i]))
+			ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+					errmsg("a record has more fields than the schema has columns"),
+					errhint("Declare a column for each field, or check the option sep."));
+	}
 	return count > 0;
 }
 

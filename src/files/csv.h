@@ -14,5 +14,6 @@ typedef struct CsvLayout
 } CsvLayout;
 
 extern CsvLayout csv_find_layout(FileInput *input, List *known);
+extern bool csv_looks_like_data(const char *field);
 
 #endif

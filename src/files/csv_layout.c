@@ -22,6 +22,7 @@ typedef struct Line
 	int width;	/* fields */
 	int filled; /* up to the last that is not empty */
 	int known;	/* fields that name a known column */
+	int data;	/* fields that look like a number or a date */
 	bool after_blank;
 } Line;
 
@@ -31,15 +32,24 @@ typedef struct Reading
 	char separator;
 	Line lines[SAMPLE_LINES];
 	int count;
-	int width;	 /* the most common above one, or one */
-	int support; /* lines of that width */
+	int width;		  /* the most common above one, or one */
+	int support;	  /* lines of that width */
+	int filled;		  /* the most that any line is */
+	int stray_quotes; /* in the middle of a field */
 	int header;
 } Reading;
+
+bool
+csv_looks_like_data(const char *field)
+{
+	return strpbrk(field, "0123456789") && field[strspn(field, "0123456789.,:/+- ")] == '\0';
+}
 
 static void
 add_field(Line *line, StringInfo field, List *known)
 {
 	line->width++;
+	line->data += csv_looks_like_data(field->data);
 	if (field->data[strspn(field->data, " \t")] != '\0')
 		line->filled = line->width;
 	if (known && field->len < MAXPGPATH && pg_verify_mbstr(PG_UTF8, field->data, field->len, true))
@@ -50,21 +60,24 @@ add_field(Line *line, StringInfo field, List *known)
 
 /* Returns where the next line starts. */
 static int
-read_line(Line *line, const char *text, int length, char separator, List *known)
+read_line(Reading *reading, Line *line, const char *text, int length, List *known)
 {
 	StringInfo field = makeStringInfo();
 	bool quoted = false;
 	int i;
 
-	for (i = line->offset; i < length && (quoted || (text[i] != '\n' && text[i] != '\r')); i++)
+	for (i = line->offset; i < length && (quoted || !IS_LINE_END(text[i])); i++)
 	{
 		if (text[i] == '"' &&
 			(quoted || field->data[strspn(field->data, " ")] == '\0' || text[i - 1] == '"'))
 			quoted = !quoted;
-		else if (text[i] == separator && !quoted)
+		else if (text[i] == reading->separator && !quoted)
 			add_field(line, field, known);
 		else
+		{
+			reading->stray_quotes += text[i] == '"';
 			appendStringInfoChar(field, text[i]);
+		}
 	}
 	add_field(line, field, known);
 	return i + 1 + (i + 1 < length && text[i] == '\r' && text[i + 1] == '\n');
@@ -95,7 +108,7 @@ is_title(const Reading *reading, int index)
 {
 	const Line *line = &reading->lines[index];
 
-	if (index + 1 == reading->count || reading->width == 1 || line->filled >= reading->width)
+	if (index + 1 == reading->count || line->filled >= Min(reading->width, reading->filled))
 		return false;
 	return line->filled == 1 || reading->lines[index + 1].after_blank ||
 		   (line->filled * 2 <= reading->width && reading->lines[index + 1].filled != line->filled);
@@ -113,6 +126,12 @@ find_header(Reading *reading)
 		return;
 	while (reading->header < reading->count && is_title(reading, reading->header))
 		reading->header++;
+
+	/* Then the "title" was the header, above wider records or one column with decimal commas. */
+	if (reading->header > 0 && !reading->lines[reading->header].after_blank &&
+		reading->lines[reading->header].data == reading->lines[reading->header].filled &&
+		reading->lines[reading->header - 1].data == 0)
+		reading->header--;
 }
 
 /* The last line of a sample that is not the whole file is cut short, unless it is the only one. */
@@ -127,7 +146,8 @@ read_sample(const char *text, int from, int length, bool whole, char separator, 
 	{
 		Line line = {from, .after_blank = after_blank};
 
-		from = read_line(&line, text, length, separator, known);
+		from = read_line(reading, &line, text, length, known);
+		reading->filled = Max(reading->filled, line.filled);
 		after_blank = line.filled == 0;
 		if (!after_blank && (whole || from <= length || reading->count == 0))
 			reading->lines[reading->count++] = line;
@@ -150,6 +170,21 @@ score(const Reading *reading)
 		   (is_table && header->width > 1 ? reading->support : 0);
 }
 
+/* Zero if either could be meant.  Decimal commas alone can make one field more than there are. */
+static int
+compare_readings(const Reading *reading, const Reading *best)
+{
+	if (score(reading) != score(best))
+		return score(reading) - score(best);
+	if (score(reading) == 0 || reading->width == 1)
+		return -1;
+	if (reading->stray_quotes != best->stray_quotes)
+		return best->stray_quotes - reading->stray_quotes;
+	return best->separator == ',' && best->width == reading->width + 1
+			   ? 0
+			   : reading->width - best->width;
+}
+
 static Reading *
 best_reading(FileInput *input, const char *text, int from, int length, bool whole,
 			 const char *separators, List *known)
@@ -160,12 +195,10 @@ best_reading(FileInput *input, const char *text, int from, int length, bool whol
 	for (const char *separator = separators; *separator; separator++)
 	{
 		Reading *reading = read_sample(text, from, length, whole, *separator, known);
-		int order = best ? score(reading) - score(best) : 1;
+		int order = best ? compare_readings(reading, best) : 1;
 
-		if (order == 0 && score(reading) > 0 && reading->support > 0)
-			order = reading->width - best->width;
 		if (order >= 0)
-			rival = order == 0 && reading->width > 1 && score(reading) > 0 ? reading : NULL;
+			rival = order == 0 ? reading : NULL;
 		if (order > 0)
 			best = reading;
 	}
@@ -180,10 +213,31 @@ best_reading(FileInput *input, const char *text, int from, int length, bool whol
 static void
 skip_lines(FileInput *input, int64 count)
 {
-	char byte;
+	char *bytes;
 
-	while (count > 0 && input_read(input, &byte, 1) > 0)
-		count -= byte == '\n';
+	for (int64 line = 1; line <= count && input_peek(input, 1, &bytes) > 0; line++)
+	{
+		input_read(input, NULL, input_peek_line(input, line, &bytes));
+		input_skip_line_end(input);
+	}
+}
+
+/* A sorted file has records above its header.  What inference takes for a title, it reports. */
+static void
+check_title(FileInput *input, const Reading *reading, bool inferring)
+{
+	const Line *header = &reading->lines[reading->header];
+
+	if (header[-1].filled >= header->filled && !header->after_blank)
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" has what may be records above its header", input->file->path),
+			errhint(
+				"Move the header to the top, or pass over those lines with the option skipRows."));
+	if (inferring && !header->after_blank)
+		ereport(NOTICE,
+				errmsg("file \"%s\" is taken to have a title above its header", input->file->path),
+				errhint("If its first line is the header, give skipRows => 0."));
 }
 
 /* It may read the lines that skipRows passes over, and no more. */
@@ -203,7 +257,7 @@ csv_find_layout(FileInput *input, List *known)
 
 	/* Excel's way to say it. */
 	if (length > 5 && strncmp(text, "sep=", 4) == 0 && text[4] != '\0' &&
-		strchr(SEPARATORS, text[4]) && (text[5] == '\r' || text[5] == '\n'))
+		strchr(SEPARATORS, text[4]) && IS_LINE_END(text[5]))
 	{
 		separators = given ? separators : pnstrdup(text + 4, 1);
 		from = 6;
@@ -214,5 +268,7 @@ csv_find_layout(FileInput *input, List *known)
 		return (CsvLayout){best->separator, input->offset + from};
 	if (!has_header || reader_option(input->reader, "skipRows") || score(best) == 0)
 		best->header = 0;
+	if (best->header > 0)
+		check_title(input, best, known == NIL);
 	return (CsvLayout){best->separator, input->offset + best->lines[best->header].offset};
 }

@@ -22,6 +22,7 @@ static const ReaderOption options[] = {
 	{"schemaEvolutionMode", OPTION_CHOICE, "rescue", "rescue, addNewColumns"},
 	{"header", OPTION_FLAG, "true", .shapes = true},
 	{"sep", OPTION_TEXT, .shapes = true},
+	{"escape", OPTION_CHOICE, "\"", "\", \\", true},
 	{"skipRows", OPTION_COUNT, .shapes = true},
 	{"nullValue", OPTION_TEXT, .shapes = true},
 	{"decimal", OPTION_TEXT, .shapes = true},
@@ -99,7 +100,7 @@ files_key(const Reader *reader)
 	const char *path = reader_option(reader, "path");
 
 	check_options(reader);
-	return psprintf("%s%s", strpbrk(path, "*?[") ? path : files_root(reader),
+	return psprintf("%s%s", strpbrk(path, WILDCARDS) ? path : files_root(reader),
 					store_of(path) == &s3_store ? s3_place(reader) : "");
 }
 
@@ -150,7 +151,9 @@ files_columns(Reader *reader, TupleDesc declared, TupleDesc hinted)
 	if (declared)
 		return declared;
 	if (are_text(reader, parts))
-		return with_hints(desc_add(CreateTemplateTupleDesc(0), "value", TEXTOID), hinted);
+		return with_hints(with_hints(desc_add(CreateTemplateTupleDesc(0), "value", TEXTOID),
+									 infer_columns(reader, parts, list_make1("value"), true)),
+						  hinted);
 	desc = with_hints(infer_columns(reader, parts, NIL, true), hinted);
 	if (desc->natts == 0)
 		ereport(

@@ -17,6 +17,10 @@
 /* A table has room for 1,600 columns, and a few are the reader's own. */
 #define MAX_FIELDS 1500
 
+#define WILDCARDS "*?[{"
+#define UTF8_MARK "\xef\xbb\xbf"
+#define IS_LINE_END(c) ((c) == '\n' || (c) == '\r')
+
 typedef struct FileInfo
 {
 	char *path; /* as users see it: absolute, or s3://bucket/key */
@@ -126,6 +130,8 @@ extern char *s3_place(const Reader *reader);
 extern FileInput *input_open(const Reader *reader, FileInfo *file, bool fresh);
 extern int input_peek(FileInput *input, int size, char **bytes);
 extern int input_read(FileInput *input, char *buffer, int size);
+extern int input_peek_line(FileInput *input, int64 line, char **bytes);
+extern void input_skip_line_end(FileInput *input);
 extern int64 input_skip_to(FileInput *input, int64 offset);
 extern void input_close(FileInput *input);
 extern void refuse_long_record(FileInput *input, int64 line, const char *hint);

@@ -20,10 +20,13 @@
 typedef struct Candidate
 {
 	char key[NAMEDATALEN];
-	Oid type;			/* of the values that are clear; invalid while there is none */
-	const char *option; /* that the first unclear value asks for, */
-	char *example;		/* which is this, */
-	const char *path;	/* in this file */
+	Oid type;			  /* of the values that are clear; invalid while there is none */
+	const char *option;	  /* that the first unclear value asks for, */
+	char *example;		  /* which is this, */
+	const char *path;	  /* in this file */
+	int64 clear;		  /* values */
+	char *odd;			  /* the only one so far that is plain text, */
+	const char *odd_path; /* in this file */
 } Candidate;
 
 typedef struct Inference
@@ -75,7 +78,8 @@ candidate_for(Inference *inference, const char *name, const char *path)
 				errmsg("with file \"%s\" there are more than %d fields", path, MAX_FIELDS),
 				errhint("Name the columns that you need with the option schema."));
 	candidate->type = InvalidOid;
-	candidate->option = NULL;
+	candidate->option = candidate->odd = NULL;
+	candidate->clear = 0;
 	old = MemoryContextSwitchTo(inference->context);
 	inference->candidates = lappend(inference->candidates, candidate);
 	MemoryContextSwitchTo(old);
@@ -101,7 +105,14 @@ observe(Inference *inference, const Field *field, const char *path)
 	if (field->kind == FIELD_STRING && !is_time(guess.type) &&
 		(guess.option == NULL || !strstr(guess.option, "Format")))
 		guess = (Guess){TEXTOID};
-	if (guess.option == NULL)
+	candidate->clear += OidIsValid(guess.type);
+	if (guess.option == NULL && !OidIsValid(guess.type) && candidate->odd == NULL &&
+		!isdigit((unsigned char) field->value[0]))
+	{
+		candidate->odd = MemoryContextStrdup(inference->context, field->value);
+		candidate->odd_path = path;
+	}
+	else if (guess.option == NULL)
 		candidate->type =
 			common_type(candidate->type, OidIsValid(guess.type) ? guess.type : TEXTOID);
 	else if (candidate->option == NULL || (strcmp(candidate->option, "nullValue") == 0 &&
@@ -130,7 +141,9 @@ observe_file(Inference *inference, FilePart *part, int64 limit)
 
 	file_enter(file);
 	observe_records(inference, file);
-	for (; limit > 0 && file->input->format->next(file->records); limit--)
+	for (; limit > 0 && file->input->format != &lines_format &&
+		   file->input->format->next(file->records);
+		 limit--)
 	{
 		CHECK_FOR_INTERRUPTS();
 		observe_records(inference, file);
@@ -149,6 +162,16 @@ final_type(const Inference *inference, const Candidate *candidate)
 {
 	const char *hinted = reader_option(inference->reader, "hinted");
 
+	if (candidate->odd && candidate->type != TEXTOID && candidate->type != JSONBOID)
+	{
+		if (candidate->clear > 1 && !column_is_hinted(hinted, candidate->key))
+			ereport(
+				WARNING,
+				errmsg("column \"%s\" is kept as text, because file \"%s\" has \"%s\" in it",
+					   candidate->key, candidate->odd_path, candidate->odd),
+				errhint("If that is a total or a slip, give the column's type in schemaHints."));
+		return TEXTOID;
+	}
 	if (candidate->option == NULL || candidate->type == TEXTOID || candidate->type == JSONBOID)
 		return OidIsValid(candidate->type) ? candidate->type : TEXTOID;
 	if ((OidIsValid(candidate->type) || strcmp(candidate->option, "nullValue") != 0) &&

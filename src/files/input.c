@@ -168,8 +168,8 @@ begin_decoding(FileInput *input)
 		elog(ERROR, "could not initialize zlib");
 	if (starts_with(input, &decoder->unpacked, read_unpacked, "\xff\xfe") ||
 		starts_with(input, &decoder->unpacked, read_unpacked, "\xfe\xff"))
-		encoding = "UTF-16";
-	if (starts_with(input, &decoder->unpacked, read_unpacked, "\xef\xbb\xbf"))
+		encoding = pg_strncasecmp(encoding, "UTF-32", 6) == 0 ? "UTF-32" : "UTF-16";
+	if (starts_with(input, &decoder->unpacked, read_unpacked, UTF8_MARK))
 		take_pending(&decoder->unpacked, (char[3]){0}, 3);
 	else if (pg_strcasecmp(encoding, "UTF-8") != 0)
 	{
@@ -251,8 +251,38 @@ input_read(FileInput *input, char *buffer, int size)
 	return count;
 }
 
-/* Goes on to the offset, or to the end if that comes first.  Returns how many lines it has passed.
- */
+/* Shows the rest of the line, whose number is given for an error, and returns its length. */
+int
+input_peek_line(FileInput *input, int64 line, char **bytes)
+{
+	int length = 0;
+	int count;
+
+	while ((count = input_peek(input, length + 1, bytes)) > length)
+	{
+		while (length < count && !IS_LINE_END((*bytes)[length]))
+			length++;
+		if (length > MAX_RECORD_BYTES)
+			refuse_long_record(input, line, "Check that the file is text.");
+		if (length < count)
+			break;
+	}
+	return length;
+}
+
+/* Passes over a CR, an LF, or the two together. */
+void
+input_skip_line_end(FileInput *input)
+{
+	char *next;
+
+	if (input_peek(input, 1, &next) > 0 && *next == '\r')
+		input_read(input, NULL, 1);
+	if (input_peek(input, 1, &next) > 0 && *next == '\n')
+		input_read(input, NULL, 1);
+}
+
+/* Goes on to the offset, or to the end if that is nearer.  Returns how many lines it has passed. */
 int64
 input_skip_to(FileInput *input, int64 offset)
 {
@@ -261,10 +291,11 @@ input_skip_to(FileInput *input, int64 offset)
 
 	while (input->offset < offset && input_peek(input, 1, &bytes) > 0)
 	{
+		char before = input->last;
 		int count = input_read(input, NULL, (int) Min(offset - input->offset, CHUNK));
 
-		for (char *end = bytes + count; (bytes = memchr(bytes, '\n', end - bytes)) != NULL; bytes++)
-			lines++;
+		for (int i = 0; i < count; before = bytes[i++])
+			lines += bytes[i] == '\r' || (bytes[i] == '\n' && before != '\r');
 	}
 	return lines;
 }

@@ -60,7 +60,10 @@ find_object(JsonRecords *json)
 		json->lines += *next == '\n';
 		if (*next == '{' && !json->after_item)
 			return true;
-		if (*next == (json->in_array ? ']' : '['))
+		if (*next == UTF8_MARK[0] && input_peek(json->input, 3, &next) >= 3 &&
+			memcmp(next, UTF8_MARK, 3) == 0)
+			input_read(json->input, NULL, 2); /* files have been joined end to end */
+		else if (*next == (json->in_array ? ']' : '['))
 			json->in_array = !json->in_array;
 		else if (*next == ' ' || *next == '\n' || *next == '\r' || *next == '\t')
 			continue;

@@ -67,11 +67,14 @@ end_of_last_line(FileInput *input)
 	{
 		int length = count;
 
-		while (length > 0 && bytes[length - 1] != '\n')
+		while (length > 0 && !IS_LINE_END(bytes[length - 1]))
 			length--;
 		end = length > 0 ? input->offset + length : end;
 		input_read(input, NULL, count);
 	}
+	if (end < input->offset && !reader_flag(input->reader, "allowOverwrites"))
+		ereport(WARNING, errmsg("the last line of file \"%s\" has no end yet", input->file->path),
+				errdetail("A line that is added to a file is read once it is whole."));
 	return end;
 }
 
@@ -84,12 +87,12 @@ compare_contents(FileInput *input, const ReadFile *read, FilePart *part)
 	input_skip_to(input, read->bytes);
 	if (input->offset != read->bytes || input->checksum != (uint32) read->checksum)
 		return CHANGE_OTHER;
-	if (input_peek(input, 2, &next) == 0)
+	if (input_peek(input, 1, &next) == 0)
 		return CHANGE_NONE;
-	if (!input->format->is_text || (input->last != '\n' && *next != '\n' && *next != '\r'))
+	if (!input->format->is_text || (!IS_LINE_END(input->last) && !IS_LINE_END(*next)))
 		return CHANGE_OTHER;
-	if (input->last != '\n')
-		input_read(input, NULL, *next == '\r' && next[1] == '\n' ? 2 : 1);
+	if (!IS_LINE_END(input->last) || (input->last == '\r' && *next == '\n'))
+		input_skip_line_end(input);
 	part->start = input->offset;
 	part->end = end_of_last_line(input);
 	part->rows = read->rows;

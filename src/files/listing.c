@@ -13,7 +13,8 @@
 
 #include "files/files.h"
 
-#define WILDCARDS "*?["
+static bool matches_with(const char *pattern, const char *cut, const char *middle, const char *rest,
+						 const char *path);
 
 const FileStore *
 store_of(const char *path)
@@ -72,13 +73,50 @@ has_hidden_part(const char *relative)
 	return false;
 }
 
+/* fnmatch() knows neither {a,b} nor ** for any number of folders, so those are spelled out. */
+static bool
+matches(const char *pattern, const char *path)
+{
+	const char *open = strchr(pattern, '{');
+	const char *close = open ? strchr(open, '}') : NULL;
+	const char *deep = strstr(pattern, "/**/");
+	bool found = false;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (close)
+	{
+		for (const char *choice = open + 1; !found && choice <= close;
+			 choice += strcspn(choice, ",}") + 1)
+			found = matches_with(pattern, open, pnstrdup(choice, strcspn(choice, ",}")), close + 1,
+								 path);
+		return found;
+	}
+	if (deep == NULL)
+		return fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+	return matches_with(pattern, deep, "", deep + 3, path) ||
+		   (matches_with(pattern, deep, "/*/*", "", path) &&
+			matches_with(pattern, deep, "/*", deep, path));
+}
+
+/* With the pattern's text from "cut" on replaced. */
+static bool
+matches_with(const char *pattern, const char *cut, const char *middle, const char *rest,
+			 const char *path)
+{
+	char *changed = psprintf("%.*s%s%s", (int) (cut - pattern), pattern, middle, rest);
+	bool found = matches(changed, path);
+
+	pfree(changed);
+	return found;
+}
+
 static bool
 is_wanted(const Reader *reader, const char *pattern, const char *filter, const char *path,
 		  size_t root_length)
 {
-	if (has_hidden_part(path + root_length) ||
-		(pattern && fnmatch(pattern, path, FNM_PATHNAME | FNM_LEADING_DIR) != 0) ||
-		(filter && fnmatch(filter, strrchr(path, '/') + 1, 0) != 0))
+	if (has_hidden_part(path + root_length) || (pattern && !matches(pattern, path)) ||
+		(filter && !matches(filter, strrchr(path, '/') + 1)))
 		return false;
 	if (!pg_verifymbstr(path, (int) strlen(path), true) || strlen(path) > 2 * MAXPGPATH)
 		ereport(

@@ -9,6 +9,7 @@
 #include "files/values.h"
 
 #define DIGITS "0123456789"
+#define MINUS_SIGN "\xe2\x88\x92"
 #define MAX_BIGINT_DIGITS 18
 #define MAX_NUMBER_LENGTH 1000
 
@@ -86,6 +87,20 @@ would_be_damaged(const char *text)
 		   (text[0] == '0' && isdigit((unsigned char) text[1]));
 }
 
+/* Spreadsheets and ledgers have other ways to write a minus.  (12) and 12- may be codes. */
+static char *
+with_plain_minus(char *text)
+{
+	size_t length;
+
+	if (*text == '\xe2' && strncmp(text, MINUS_SIGN, strlen(MINUS_SIGN)) == 0)
+		return psprintf("-%s", text + strlen(MINUS_SIGN));
+	length = strlen(text);
+	if (length < 2 || text[length - 1] != (*text == '(' ? ')' : '-') || !strpbrk(text, ".,"))
+		return text;
+	return psprintf("-%s", pnstrdup(text + (*text == '('), length - 1 - (*text == '(')));
+}
+
 /* Without the option, 1,234.5 is clear, but 1,234 and 1.234.567 are not.  A declared column is
  * lenient. */
 Guess
@@ -94,7 +109,7 @@ guess_number(const Notation *notation, char *text, bool lenient)
 	int groups = 0;
 	Guess guess;
 
-	text += strspn(text, " \t");
+	text = with_plain_minus(text + strspn(text, " \t"));
 	if (!strchr(DIGITS "+-.,", *text) || strlen(text) > MAX_NUMBER_LENGTH ||
 		(!lenient && would_be_damaged(text)))
 		return (Guess){0};

@@ -31,27 +31,15 @@ static bool
 text_next(Records *records)
 {
 	TextRecords *text = (TextRecords *) records;
-	int searched = 0;
-	char *newline = NULL;
 	char *bytes;
-	int count;
+	int length = input_peek_line(text->input, ++records->line, &bytes);
 
-	records->line++;
-	while (newline == NULL && (count = input_peek(text->input, searched + 1, &bytes)) > searched)
-	{
-		newline = memchr(bytes + searched, '\n', count - searched);
-		searched = newline ? (int) (newline - bytes) : count;
-		if (searched > MAX_RECORD_BYTES)
-			refuse_long_record(
-				text->input, records->line,
-				"Check that the file is text, and that its lines end in LF or CRLF.");
-	}
-	if (newline == NULL && searched == 0)
+	if (length == 0 && input_peek(text->input, 1, &bytes) == 0)
 		return false;
-	count = searched - (searched > 0 && bytes[searched - 1] == '\r');
-	pg_verify_mbstr(PG_UTF8, bytes, count, false);
-	text->field.value = pg_any_to_server(pnstrdup(bytes, count), count, PG_UTF8);
-	input_read(text->input, NULL, searched + (newline != NULL));
+	pg_verify_mbstr(PG_UTF8, bytes, length, false);
+	text->field.value = pg_any_to_server(pnstrdup(bytes, length), length, PG_UTF8);
+	input_read(text->input, NULL, length);
+	input_skip_line_end(text->input);
 	return true;
 }
 

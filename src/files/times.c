@@ -1,7 +1,6 @@
 /*
  * times.c
- *	  Dates and times as files write them: in a given pattern, or in a form that has only one
- *meaning.
+ *	  Dates and times as files write them: in a given pattern, or in a form with only one meaning.
  */
 #include "postgres.h"
 

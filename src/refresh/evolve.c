@@ -3,7 +3,7 @@
  *	  Giving a flow and its table the columns that new files bring.
  *
  * A stored query has no stars left.  New columns go up through each SELECT that passes on all of
- *the reader's own, or the column in which they would otherwise be rescued.
+ * the reader's own, or the column in which they would otherwise be rescued.
  */
 #include "postgres.h"
 
