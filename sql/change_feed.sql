@@ -187,8 +187,10 @@ INSERT INTO price VALUES (1, 10);
 SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name);
 SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name, full_refresh => true);
 UPDATE price SET amount = 20;
-SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name);
 \set SHOW_CONTEXT never
+-- The change is still pending, and the first version is at stake already.
+SELECT FROM pipeline.refresh('past', full_refresh => true);
+SELECT FROM unnest('{trail,past,present}'::regclass[]) name, pipeline.refresh(name);
 SELECT FROM pipeline.refresh('trail', full_refresh => true);
 SELECT FROM pipeline.refresh('past', full_refresh => true);
 SELECT FROM pipeline.refresh('present', full_refresh => true);

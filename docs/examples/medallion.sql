@@ -1,9 +1,14 @@
--- A pipeline's source: bronze, silver and gold over the tables of shop.sql.
+-- A pipeline's source: bronze, silver and gold over the tables of shop.sql and a landing folder.
 -- It is not a script for psql.  tour.sql passes it to pipeline.deploy.
 
 CREATE STREAMING TABLE bronze.messages
 COMMENT 'Every till message, as it arrived'
 AS SELECT id, body, now() AS received_at FROM STREAM(${shop}.till_messages);
+
+CREATE STREAMING TABLE bronze.refunds
+COMMENT 'The CSV files that head office puts in the landing folder'
+AS SELECT *, _metadata.file_name
+   FROM STREAM read_files('${landing}', format => 'csv', schema => 'order_id bigint, reason text');
 
 CREATE STREAMING TABLE silver.orders (
     CONSTRAINT positive_amount EXPECT (amount > 0) ON VIOLATION QUARANTINE

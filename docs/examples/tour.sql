@@ -1,5 +1,6 @@
 -- What "make demo" shows.  Run it with psql from this folder, in an empty database, on a server
--- that has pipeline_ext in shared_preload_libraries.
+-- that has pipeline_ext in shared_preload_libraries.  Give psql -v landing=FOLDER, an empty folder
+-- that the server can write to.
 
 \set ON_ERROR_STOP on
 \pset footer off
@@ -24,23 +25,28 @@ END
 $$;
 
 \echo
-\echo '1. A shop has taken 30,000 orders in three days. Its tills send them as JSON.'
+\echo '1. A shop has taken 30,000 orders in three days. Its tills send them as JSON,'
+\echo '   and head office has put a CSV file of refunds in a landing folder.'
 \echo
 CALL shop.take_orders(10000, date :'today' - 2);
 CALL shop.take_orders(10000, date :'today' - 1);
 CALL shop.take_orders(10000, date :'today');
 SELECT * FROM shop.till_messages ORDER BY id LIMIT 3;
+\set refunds :landing /monday.csv
+COPY (SELECT n * 7 AS order_id, 'damaged' AS reason FROM generate_series(1, 40) n) TO :'refunds' (FORMAT csv, HEADER);
 
 \echo '2. docs/examples/medallion.sql is the source of a pipeline. It is deployed, and run once.'
 \echo
 \echo '   shop.till_messages -> bronze.messages -> silver.orders -> gold.daily_sales'
 \echo '                         kept as sent       typed, checked   summed by day and region'
+\echo '   landing folder     -> bronze.refunds'
 \echo
 CREATE SCHEMA bronze;
 CREATE SCHEMA silver;
 CREATE SCHEMA gold;
 \set source `cat medallion.sql`
-SELECT dataset, action FROM pipeline.deploy('medallion', :'source', parameters => '{"shop": "shop"}');
+SELECT jsonb_build_object('shop', 'shop', 'landing', :'landing') AS parameters \gset
+SELECT dataset, action FROM pipeline.deploy('medallion', :'source', :'parameters');
 CALL pipeline.run('medallion');
 \echo
 SELECT * FROM gold.daily_sales ORDER BY day, region;
@@ -77,4 +83,12 @@ SELECT id, store, amount, _violations FROM silver.orders_quarantine ORDER BY id 
 \echo '6. The source gains a column in gold and is deployed again. Only gold is altered.'
 \echo
 SELECT * FROM pipeline.deploy('medallion', replace(:'source', 'AS revenue', 'AS revenue, max(amount) AS largest'),
-                              parameters => '{"shop": "shop"}');
+                              :'parameters');
+
+\echo '7. Another file lands. A run reads that one alone, and pipeline.files lists what has been read.'
+\echo
+\set refunds :landing /tuesday.csv
+COPY (SELECT n * 11 AS order_id, 'late' AS reason FROM generate_series(1, 25) n) TO :'refunds' (FORMAT csv, HEADER);
+CALL pipeline.run('medallion', datasets => '{bronze.refunds}');
+\echo
+SELECT dataset, replace(path, :'landing', '') AS path, rows FROM pipeline.files ORDER BY read_at;

@@ -352,6 +352,10 @@ place_field(Converter *converter, const Field *field, int place, Row row)
 	converter->file->column = column ? column->key : NULL;
 	if (column == NULL || (!row.isnull[place] && converter->rescues))
 		misfit(converter, field, NULL, NULL);
+	else if (column->attribute->atttypmod < 0 &&
+			 plain_value(&converter->notation, column->attribute->atttypid, field,
+						 &row.values[place]))
+		row.isnull[place] = false;
 	else
 		row.isnull[place] = !convert_field(converter, column, field, &row.values[place]);
 }

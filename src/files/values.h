@@ -38,4 +38,7 @@ extern bool column_is_hinted(const char *hinted, const char *key);
 /* infer.c */
 extern TupleDesc infer_columns(const Reader *reader, List *parts, List *known, bool sampled);
 
+/* plain.c */
+extern bool plain_value(const Notation *notation, Oid type, const Field *field, Datum *value);
+
 #endif

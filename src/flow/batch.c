@@ -6,7 +6,6 @@
 
 #include "utils/builtins.h"
 
-#include "cdc/cdc.h"
 #include "flow/flow.h"
 #include "source/feed.h"
 #include "source/stream.h"
@@ -129,22 +128,6 @@ put_in_slice(RowSink *sink, Row row, int64 weight)
 		store_clear(lfirst(lc));
 }
 
-/* The source has only its present rows to rebuild from. */
-static void
-note_feed_history(FlowRun *run, const Input *input)
-{
-	ChangeCounts counts;
-
-	if ((run->flow->type != FLOW_APPEND && !pairs_get(run->flow->options, OPTION_VERSIONS)) ||
-		note_find(run->dataset->relid, NOTE_AT_RISK))
-		return;
-	counts = log_count(flow_batch(run, input));
-	if (counts.updates > 0 || counts.deletes > 0 || counts.truncates > 0)
-		note_add_always(
-			run->dataset->relid, NOTE_AT_RISK,
-			psprintf("history from the change feed of %s", relation_name(input->source)));
-}
-
 /* With a sink, the rows of each full slice go there at once. */
 static StreamRun *
 read_batch(FlowRun *run, RowSink *slices)
@@ -159,10 +142,7 @@ read_batch(FlowRun *run, RowSink *slices)
 
 		slicer.filling = changes->rows;
 		if (changes->feed)
-		{
-			note_feed_history(run, input);
 			log_read_feed(flow_batch(run, input), input, &slicer.sink);
-		}
 		else
 			log_read(flow_batch(run, input), input, &slicer.sink);
 	}

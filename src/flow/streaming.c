@@ -7,7 +7,9 @@
 #include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
+#include "cdc/cdc.h"
 #include "flow/flow.h"
+#include "util/identity.h"
 #include "util/relation.h"
 
 static void
@@ -63,6 +65,17 @@ note_removals(const Flow *flow, Oid source)
 			 psprintf("rows that have since been deleted from %s", relation_name(source)));
 }
 
+/* The source has only its present rows to rebuild from. */
+static void
+note_feed_history(const Flow *flow, Oid source, ChangeCounts counts)
+{
+	if ((flow->type == FLOW_APPEND || pairs_get(flow->options, OPTION_VERSIONS)) &&
+		(counts.updates > 0 || counts.deletes > 0 || counts.truncates > 0) &&
+		!note_find(flow->dataset, NOTE_AT_RISK))
+		note_add_always(flow->dataset, NOTE_AT_RISK,
+						psprintf("history from the change feed of %s", relation_name(source)));
+}
+
 /* Returns whether anything has changed. */
 static bool
 check_changes(FlowRun *run, const Input *input)
@@ -86,6 +99,8 @@ check_changes(FlowRun *run, const Input *input)
 		refuse_changed(run, input->source, counts);
 	if (input->plain && has_removals(counts))
 		note_removals(run->flow, input->source);
+	if (input->feed)
+		note_feed_history(run->flow, input->source, counts);
 	return change_total(counts) > 0;
 }
 
@@ -133,10 +148,14 @@ streaming_note_deletes(const Flow *flow, bool skipped_or_not)
 	foreach (lc, flow->progress.load_reason ? NIL : input_list(flow))
 	{
 		Input *input = lfirst(lc);
+		ChangeCounts counts;
 
-		if (input->captured && input->stream &&
-			((input->plain && input->skip_changes) || skipped_or_not) &&
-			has_removals(log_count((Batch){input->source, &flow->progress.checkpoint, &now})))
+		if (!input->captured || !input->stream)
+			continue;
+		counts = log_count((Batch){input->source, &flow->progress.checkpoint, &now});
+		if (input->feed)
+			note_feed_history(flow, input->source, counts);
+		if (((input->plain && input->skip_changes) || skipped_or_not) && has_removals(counts))
 			note_removals(flow, input->source);
 	}
 	PopActiveSnapshot();
