@@ -1,18 +1,220 @@
 /*
  * kafka.c
- *	  read_kafka().
+ *	  read_kafka() as a reader: its options, its columns and its scan.
  */
 #include "postgres.h"
 
-#include "reader/reader.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/timestamp.h"
 
-static const ReaderOption options[] = {{"bootstrapServers"}, {"subscribe"}, {NULL}};
+#include "reader/kafka.h"
 
+static const ReaderOption options[] = {
+	{"bootstrapServers", OPTION_TEXT},
+	{"subscribe", OPTION_TEXT},
+	{"startingOffsets", OPTION_CHOICE, "earliest", "earliest, latest"},
+	{"failOnDataLoss", OPTION_FLAG, "true"},
+	{"maxOffsetsPerTrigger", OPTION_COUNT},
+	{"timeoutMs", OPTION_COUNT, "10000"},
+	{"server", OPTION_TEXT},
+	{KAFKA_SETTING_PREFIX, OPTION_PREFIX},
+	{NULL}};
+
+static const struct
+{
+	const char *name;
+	Oid type;
+} columns[] = {{"key", BYTEAOID},	   {"value", BYTEAOID}, {"topic", TEXTOID},
+			   {"partition", INT4OID}, {"offset", INT8OID}, {"timestamp", TIMESTAMPTZOID},
+			   {"headers", JSONBOID}};
+
+typedef struct KafkaScan
+{
+	KafkaClient *client;
+	List *ranges;
+	int next_range;
+	KafkaRange *range; /* NULL between two */
+} KafkaScan;
+
+static void
+check_positive(const Reader *reader, const char *name)
+{
+	if (reader_option(reader, name) &&
+		(reader_count(reader, name) < 1 || reader_count(reader, name) > PG_INT32_MAX))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("option %s must be between 1 and %d", name, PG_INT32_MAX));
+}
+
+static void
+check_options(const Reader *reader)
+{
+	if (!reader_option(reader, "server") == !reader_option(reader, "bootstrapServers"))
+		ereport(
+			ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+			errmsg("read_kafka() needs exactly one of the options server and bootstrapServers"));
+	if (reader_option(reader, "subscribe") == NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("read_kafka() needs the option subscribe"));
+	check_positive(reader, "maxOffsetsPerTrigger");
+	check_positive(reader, "timeoutMs");
+	(void) kafka_passed_settings(reader);
+}
+
+/* It has a server's name and not its address, so that a cluster can move. */
 static char *
 kafka_key(const Reader *reader)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("read_kafka() is not supported by this version of pipeline_ext"));
+	const char *server = reader_option(reader, "server");
+	StringInfo key = makeStringInfo();
+	ListCell *lc;
+
+	check_options(reader);
+	appendStringInfo(key, "kafka://%s",
+					 server ? server : reader_option(reader, "bootstrapServers"));
+	foreach (lc, kafka_topics(reader))
+		appendStringInfo(key, "%c%s", foreach_current_index(lc) == 0 ? '/' : ',',
+						 (char *) lfirst(lc));
+	return key->data;
 }
 
-const ReaderKind kafka_reader = {.name = "read_kafka", .options = options, .key = kafka_key};
+static TupleDesc
+kafka_columns(Reader *reader, TupleDesc declared, TupleDesc hinted)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(0);
+
+	(void) reader_server_options(reader, "pipeline_kafka");
+	for (size_t i = 0; i < lengthof(columns); i++)
+		desc = desc_add(desc, columns[i].name, columns[i].type);
+	return desc;
+}
+
+/* The client goes with the scan's memory context, after an error too. */
+static void *
+kafka_begin(Reader *reader, ReaderBatch *batch)
+{
+	KafkaScan *scan = palloc0(sizeof(KafkaScan));
+
+	if (batch == NULL && kafka_starts_at_end(reader))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("startingOffsets => 'latest' needs STREAM"));
+	scan->client = kafka_connect(reader);
+	scan->ranges = batch ? ((KafkaBatch *) batch)->ranges : kafka_list_ranges(reader, false);
+	return scan;
+}
+
+static void
+push_string(JsonbParseState **state, JsonbIteratorToken token, const char *string)
+{
+	JsonbValue value = {.type = string ? jbvString : jbvNull};
+
+	value.val.string.val = unconstify(char *, string);
+	value.val.string.len = string ? (int) strlen(string) : 0;
+	pushJsonbValue(state, token, &value);
+}
+
+/* As bytea's input takes it, whatever bytea_output is. */
+static char *
+hex_text(const char *bytes, size_t length)
+{
+	char *hex = palloc0(length * 2 + sizeof("\\x"));
+
+	hex[0] = '\\';
+	hex[1] = 'x';
+	hex_encode(bytes, length, hex + 2);
+	return hex;
+}
+
+/* A producer's bad bytes must not stop the flow for good. */
+static char *
+header_key(char *key)
+{
+	int length = (int) strlen(key);
+
+	return pg_verify_mbstr(PG_UTF8, key, length, true) ? pg_any_to_server(key, length, PG_UTF8)
+													   : hex_text(key, length);
+}
+
+/* An array, since keys may repeat. */
+static Datum
+headers_datum(List *headers)
+{
+	JsonbParseState *state = NULL;
+	ListCell *lc;
+
+	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
+	foreach (lc, headers)
+	{
+		KafkaHeader *header = lfirst(lc);
+		bytea *value = header->value;
+
+		pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+		push_string(&state, WJB_KEY, "key");
+		push_string(&state, WJB_VALUE, header_key(header->key));
+		push_string(&state, WJB_KEY, "value");
+		push_string(&state, WJB_VALUE,
+					value ? hex_text(VARDATA(value), VARSIZE_ANY_EXHDR(value)) : NULL);
+		pushJsonbValue(&state, WJB_END_OBJECT, NULL);
+	}
+	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL)));
+}
+
+static void
+fill_row(Row row, const KafkaRange *range, const KafkaMessage *message)
+{
+	bool has_time = message->timestamp >= 0 && message->timestamp < END_TIMESTAMP / 1000;
+	Datum values[] = {
+		PointerGetDatum(message->key),
+		PointerGetDatum(message->value),
+		CStringGetTextDatum(range->topic),
+		Int32GetDatum(range->partition),
+		Int64GetDatum(message->offset),
+		TimestampTzGetDatum(has_time ? time_t_to_timestamptz(0) + message->timestamp * 1000 : 0),
+		message->headers ? headers_datum(message->headers) : (Datum) 0};
+	bool isnull[] = {!message->key, !message->value,  false, false, false,
+					 !has_time,		!message->headers};
+
+	row_assign(row, (Row){values, isnull}, lengthof(columns));
+}
+
+/* One partition after the other, so that the rows come in the same order each time. */
+static bool
+kafka_next(void *argument, Row row)
+{
+	KafkaScan *scan = argument;
+	KafkaMessage message;
+
+	while (scan->range == NULL || !kafka_routines()->next(scan->client, &message))
+	{
+		if (scan->next_range == list_length(scan->ranges))
+			return false;
+		scan->range = list_nth(scan->ranges, scan->next_range++);
+		if (scan->range->start < scan->range->end)
+			kafka_routines()->start(scan->client, scan->range);
+		else
+			scan->range = NULL;
+	}
+	fill_row(row, scan->range, &message);
+	return true;
+}
+
+static void
+kafka_end(void *scan)
+{
+}
+
+const ReaderKind kafka_reader = {
+	.name = "read_kafka",
+	.options = options,
+	.key = kafka_key,
+	.columns = kafka_columns,
+	.plan = kafka_plan,
+	.record = kafka_record,
+	.skip_existing = kafka_skip_existing,
+	.find_loss = kafka_find_loss,
+	.begin = kafka_begin,
+	.next = kafka_next,
+	.end = kafka_end,
+};

@@ -1,0 +1,34 @@
+/*
+ * kafka.h
+ *	  What the parts of read_kafka() share.
+ */
+#ifndef PIPELINE_KAFKA_H
+#define PIPELINE_KAFKA_H
+
+#include "reader/kafka_client.h"
+#include "reader/reader.h"
+
+#define KAFKA_SETTING_PREFIX "kafka."
+
+typedef struct KafkaBatch
+{
+	ReaderBatch batch;
+	List *ranges;
+	List *places; /* the flow's in the same partitions */
+} KafkaBatch;
+
+/* kafka_connect.c */
+extern List *kafka_topics(const Reader *reader);
+extern List *kafka_passed_settings(const Reader *reader);
+extern const KafkaRoutines *kafka_routines(void);
+extern KafkaClient *kafka_connect(const Reader *reader);
+extern List *kafka_list_ranges(const Reader *reader, bool missing_ok);
+
+/* kafka_offsets.c */
+extern bool kafka_starts_at_end(const Reader *reader);
+extern ReaderBatch *kafka_plan(Reader *reader, int32 flow, BatchMode mode);
+extern void kafka_record(ReaderBatch *batch);
+extern void kafka_skip_existing(Reader *reader, int32 flow);
+extern const char *kafka_find_loss(Reader *reader, int32 flow);
+
+#endif

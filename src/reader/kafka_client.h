@@ -1,0 +1,52 @@
+/*
+ * kafka_client.h
+ *	  What the module in plugins/kafka offers.  It calls nothing of the extension's.
+ */
+#ifndef PIPELINE_KAFKA_CLIENT_H
+#define PIPELINE_KAFKA_CLIENT_H
+
+#include "fmgr.h"
+#include "nodes/pg_list.h"
+
+typedef struct KafkaClient KafkaClient;
+
+/* The offsets from start up to, but without, end.  Not every offset has a message. */
+typedef struct KafkaRange
+{
+	const char *topic;
+	int32 partition;
+	int64 start;
+	int64 end;
+} KafkaRange;
+
+typedef struct KafkaHeader
+{
+	char *key;
+	bytea *value; /* or NULL, as a message's key and value may be */
+} KafkaHeader;
+
+typedef struct KafkaMessage
+{
+	bytea *key;
+	bytea *value;
+	int64 offset;
+	int64 timestamp; /* in milliseconds since 1970, or -1 */
+	List *headers;
+} KafkaMessage;
+
+typedef struct KafkaRoutines
+{
+	/* Takes names and values.  The client lasts as long as the current memory context. */
+	KafkaClient *(*open)(List *settings, int timeout_ms);
+
+	/* The committed range of each partition.  A topic that does not exist has none. */
+	List *(*list_ranges)(KafkaClient *client, List *topics);
+
+	/* One range at a time, which is not empty.  Messages are in the current memory context. */
+	void (*start)(KafkaClient *client, const KafkaRange *range);
+	bool (*next)(KafkaClient *client, KafkaMessage *message);
+} KafkaRoutines;
+
+extern PGDLLEXPORT const KafkaRoutines *pipeline_kafka_routines(void);
+
+#endif

@@ -1,0 +1,193 @@
+/*
+ * kafka_connect.c
+ *	  From the options of read_kafka() to a client.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "reader/kafka.h"
+#include "util/identity.h"
+
+#define TOPIC_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+#define MAX_TOPIC_LENGTH 249
+
+/* None names a file, a program, an address or a secret, or changes which messages are read. */
+#define SAFE_SETTINGS                                                                              \
+	"client.id, client.rack, fetch.max.bytes, fetch.wait.max.ms, max.partition.fetch.bytes, "      \
+	"queued.max.messages.kbytes, queued.min.messages, reconnect.backoff.max.ms, "                  \
+	"socket.connection.setup.timeout.ms, socket.keepalive.enable"
+
+/* Kerberos would run a command, and log in as the server's own account. */
+#define SASL_MECHANISMS "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512"
+
+/* The options of a server and a user mapping, and librdkafka's names for them. */
+static const char *const server_settings[][2] = {
+	{"bootstrap_servers", "bootstrap.servers"}, {"security_protocol", "security.protocol"},
+	{"sasl_mechanism", "sasl.mechanism"},		{"ca_file", "ssl.ca.location"},
+	{"sasl_username", "sasl.username"},			{"sasl_password", "sasl.password"}};
+
+static bool
+is_among(const char *word, const char *words)
+{
+	return !strchr(word, ',') && strstr(psprintf(", %s,", words), psprintf(", %s,", word));
+}
+
+static int
+compare_names(const ListCell *a, const ListCell *b)
+{
+	return strcmp(lfirst(a), lfirst(b));
+}
+
+/* Sorted, and each once. */
+List *
+kafka_topics(const Reader *reader)
+{
+	const char *rest = reader_option(reader, "subscribe");
+	List *topics = NIL;
+
+	do
+	{
+		const char *start = rest + strspn(rest, " ");
+		size_t length = strspn(start, TOPIC_CHARACTERS);
+
+		rest = start + length + strspn(start + length, " ");
+		if (length == 0 || length > MAX_TOPIC_LENGTH || (*rest != ',' && *rest != '\0'))
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("option subscribe must be names of topics, separated by commas"));
+		topics = lappend(topics, pnstrdup(start, length));
+	} while (*rest++ == ',');
+	list_sort(topics, compare_names);
+	for (int i = list_length(topics) - 1; i > 0; i--)
+	{
+		if (strcmp(list_nth(topics, i), list_nth(topics, i - 1)) == 0)
+			topics = list_delete_nth_cell(topics, i);
+	}
+	return topics;
+}
+
+/* The options kafka.*, as names and values.  An error if one is not safe. */
+List *
+kafka_passed_settings(const Reader *reader)
+{
+	List *settings = NIL;
+
+	for (int i = 0; i < list_length(reader->options); i += 2)
+	{
+		const char *option = list_nth(reader->options, i);
+		const char *name = option + strlen(KAFKA_SETTING_PREFIX);
+
+		if (pg_strncasecmp(option, KAFKA_SETTING_PREFIX, strlen(KAFKA_SETTING_PREFIX)) != 0)
+			continue;
+		if (!is_among(name, SAFE_SETTINGS))
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),
+				errmsg("read_kafka() does not pass on the option \"%s\"", option),
+				errdetail("It passes on %s.", SAFE_SETTINGS),
+				errhint(
+					"Addresses, TLS and credentials belong to a foreign server and a user mapping."));
+		settings = pairs_set(settings, name, list_nth(reader->options, i + 1));
+	}
+	return settings;
+}
+
+/* Checks the current user's right to them. */
+static List *
+settings_of(const Reader *reader)
+{
+	List *server = reader_server_options(reader, "pipeline_kafka");
+	List *settings = kafka_passed_settings(reader);
+	const char *mechanism = pairs_get(server, "sasl_mechanism");
+
+	if (reader_option(reader, "server") == NULL)
+		return pairs_set(settings, "bootstrap.servers", reader_option(reader, "bootstrapServers"));
+	if (pairs_get(server, "bootstrap_servers") == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("server \"%s\" lacks the option bootstrap_servers",
+					   reader_option(reader, "server")));
+	if (mechanism && !is_among(mechanism, SASL_MECHANISMS))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("option sasl_mechanism of server \"%s\" must be one of %s",
+					   reader_option(reader, "server"), SASL_MECHANISMS));
+	for (size_t i = 0; i < lengthof(server_settings); i++)
+	{
+		const char *value = pairs_get(server, server_settings[i][0]);
+
+		if (value)
+			settings = pairs_set(settings, server_settings[i][1], value);
+	}
+	return settings;
+}
+
+const KafkaRoutines *
+kafka_routines(void)
+{
+	typedef const KafkaRoutines *(*Entry)(void);
+	static const KafkaRoutines *routines;
+
+	if (routines == NULL)
+	{
+		char *path = reader_plugin_path("pipeline_ext_kafka" DLSUFFIX, "Kafka", "librdkafka-dev");
+
+		routines = ((Entry) load_external_function(path, "pipeline_kafka_routines", true, NULL))();
+	}
+	return routines;
+}
+
+/* The client lasts as long as the current memory context. */
+KafkaClient *
+kafka_connect(const Reader *reader)
+{
+	List *settings = settings_of(reader);
+
+	return kafka_routines()->open(settings, (int) reader_count(reader, "timeoutMs"));
+}
+
+static void
+require_topics(List *topics, List *ranges)
+{
+	ListCell *topic;
+	ListCell *lc;
+
+	foreach (topic, topics)
+	{
+		foreach (lc, ranges)
+		{
+			if (strcmp(((KafkaRange *) lfirst(lc))->topic, lfirst(topic)) == 0)
+				break;
+		}
+		if (lc == NULL)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+					errmsg("Kafka topic \"%s\" does not exist", (char *) lfirst(topic)));
+	}
+}
+
+/* What the topics hold now, ordered by topic and partition. */
+List *
+kafka_list_ranges(const Reader *reader, bool missing_ok)
+{
+	List *topics = kafka_topics(reader);
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext connection = AllocSetContextCreate(caller, "Kafka client", ALLOCSET_SMALL_SIZES);
+	List *volatile ranges = NIL;
+
+	/* The caller's context may outlast an error, and the client's threads must not. */
+	PG_TRY();
+	{
+		KafkaClient *client;
+
+		MemoryContextSwitchTo(connection);
+		client = kafka_connect(reader);
+		MemoryContextSwitchTo(caller);
+		ranges = kafka_routines()->list_ranges(client, topics);
+	}
+	PG_FINALLY();
+	{
+		MemoryContextSwitchTo(caller);
+		MemoryContextDelete(connection);
+	}
+	PG_END_TRY();
+	if (!missing_ok)
+		require_topics(topics, ranges);
+	return ranges;
+}
