@@ -9,6 +9,7 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
 #include "parser/parse_coerce.h"
@@ -308,6 +309,18 @@ inferred_text(const Converter *converter, const Column *column, const Field *fie
 	return true;
 }
 
+/* pandas writes 12.0 in a column of integers that has a gap.  1.000 may be a thousand. */
+static char *
+without_zero_fraction(const Converter *converter, const Column *column, char *text)
+{
+	bool is_integer = column->type == INT2OID || column->type == INT4OID || column->type == INT8OID;
+
+	return is_integer && converter->notation.decimal != ',' && pg_str_endswith(text, ".0") &&
+				   text[0] != '.'
+			   ? pnstrdup(text, strlen(text) - 2)
+			   : text;
+}
+
 /* False if the column is left NULL. */
 static bool
 convert_field(Converter *converter, Column *column, const Field *given, Datum *value)
@@ -322,6 +335,7 @@ convert_field(Converter *converter, Column *column, const Field *given, Datum *v
 		(field.kind == FIELD_TEXT || column->type != JSONBOID) &&
 		field.value[strspn(field.value, " \t")] == '\0')
 		return false;
+	guess.text = field.value = without_zero_fraction(converter, column, field.value);
 	if (field.type == column->attribute->atttypid && column->attribute->atttypmod < 0)
 		is_safe = true;
 	else if ((column->type == JSONBOID || column->type == JSONOID) &&

@@ -37,6 +37,7 @@ typedef struct CsvRecords
 	bool may_quote;	  /* nothing but spaces has come in this field, or a quote has just closed */
 	bool escapes;	  /* between quotes, a backslash stands before a quote or another backslash */
 	char previous[2]; /* the last two bytes, the later first */
+	bool spans_lines; /* this quoted value does */
 	bool after_return;
 	bool at_line_start;
 	int64 given; /* since the last record */
@@ -69,18 +70,24 @@ tidy_quote(CsvRecords *csv, char c, char *out)
 	return 1;
 }
 
-/* "C:\" is a whole value, but in "a \"b\"" text follows what seemed to be the closing quote. */
+/* Text after a closing quote is harmless, unless it shows that the quote was not meant to close. */
 static void
-check_not_escaped(CsvRecords *csv, char c)
+check_after_quote(CsvRecords *csv, char c)
 {
-	if (!csv->quoted && csv->may_quote && csv->previous[0] == '"' && csv->previous[1] == '\\' &&
-		c != '"' && c != csv->separator && !IS_LINE_END(c))
+	if (c == '"' || c == csv->separator || IS_LINE_END(c))
+		return;
+	if (csv->previous[1] == '\\' && !csv->escapes)
 		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 				errmsg("file \"%s\" has a quote after a backslash, inside a quoted value",
 					   csv->input->file->path),
 				errhint("If that is how it writes a quote, give escape => '\\'."));
-	csv->previous[1] = csv->previous[0];
-	csv->previous[0] = c;
+	if (csv->spans_lines && c != ' ')
+		ereport(
+			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+			errmsg("file \"%s\" has a quote that is left open until a later line",
+				   csv->input->file->path),
+			errhint(
+				"A value that starts with a quote must end in one, and double those inside it."));
 }
 
 /* A backslash that may escape is held back until the next byte has come. */
@@ -89,16 +96,20 @@ tidy_byte(CsvRecords *csv, char c, char *out)
 {
 	bool escaped = csv->previous[0] == '\\';
 
-	if (!csv->escapes)
-		check_not_escaped(csv, c);
-	else if (csv->quoted && (escaped || c == '\\'))
-	{
-		csv->previous[0] = escaped ? '\0' : '\\';
-		out[0] = c == '"' ? '"' : '\\';
-		out[1] = c;
-		return !escaped ? 0 : c == '\\' ? 1 : 2;
-	}
-	return tidy_quote(csv, c, out);
+	if (csv->previous[0] == '"' && !csv->quoted && csv->may_quote)
+		check_after_quote(csv, c);
+	csv->spans_lines =
+		csv->quoted ? csv->spans_lines || IS_LINE_END(c) : csv->spans_lines && c == '"';
+	csv->previous[1] = csv->previous[0];
+	csv->previous[0] = c;
+	if (!csv->escapes || !csv->quoted || (!escaped && c != '\\'))
+		return tidy_quote(csv, c, out);
+	if (!escaped)
+		return 0;
+	csv->previous[0] = '\0';
+	out[0] = c == '"' ? '"' : '\\';
+	out[1] = c;
+	return c == '\\' ? 1 : 2;
 }
 
 /* Only the last bytes of a stretch without any of those matter to what follows. */
@@ -108,8 +119,8 @@ tidy(CsvRecords *csv, const char *text, int count, char *out)
 	int plain = 0;
 	int length;
 
-	if (!csv->quoted && !csv->after_return && !memchr(text, '"', count) &&
-		!memchr(text, '\r', count) && !memchr(text, '\\', count))
+	if (!csv->quoted && !csv->after_return && csv->previous[0] != '"' &&
+		!memchr(text, '"', count) && !memchr(text, '\r', count) && !memchr(text, '\\', count))
 		plain = count - 1;
 	while (plain > 0 && text[plain] == ' ')
 		plain--;
@@ -145,10 +156,11 @@ give_text(void *buffer, int least, int most)
 	return length;
 }
 
+/* Old Windows programs end a file with Ctrl-Z. */
 static bool
 is_blank(const char *value)
 {
-	return value == NULL || value[strspn(value, " \t")] == '\0';
+	return value == NULL || value[strspn(value, " \t\x1a")] == '\0';
 }
 
 /* Returns how many fields the next line that is not blank has, or zero. */

@@ -24,6 +24,7 @@ typedef struct Line
 	int known;	/* fields that name a known column */
 	int data;	/* fields that look like a number or a date */
 	bool after_blank;
+	bool is_comment; /* or a header that starts with # */
 } Line;
 
 /* The sample's lines that are not blank, under one separator. */
@@ -102,16 +103,23 @@ find_width(Reading *reading)
 	}
 }
 
-/* A title has one cell, or is short and either stands apart or is much narrower than the table. */
+/*
+ * A title has one cell, or is short and either stands apart or is much narrower than the table.  A
+ * comment or any short line is one if the next has only words, and the records have numbers.
+ */
 static bool
 is_title(const Reading *reading, int index)
 {
 	const Line *line = &reading->lines[index];
+	bool is_short = line->filled < Min(reading->width, reading->filled);
 
-	if (index + 1 == reading->count || line->filled >= Min(reading->width, reading->filled))
+	if (index + 1 == reading->count)
 		return false;
-	return line->filled == 1 || reading->lines[index + 1].after_blank ||
-		   (line->filled * 2 <= reading->width && reading->lines[index + 1].filled != line->filled);
+	if ((line->is_comment || (line->width < reading->width && line[1].filled == reading->width)) &&
+		line[1].data == 0 && reading->lines[reading->count - 1].data > 0)
+		return true;
+	return is_short && (line->filled == 1 || line[1].after_blank ||
+						(line->filled * 2 <= reading->width && line[1].filled != line->filled));
 }
 
 static void
@@ -144,7 +152,7 @@ read_sample(const char *text, int from, int length, bool whole, char separator, 
 	reading->separator = separator;
 	while (from < length && reading->count < SAMPLE_LINES)
 	{
-		Line line = {from, .after_blank = after_blank};
+		Line line = {from, .after_blank = after_blank, .is_comment = text[from] == '#'};
 
 		from = read_line(reading, &line, text, length, known);
 		reading->filled = Max(reading->filled, line.filled);
@@ -228,7 +236,7 @@ check_title(FileInput *input, const Reading *reading, bool inferring)
 {
 	const Line *header = &reading->lines[reading->header];
 
-	if (header[-1].filled >= header->filled && !header->after_blank)
+	if (header[-1].filled >= header->filled && !header[-1].is_comment && !header->after_blank)
 		ereport(
 			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
 			errmsg("file \"%s\" has what may be records above its header", input->file->path),

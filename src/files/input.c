@@ -7,6 +7,7 @@
 #include <iconv.h>
 #include <zlib.h>
 
+#include "catalog/heap.h"
 #include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -315,7 +316,9 @@ refuse_long_record(FileInput *input, int64 line, const char *hint)
 			errhint("%s", hint));
 }
 
-/* What a field is matched to its column by: trimmed, in lower case, and as long as a name can be.
+/*
+ * What a field is matched to its column by: trimmed, in lower case, and as long as a name can be.
+ * No table can have a column named xmin, so that becomes xmin_.
  */
 char *
 field_key(const char *name)
@@ -328,5 +331,5 @@ field_key(const char *name)
 		length--;
 	key = str_tolower(name, length, DEFAULT_COLLATION_OID);
 	key[pg_mbcliplen(key, (int) strlen(key), NAMEDATALEN - 1)] = '\0';
-	return key;
+	return SystemAttributeByName(key) ? psprintf("%s_", key) : key;
 }

@@ -104,13 +104,33 @@ pass_up(Query *query, const Reader *reader, Form_pg_attribute column)
 	return true;
 }
 
-/* The table may have it from another flow, or from a definition that was rolled back. */
+static bool
+declares_columns(const Dataset *dataset)
+{
+	RawStmt *statement;
+	ListCell *lc;
+
+	if (dataset->elements == NULL)
+		return false;
+	statement =
+		linitial(raw_parser(psprintf("CREATE TABLE t (%s)", dataset->elements), RAW_PARSE_DEFAULT));
+	foreach (lc, castNode(CreateStmt, statement->stmt)->tableElts)
+	{
+		if (IsA(lfirst(lc), ColumnDef))
+			return true;
+	}
+	return false;
+}
+
+/* It may have the column already, declared or from another flow. */
 static bool
 table_takes(const Dataset *dataset, Form_pg_attribute column)
 {
 	TupleDesc desc = relation_desc(dataset->relid);
 	int position = desc_find(desc, NameStr(column->attname));
 
+	if (position < 0 && declares_columns(dataset))
+		return false;
 	if (position < 0)
 		sql_run("ALTER TABLE %s ADD %s %s", dataset->name,
 				quote_identifier(NameStr(column->attname)), column_type_sql(column));

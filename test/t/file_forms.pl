@@ -38,6 +38,7 @@ sub is_clean
 	my ($extension, $name, $bytes, $options) = @_;
 	my $folder = new_folder("a.$extension" => $bytes);
 
+	local $ENV{PGOPTIONS} = '-c client_min_messages=warning';
 	is(read_folder($folder, $options, 'code, town, paid + 0, day + 0'), $rows, "$name, inferred");
 	is(read_folder($folder, join(', ', $schema, $options // ()), '*'), $rows, "$name, declared");
 	return;
@@ -55,6 +56,9 @@ is_clean('csv', @$_)
   [ 'no last line end', $clean =~ s/\n\z//r ],
   [ 'blank rows', "\n" . ($clean =~ s/\n/\n,,,\n/gr) ],
   [ 'title', "Payments,,,\nMade on,2026-03-01,,\n,,,\n$clean" ],
+  [ 'comments', "# made by a, b, c, d\n# today\n# for e, f, g, h\n$clean" ],
+  [ 'a title with commas', "Payments, north, January\n$clean" ],
+  [ 'Ctrl-Z', "$clean\x1a" ],
   [ 'separators at the ends of lines', $clean =~ s/\n/,,\n/gr ],
   (map { [ "separator $_", separated($_) ] } ';', "\t", '|'),
   [ 'sep= line', "sep=;\r\n" . separated(';') ],
@@ -75,6 +79,11 @@ is_clean('json', @$_)
 # Name, file, contents, options, and the rows as JSON or a pattern for the messages.
 for (
 	[ 'repeated and empty names', 'a.csv', ",a,A\n1,2,3\n", '', '{"_c0":1,"a":2,"a_2":3}' ],
+	[ 'names of system columns', 'a.csv', "xmin,xmax\n1,2\n", '', '{"xmin_":1,"xmax_":2}' ],
+	[ 'a header that starts with #', 'a.csv', "#,a\n1,x\n", '', '{"#":1,"a":"x"}' ],
+	[ 'years for names', 'a.csv', "Sales\na,2025,2026\nx,1,2\n", '', qr/{"a":"x","2025":1,"2026":2}/ ],
+	[ 'integers with a point', 'a.csv', "a,b\n10.0,1\n", "schema => 'a int'", '{"a":10}' ],
+	[ 'a quote that takes in rows', 'a.csv', qq{a,b\n1,"x\n2,y\n3,"z\n}, '', qr/22P04.*a\.csv.*left open/ ],
 	[ 'an empty column', 'a.csv', "id,\n1,\n2,\n", '', qq[{"id":1}\n{"id":2}] ],
 	[ 'a short row', 'a.csv', "a,b,c\n1,2\n", '', '{"a":1,"b":2}' ],
 	[ 'a long row', 'a.csv', "a,b\n1,2\n3,4,5\n", '', qr/WARNING.*"_extra_fields": "5"/s ],

@@ -133,8 +133,9 @@ my $source = qq{
 	CREATE STREAMING TABLE fixed AS SELECT * FROM STREAM read_files('$folder');
 	CREATE STREAMING TABLE wide (CONSTRAINT small EXPECT (n < 3) ON VIOLATION QUARANTINE) AS SELECT *, _metadata.file_name FROM $reader;
 	CREATE STREAMING TABLE narrow AS SELECT n FROM $reader;
+	CREATE STREAMING TABLE declared (n bigint, m bigint, _rescued_data jsonb) AS SELECT * FROM $reader;
 	CREATE TEMPORARY VIEW raw AS SELECT * FROM $reader;
-	CREATE STREAMING TABLE viewed AS SELECT * FROM STREAM(raw)};
+	CREATE STREAMING TABLE viewed (CHECK (n >= 0)) AS SELECT * FROM STREAM(raw)};
 
 deploy('p', $source);
 sql($node, "CALL pipeline.run('p')");
@@ -146,6 +147,7 @@ is(values_of('wide', 'colour || file_name'), 'redb.csv', 'addNewColumns');
 like(values_of('wide_quarantine q', 'q'), qr/blue/, 'in a quarantine');
 is(values_of('viewed', 'colour'), 'blue red', 'through a temporary view');
 is(values_of('narrow t', 't'), '(1) (2) (3)', 'not past a list of columns');
+is(values_of('declared', "_rescued_data ->> 'colour'"), 'blue red', 'nor into a table with declared columns');
 remove_tree($folder, { keep_root => 1 });
 deploy('p', $source);
 put("$folder/c.json", '{"n": 0, "colour": "green", "size": 1}');
