@@ -15,6 +15,7 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "reader/kafka_client.h"
@@ -351,14 +352,7 @@ receive(KafkaClient *client)
 static bytea *
 copy_bytes(const void *bytes, size_t length)
 {
-	bytea *copy = bytes ? palloc(VARHDRSZ + length) : NULL;
-
-	if (copy)
-	{
-		SET_VARSIZE(copy, VARHDRSZ + length);
-		memcpy(VARDATA(copy), bytes, length);
-	}
-	return copy;
+	return bytes ? (bytea *) cstring_to_text_with_len(bytes, (int) length) : NULL;
 }
 
 static List *
