@@ -176,6 +176,8 @@ field_json(const Field *field)
 	if (field->kind == FIELD_NUMBER || field->kind == FIELD_BOOLEAN ||
 		field->kind == FIELD_NESTED || field->type == JSONBOID)
 		return field->value;
+	if (field->kind == FIELD_TYPED)
+		return typed_field_json(field);
 	initStringInfo(&json);
 	escape_json(&json, field->value);
 	return json.data;
@@ -299,6 +301,11 @@ inferred_text(const Converter *converter, const Column *column, const Field *fie
 							column->type == BOOLOID || column->type == DATEOID ||
 							column->type == TIMESTAMPOID || column->type == TIMESTAMPTZOID;
 
+	if (field->kind == FIELD_TYPED)
+	{
+		guess->type = typed_field_fits(field, column->type) ? column->type : InvalidOid;
+		return true;
+	}
 	if (!is_inferred_type)
 		return column->type == TEXTOID;
 	*guess = guess_value(&converter->notation, field);

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -55,6 +56,8 @@ common_type(Oid a, Oid b)
 		return a;
 	if (is_time(a) && is_time(b))
 		return TIMESTAMPTZOID;
+	if (TypeCategory(a) == TYPCATEGORY_NUMERIC && TypeCategory(b) == TYPCATEGORY_NUMERIC)
+		return NUMERICOID;
 	return a == JSONBOID || b == JSONBOID ? JSONBOID : TEXTOID;
 }
 

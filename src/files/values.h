@@ -41,4 +41,8 @@ extern TupleDesc infer_columns(const Reader *reader, List *parts, List *known, b
 /* plain.c */
 extern bool plain_value(const Notation *notation, Oid type, const Field *field, Datum *value);
 
+/* typed.c */
+extern bool typed_field_fits(const Field *field, Oid type);
+extern char *typed_field_json(const Field *field);
+
 #endif
