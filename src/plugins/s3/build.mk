@@ -1,7 +1,8 @@
 # The S3 client.  libcurl signs all the headers that S3 needs, and has every option used, from 7.87.
 S3_MODULE = pipeline_ext_s3$(DLSUFFIX)
 S3_OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/plugins/s3/*.c)))
-S3_LIBS := $(shell pkg-config --libs 'libcurl >= 7.87' expat 2>/dev/null)
+PKG_CONFIG := $(or $(PKG_CONFIG),pkg-config)
+S3_LIBS := $(shell $(PKG_CONFIG) --libs 'libcurl >= 7.87' expat 2>/dev/null)
 
 EXTRA_CLEAN += $(S3_MODULE) $(S3_OBJS) $(S3_OBJS:.o=.d)
 
@@ -10,7 +11,7 @@ all: $(S3_MODULE)
 install: install-s3
 
 $(S3_OBJS): override CFLAGS += $(CFLAGS_SL) $(CFLAGS_SL_MODULE)
-$(S3_OBJS): override CPPFLAGS += $(shell pkg-config --cflags libcurl expat)
+$(S3_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags libcurl expat)
 
 # After one of the core's objects, so that the headers which are made for those are there.
 $(S3_OBJS): .build/target | src/files/s3.o

@@ -88,7 +88,7 @@ make_object(const Listing *listing, List *fields, bool is_encoded)
 	char *etag = xml_text(fields, LISTING "/Contents/ETag");
 
 	key = is_encoded ? url_decode(key) : pstrdup(key);
-	check_listing(listing, key && key[0] && isdigit((unsigned char) size[0]) && modified[0] &&
+	check_listing(listing, key[0] && isdigit((unsigned char) size[0]) && modified[0] &&
 							   pg_is_ascii(etag) && !strpbrk(etag, "\r\n"));
 	object->key = pg_any_to_server(key, (int) strlen(key), PG_UTF8);
 	object->size = pg_strtoint64(size);

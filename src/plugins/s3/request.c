@@ -288,7 +288,7 @@ url_encode(const char *text)
 	return encoded;
 }
 
-/* In a listing, a plus sign is a space.  NULL if there is a zero byte. */
+/* In a listing, a plus sign is a space.  Empty if there is a zero byte. */
 char *
 url_decode(const char *text)
 {
@@ -301,5 +301,5 @@ url_decode(const char *text)
 	check_memory(unescaped = curl_easy_unescape(NULL, decoded, 0, &length));
 	memcpy(decoded, unescaped, length + 1);
 	curl_free(unescaped);
-	return (int) strlen(decoded) == length ? decoded : NULL;
+	return (int) strlen(decoded) == length ? decoded : "";
 }
