@@ -49,6 +49,7 @@ typedef struct Step
 {
 	Flow *flow;
 	FlowRun *run;
+	List *batches; /* the run's, once they are settled */
 	bool newly_captured;
 	int64 microseconds;
 } Step;
@@ -94,8 +95,8 @@ perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
 	progress_phase(step->flow->name, phase);
 	settings_apply(step->flow->settings);
-	reader_batches_activate(step->run ? step->run->batches : NIL);
-	refresh->in_reader_flow = step->run && step->run->query->readers != NIL;
+	reader_batches_activate(step->batches);
+	refresh->in_reader_flow = step->batches != NIL;
 	action(refresh, step);
 	reader_batches_activate(NIL);
 	AtEOXact_GUC(false, guc_level);
@@ -165,12 +166,14 @@ open_flow(Refresh *refresh, Step *step)
 static void
 plan_batches(Refresh *refresh, Step *step)
 {
+	refresh->in_reader_flow = true;
 	readers_plan(step->run, refresh->request->full);
 	while (evolve_flow(step->run))
 	{
 		open_flow(refresh, step);
 		readers_plan(step->run, refresh->request->full);
 	}
+	step->batches = step->run->batches;
 }
 
 static void

@@ -92,6 +92,8 @@ my $dump = $node->basedir . '/dump.sql';
 $node->command_ok([ 'pg_dump', '-f', $dump, 'postgres' ], 'dump');
 sql($restored, "CREATE ROLE \"Ann O'Neil\" LOGIN;\n\\i $dump");
 is(jobs('jobname, command', $restored), jobs('jobname, command'), 'a restore brings the job');
+sql($restored, "CALL pipeline.run('copy')");
+is(jobs('nodeport', $restored), $restored->port, 'a run points it at its new server');
 sql($restored, alter("'0 0 31 2 *'"));
 is(jobs('schedule, nodeport', $restored), '0 0 31 2 *|' . $restored->port, 'which is changed there, not doubled');
 
