@@ -24,7 +24,7 @@
 #define CHUNK 65536
 
 #ifdef __APPLE__
-#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
 #endif
 
 typedef struct Parquet
@@ -174,7 +174,7 @@ check_unchanged(Parquet *parquet)
 	input_skip_to(input, input->end);
 	status = status_of(input);
 	if (status.st_size != input->file->size ||
-		memcmp(&status.st_mtim, &parquet->at_start.st_mtim, sizeof(status.st_mtim)) != 0)
+		memcmp(&status.st_ctim, &parquet->at_start.st_ctim, sizeof(status.st_ctim)) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("file \"%s\" has changed while it was being read", input->file->path));
 }

@@ -2,6 +2,7 @@
 use strict;
 use warnings;
 
+use Minio;
 use ParquetFile;
 use PipelineTest;
 use PostgreSQL::Test::Utils;
@@ -147,6 +148,28 @@ for (1 .. 40)
 	push @surprises, grep { !/ERROR:  22.*b\.parquet/s && /ERROR|FATAL|connection/ } error_of("BEGIN; SELECT FROM pipeline.refresh('typed'); ROLLBACK");
 }
 is_deeply(\@surprises, [], 'a file with random damage is read, or refused by name');
+
+# ---- An object is read from a copy
+
+SKIP:
+{
+	skip 'it needs S3 and minio', 3 unless Minio::is_installed() && grep { -e } glob "$library/pipeline_ext_s3.*";
+	my $store = Minio->new;
+
+	$store->put('lake');
+	$store->put('lake/a.parquet', parquet([ column('n', int32 => [ 1 .. 3000 ]) ], 10));
+	sql($node, qq{
+		CREATE SERVER lake FOREIGN DATA WRAPPER pipeline_s3 OPTIONS (endpoint 'http://$store->{address}');
+		CREATE USER MAPPING FOR CURRENT_USER SERVER lake OPTIONS (access_key_id '$Minio::key_id', secret_access_key '$Minio::secret')});
+	execute($node, "CREATE STREAMING TABLE objects AS SELECT n FROM STREAM read_files('s3://lake/', server => 'lake')");
+	$store->put('lake/b.parquet', $corrupt{'half written'});
+	like(error_of("SELECT FROM pipeline.refresh('objects')"), qr{ERROR:  22.*s3://lake/b\.parquet}, 'a corrupt object is named');
+	$store->put('lake/b.parquet', $whole);
+	refresh($node, 'objects') for 1 .. 2;
+	is_bag($node, 'objects', 'SELECT n FROM generate_series(1, 3000) n, generate_series(1, 12)', 'each object is read once');
+	is(sql($node, 'SELECT count(*) FROM pg_ls_tmpdir()'), 0, 'no copy is left');
+	$store->stop;
+}
 
 # ---- The program's end.  The refresh waits at its first row, and the program at a full pipe.
 
