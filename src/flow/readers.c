@@ -9,8 +9,16 @@
 #include "catalog/internal.h"
 #include "catalog/positions.h"
 #include "flow/flow.h"
+#include "util/attempt.h"
 #include "util/identity.h"
 #include "util/relation.h"
+
+typedef struct LossSearch
+{
+	Reader *reader;
+	int32 flow;
+	const char *loss;
+} LossSearch;
 
 List *
 flow_stored_readers(const Flow *flow, bool only_streams)
@@ -113,12 +121,27 @@ each_as_owner(const Flow *flow, void (*action)(const Flow *flow, Reader *reader)
 }
 
 static void
+find_loss(void *argument)
+{
+	LossSearch *search = argument;
+
+	search->loss = search->reader->kind->find_loss(search->reader, search->flow);
+}
+
+/* A source that is gone must not keep a flow from being pointed at another. */
+static void
 note_loss(const Flow *flow, Reader *reader)
 {
-	const char *loss = reader->kind->find_loss(reader, flow->id);
+	LossSearch search = {reader, flow->id};
+	ErrorData *error = attempt(find_loss, &search);
 
-	if (loss)
-		note_add(flow->dataset, NOTE_AT_RISK, loss);
+	if (error && (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION ||
+				  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
+		ReThrowError(error);
+	if (error)
+		search.loss = psprintf("rows from a source that is out of reach (%s)", error->message);
+	if (search.loss)
+		note_add(flow->dataset, NOTE_AT_RISK, search.loss);
 }
 
 /* Before the flow's place in them is given up. */

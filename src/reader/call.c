@@ -3,7 +3,7 @@
  *	  How a stored query has a reader.
  *
  * It is a call of a function of the same name, with the options as a constant and a list of
- *columns. The function itself never runs: scan.c takes its place.
+ * columns.  The function itself never runs: scan.c takes its place.
  */
 #include "postgres.h"
 
@@ -20,13 +20,19 @@
 #include "util/sql.h"
 #include "util/types.h"
 
+void
+reader_refuse_call(const char *name)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s() can be used only in the definition of a dataset", name));
+}
+
 PG_FUNCTION_INFO_V1(pipeline_read);
 Datum
 pipeline_read(PG_FUNCTION_ARGS)
 {
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s() can be used only in the definition of a dataset",
-				   get_func_name(fcinfo->flinfo->fn_oid)));
+	reader_refuse_call(get_func_name(fcinfo->flinfo->fn_oid));
+	PG_RETURN_NULL();
 }
 
 /* NULL if there is none. */

@@ -102,6 +102,7 @@ extern int64 reader_count(const Reader *reader, const char *name);
 extern bool readers_infer_alike(const Reader *a, const Reader *b);
 
 /* call.c */
+extern void reader_refuse_call(const char *name);
 extern const ReaderKind *reader_kind_named(const char *name);
 extern char *reader_call_sql(const Reader *reader);
 extern char *reader_columns_sql(const Reader *reader);
@@ -116,6 +117,7 @@ extern char *reader_plugin_path(const char *file, const char *feature, const cha
 
 /* scan.c */
 extern void reader_scan_init(void);
+extern bool reader_scans_allow(bool allow);
 extern List *reader_batches_activate(List *batches);
 
 #endif

@@ -2,8 +2,9 @@
  * scan.c
  *	  The plan node that gives a reader's rows.
  *
- * A function scan would first store them all, on disk if need be.  This one passes them on as they
- *come.
+ * A function scan would first store them all, on disk if need be.  This one passes them on as
+ * they come.  It runs only in a refresh: it could not give a row again for a concurrent update,
+ * and as a cursor it would outlive the files that a rollback to a savepoint closes.
  */
 #include "postgres.h"
 
@@ -36,6 +37,17 @@ typedef struct ReaderScan
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
 static List *active_batches;
+static bool scans_allowed;
+
+/* Returns whether they were until now. */
+bool
+reader_scans_allow(bool allow)
+{
+	bool before = scans_allowed;
+
+	scans_allowed = allow;
+	return before;
+}
 
 /* Stream readers scan these from now on.  Returns those that they did until now. */
 List *
@@ -78,6 +90,8 @@ read_row(ReaderScan *state)
 {
 	const ReaderKind *kind = state->reader->kind;
 
+	if (!scans_allowed)
+		reader_refuse_call(kind->name);
 	if (state->scan == NULL)
 	{
 		MemoryContext old = MemoryContextSwitchTo(state->context);

@@ -3,7 +3,7 @@
  *	  Where a reader may connect, and with which credentials.
  *
  * A foreign server has the address and a user mapping has the secrets, so neither is in a
- *definition.
+ * definition.
  */
 #include "postgres.h"
 

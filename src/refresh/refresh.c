@@ -486,6 +486,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
 	List *outer_batches;
+	bool outer_scans;
 
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
@@ -500,6 +501,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	progress_begin(request->relid);
 	innermost = refresh;
 	outer_batches = reader_batches_activate(NIL);
+	outer_scans = reader_scans_allow(true);
 	PG_TRY();
 	{
 		error_context_stack = &callback;
@@ -509,6 +511,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	{
 		innermost = refresh->outer;
 		reader_batches_activate(outer_batches);
+		reader_scans_allow(outer_scans);
 		progress_end();
 	}
 	PG_END_TRY();
