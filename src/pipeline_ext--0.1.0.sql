@@ -148,6 +148,8 @@ CREATE TABLE pipeline_internal.read_partition (
     partition int,
     first_offset bigint NOT NULL,
     next_offset bigint NOT NULL,
+    landmark_offset bigint NOT NULL, -- of a message that tells this partition from a later namesake, or -1
+    landmark_checksum bigint NOT NULL,
     PRIMARY KEY (flow, reader, topic, partition)
 );
 

@@ -42,8 +42,8 @@ List *
 read_partition_list(int32 flow, int32 reader)
 {
 	List *rows = sql_query(
-		"SELECT topic, partition, first_offset, next_offset FROM pipeline_internal.read_partition "
-		"WHERE flow = $1 AND reader = $2 ORDER BY topic, partition",
+		"SELECT topic, partition, first_offset, next_offset, landmark_offset, landmark_checksum "
+		"FROM pipeline_internal.read_partition WHERE flow = $1 AND reader = $2 ORDER BY topic, partition",
 		arg_int(flow), arg_int(reader));
 	ListCell *lc;
 
@@ -52,8 +52,11 @@ read_partition_list(int32 flow, int32 reader)
 		Row *row = lfirst(lc);
 		ReadPartition *partition = palloc(sizeof(ReadPartition));
 
-		*partition = (ReadPartition){row_text(row, 0), row_int(row, 1), row_bigint(row, 2),
-									 row_bigint(row, 3)};
+		*partition = (ReadPartition){row_text(row, 0),
+									 row_int(row, 1),
+									 row_bigint(row, 2),
+									 row_bigint(row, 3),
+									 {row_bigint(row, 4), row_bigint(row, 5)}};
 		lfirst(lc) = partition;
 	}
 	return rows;
@@ -63,10 +66,12 @@ void
 read_partition_save(int32 flow, int32 reader, const ReadPartition *partition)
 {
 	sql_query(
-		"INSERT INTO pipeline_internal.read_partition VALUES ($1, $2, $3, $4, $5, $6) "
-		"ON CONFLICT (flow, reader, topic, partition) DO UPDATE SET first_offset = $5, next_offset = $6",
+		"INSERT INTO pipeline_internal.read_partition VALUES ($1, $2, $3, $4, $5, $6, $7, $8) "
+		"ON CONFLICT (flow, reader, topic, partition) DO UPDATE SET first_offset = $5, next_offset = $6, "
+		"landmark_offset = $7, landmark_checksum = $8",
 		arg_int(flow), arg_int(reader), arg_text(partition->topic), arg_int(partition->partition),
-		arg_bigint(partition->first_offset), arg_bigint(partition->next_offset));
+		arg_bigint(partition->first_offset), arg_bigint(partition->next_offset),
+		arg_bigint(partition->landmark.offset), arg_bigint(partition->landmark.checksum));
 }
 
 void

@@ -16,12 +16,22 @@ typedef struct ReadFile
 	int64 rows;
 } ReadFile;
 
+/* A message by which a partition is told from a later one of the same name and number. */
+typedef struct Landmark
+{
+	int64 offset; /* negative if there is none */
+	int64 checksum;
+} Landmark;
+
+#define NO_LANDMARK ((Landmark){-1, 0})
+
 typedef struct ReadPartition
 {
 	char *topic;
 	int32 partition;
 	int64 first_offset; /* the lowest that the flow has read, or where it started */
 	int64 next_offset;
+	Landmark landmark; /* before next_offset */
 } ReadPartition;
 
 extern List *read_file_list(int32 flow, int32 reader);

@@ -35,6 +35,7 @@ typedef struct KafkaScan
 {
 	KafkaClient *client;
 	List *ranges;
+	List *places; /* of a stream, one for each range */
 	int next_range;
 	KafkaRange *range; /* NULL between two */
 } KafkaScan;
@@ -102,6 +103,7 @@ kafka_begin(Reader *reader, ReaderBatch *batch)
 				errmsg("startingOffsets => 'latest' needs STREAM"));
 	scan->client = kafka_connect(reader);
 	scan->ranges = batch ? ((KafkaBatch *) batch)->ranges : kafka_list_ranges(reader, false);
+	scan->places = batch ? ((KafkaBatch *) batch)->places : NIL;
 	return scan;
 }
 
@@ -179,6 +181,14 @@ fill_row(Row row, const KafkaRange *range, const KafkaMessage *message)
 	row_assign(row, (Row){values, isnull}, lengthof(columns));
 }
 
+/* A batch may be scanned twice, or only in part. */
+static void
+note_landmark(ReadPartition *place, const KafkaMessage *message)
+{
+	if (message->offset > place->landmark.offset)
+		place->landmark = kafka_landmark(message);
+}
+
 /* One partition after the other, so that the rows come in the same order each time. */
 static bool
 kafka_next(void *argument, Row row)
@@ -196,6 +206,8 @@ kafka_next(void *argument, Row row)
 		else
 			scan->range = NULL;
 	}
+	if (scan->places)
+		note_landmark(list_nth(scan->places, scan->next_range - 1), &message);
 	fill_row(row, scan->range, &message);
 	return true;
 }

@@ -5,6 +5,7 @@
 #ifndef PIPELINE_KAFKA_H
 #define PIPELINE_KAFKA_H
 
+#include "catalog/positions.h"
 #include "reader/kafka_client.h"
 #include "reader/reader.h"
 
@@ -17,12 +18,20 @@ typedef struct KafkaBatch
 	List *places; /* the flow's in the same partitions */
 } KafkaBatch;
 
+typedef void *(*KafkaWork)(KafkaClient *client, List *items);
+
 /* kafka_connect.c */
 extern List *kafka_topics(const Reader *reader);
 extern List *kafka_passed_settings(const Reader *reader);
 extern const KafkaRoutines *kafka_routines(void);
 extern KafkaClient *kafka_connect(const Reader *reader);
+extern void *kafka_with_client(const Reader *reader, KafkaWork work, List *items);
 extern List *kafka_list_ranges(const Reader *reader, bool missing_ok);
+
+/* kafka_landmark.c */
+extern Landmark kafka_landmark(const KafkaMessage *message);
+extern Landmark *kafka_find_landmarks(const Reader *reader, List *ranges);
+extern List *kafka_replaced_places(const Reader *reader, List *places);
 
 /* kafka_offsets.c */
 extern bool kafka_starts_at_end(const Reader *reader);

@@ -162,14 +162,13 @@ require_topics(List *topics, List *ranges)
 	}
 }
 
-/* What the topics hold now, ordered by topic and partition. */
-List *
-kafka_list_ranges(const Reader *reader, bool missing_ok)
+/* Returns what the work does.  The client lasts no longer than that. */
+void *
+kafka_with_client(const Reader *reader, KafkaWork work, List *items)
 {
-	List *topics = kafka_topics(reader);
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext connection = AllocSetContextCreate(caller, "Kafka client", ALLOCSET_SMALL_SIZES);
-	List *volatile ranges = NIL;
+	void *volatile result = NULL;
 
 	/* The caller's context may outlast an error, and the client's threads must not. */
 	PG_TRY();
@@ -179,7 +178,7 @@ kafka_list_ranges(const Reader *reader, bool missing_ok)
 		MemoryContextSwitchTo(connection);
 		client = kafka_connect(reader);
 		MemoryContextSwitchTo(caller);
-		ranges = kafka_routines()->list_ranges(client, topics);
+		result = work(client, items);
 	}
 	PG_FINALLY();
 	{
@@ -187,6 +186,22 @@ kafka_list_ranges(const Reader *reader, bool missing_ok)
 		MemoryContextDelete(connection);
 	}
 	PG_END_TRY();
+	return result;
+}
+
+static void *
+list_ranges(KafkaClient *client, List *topics)
+{
+	return kafka_routines()->list_ranges(client, topics);
+}
+
+/* What the topics hold now, ordered by topic and partition. */
+List *
+kafka_list_ranges(const Reader *reader, bool missing_ok)
+{
+	List *topics = kafka_topics(reader);
+	List *ranges = kafka_with_client(reader, list_ranges, topics);
+
 	if (!missing_ok)
 		require_topics(topics, ranges);
 	return ranges;

@@ -4,11 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/positions.h"
 #include "reader/kafka.h"
 
 /* As a first offset: the flow has read from an earlier partition of this name and number. */
 #define EARLIER_PARTITION (-1)
+
+/* How far back a skip looks for a landmark, as the last offsets may be transactions' markers. */
+#define LANDMARK_SEARCH_OFFSETS 16
 
 bool
 kafka_starts_at_end(const Reader *reader)
@@ -41,12 +43,40 @@ find_range(List *ranges, const ReadPartition *place)
 	return cell ? list_cell_number(ranges, cell) : -1;
 }
 
+/* What the place's partition holds, or NULL if it does not exist. */
+static KafkaRange *
+held_at(List *ranges, const ReadPartition *place)
+{
+	int position = find_range(ranges, place);
+
+	return position >= 0 ? list_nth(ranges, position) : NULL;
+}
+
+/* The places whose landmarks show another partition, of those with so many offsets to read. */
+static List *
+find_replaced(const Reader *reader, List *places, List *ranges, int64 min_unread)
+{
+	List *checkable = NIL;
+	ListCell *lc;
+
+	foreach (lc, places)
+	{
+		ReadPartition *place = lfirst(lc);
+		KafkaRange *held = held_at(ranges, place);
+
+		if (held && place->landmark.offset >= held->start &&
+			held->end - place->next_offset >= min_unread)
+			checkable = lappend(checkable, place);
+	}
+	return kafka_replaced_places(reader, checkable);
+}
+
 static ReadPartition *
 place_at(const KafkaRange *range, int64 offset)
 {
 	ReadPartition *place = palloc(sizeof(ReadPartition));
 
-	*place = (ReadPartition){pstrdup(range->topic), range->partition, offset, offset};
+	*place = (ReadPartition){pstrdup(range->topic), range->partition, offset, offset, NO_LANDMARK};
 	return place;
 }
 
@@ -64,17 +94,20 @@ report_loss(const Reader *reader, const ReadPartition *place, const char *detail
 
 /* Moves a place that is not in what the partition holds, if that is allowed.  Tells if it did. */
 static bool
-recover_place(const Reader *reader, ReadPartition *place, const KafkaRange *held)
+recover_place(const Reader *reader, ReadPartition *place, const KafkaRange *held, bool is_replaced)
 {
 	bool has_read = place->first_offset < place->next_offset;
 	int64 start = held ? held->start : 0;
 
-	if (place->next_offset > (held ? held->end : 0))
+	if (is_replaced || place->next_offset > (held ? held->end : 0))
 	{
-		report_loss(reader, place,
-					psprintf("The flow is at offset " INT64_FORMAT
-							 ", which does not exist. The topic was made again or cut short.",
-							 place->next_offset));
+		report_loss(
+			reader, place,
+			psprintf("The flow is at offset " INT64_FORMAT
+					 ", which %s. The topic was made again or cut short.",
+					 place->next_offset,
+					 is_replaced ? "follows other messages than before" : "does not exist"));
+		place->landmark = NO_LANDMARK;
 		place->first_offset = EARLIER_PARTITION;
 	}
 	else if (place->next_offset < start)
@@ -98,6 +131,7 @@ settle_places(const Reader *reader, int32 flow, List *ranges)
 {
 	int32 id = reader_id(reader);
 	List *stored = read_partition_list(flow, id);
+	List *replaced = find_replaced(reader, stored, ranges, 1);
 	ReadPartition **found = palloc0(list_length(ranges) * sizeof(ReadPartition *));
 	List *places = NIL;
 	ListCell *lc;
@@ -106,7 +140,8 @@ settle_places(const Reader *reader, int32 flow, List *ranges)
 	{
 		int position = find_range(ranges, lfirst(lc));
 
-		if (recover_place(reader, lfirst(lc), position >= 0 ? list_nth(ranges, position) : NULL))
+		if (recover_place(reader, lfirst(lc), held_at(ranges, lfirst(lc)),
+						  list_member_ptr(replaced, lfirst(lc))))
 			read_partition_save(flow, id, lfirst(lc));
 		if (position >= 0)
 			found[position] = lfirst(lc);
@@ -120,7 +155,7 @@ settle_places(const Reader *reader, int32 flow, List *ranges)
 		{
 			/* All that an added partition ever held was for the flow to read. */
 			place = place_at(range, stored ? 0 : range->start);
-			(void) recover_place(reader, place, range);
+			(void) recover_place(reader, place, range, false);
 			read_partition_save(flow, id, place);
 		}
 		places = lappend(places, place);
@@ -165,10 +200,27 @@ static void
 skip_ranges(const Reader *reader, int32 flow, List *ranges)
 {
 	int32 id = reader_id(reader);
+	List *tails = NIL;
+	Landmark *landmarks;
 	ListCell *lc;
 
 	foreach (lc, ranges)
-		read_partition_save(flow, id, place_at(lfirst(lc), ((KafkaRange *) lfirst(lc))->end));
+	{
+		KafkaRange *range = lfirst(lc);
+		KafkaRange *tail = palloc(sizeof(KafkaRange));
+
+		*tail = *range;
+		tail->start = Max(range->start, range->end - LANDMARK_SEARCH_OFFSETS);
+		tails = lappend(tails, tail);
+	}
+	landmarks = kafka_find_landmarks(reader, tails);
+	foreach (lc, ranges)
+	{
+		ReadPartition *place = place_at(lfirst(lc), ((KafkaRange *) lfirst(lc))->end);
+
+		place->landmark = landmarks[foreach_current_index(lc)];
+		read_partition_save(flow, id, place);
+	}
 }
 
 ReaderBatch *
@@ -223,16 +275,17 @@ kafka_find_loss(Reader *reader, int32 flow)
 {
 	List *places = read_partition_list(flow, reader_id(reader));
 	List *ranges = places && !kafka_starts_at_end(reader) ? kafka_list_ranges(reader, true) : NIL;
+	List *replaced = find_replaced(reader, places, ranges, 0);
 	ListCell *lc;
 
 	foreach (lc, places)
 	{
 		ReadPartition *place = lfirst(lc);
-		int position = find_range(ranges, place);
-		KafkaRange *held = position >= 0 ? list_nth(ranges, position) : NULL;
+		KafkaRange *held = held_at(ranges, place);
 
 		if (place->first_offset < place->next_offset &&
-			(held == NULL || place->first_offset < held->start || place->next_offset > held->end))
+			(held == NULL || place->first_offset < held->start || place->next_offset > held->end ||
+			 list_member_ptr(replaced, place)))
 			return psprintf(
 				"rows from Kafka messages that are gone or would be skipped, as in partition %d of topic \"%s\"",
 				place->partition, place->topic);

@@ -7,6 +7,7 @@
  *	  deny NAME						refuse access to the topic
  *	  send NAME PARTITION COUNT [PADDING]	messages whose values count on from the last one sent
  *	  odd NAME PARTITION			a message with an empty key, no value, headers and a fixed time
+ *	  clock - MILLISECONDS			the time of the messages that "send" makes; 1 in a new cluster
  *	  down, up
  *	  delay - MILLISECONDS			of every answer
  *	  fail - REQUEST ERROR			the next request of that kind
@@ -24,6 +25,7 @@ static rd_kafka_t *host;
 static rd_kafka_mock_cluster_t *cluster;
 static rd_kafka_t *producer;
 static long sent;
+static int64_t timestamp;
 
 static void
 check(rd_kafka_resp_err_t error)
@@ -67,6 +69,7 @@ new_cluster(void)
 	check(rd_kafka_mock_set_apiversion(cluster, METADATA_REQUEST, 0, 4));
 	producer = new_client(rd_kafka_mock_cluster_bootstraps(cluster));
 	sent = 0;
+	timestamp = 1;
 }
 
 static void
@@ -79,7 +82,7 @@ send_numbers(const char *topic, int partition, int count, int padding)
 		size_t length = sprintf(value, "%*ld", padding, ++sent);
 
 		check(rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_PARTITION(partition),
-								RD_KAFKA_V_VALUE(value, length),
+								RD_KAFKA_V_VALUE(value, length), RD_KAFKA_V_TIMESTAMP(timestamp),
 								RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY), RD_KAFKA_V_END));
 	}
 	free(value);
@@ -114,6 +117,8 @@ obey(const char *line)
 		send_numbers(name, a, b, c);
 	else if (strcmp(verb, "odd") == 0)
 		send_odd(name, a);
+	else if (strcmp(verb, "clock") == 0)
+		timestamp = a;
 	else if (strcmp(verb, "down") == 0)
 		check(rd_kafka_mock_broker_set_down(cluster, 1));
 	else if (strcmp(verb, "up") == 0)

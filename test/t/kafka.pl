@@ -203,6 +203,30 @@ holds('grown', '4, 10', 'an added partition is read from its start');
 new_cluster('topic grown 1', 'send grown 0 5');
 like(messages(refreshing('grown')), qr/ERROR: .*partition 1 .*made again/s, 'and is missed when it goes');
 
+# ---- A topic that was made again, and has grown past the flow
+
+new_cluster('topic again 2', 'send again 0 3', 'send again 1 3');
+send_marker('again');
+execute($node, join ';', stream('wary', 'again'), stream('easy', 'again', 'failOnDataLoss => false'), stream('late', 'again', "startingOffsets => 'latest'"));
+new_cluster('topic again 2', 'send again 1 3', 'send again 0 4');
+like(messages(refreshing('wary', ', full_refresh => true')), qr/cannot be rebuilt.*topic "again"/s, 'other values at the same offsets guard a full refresh');
+mock('send again 0 2', 'send again 1 1');
+like(messages(refreshing($_)), qr/ERROR: .*partition 0 .*other messages.*made again/s, "and are an error for $_") for qw(wary late);
+like(messages(refreshing('easy')), qr/WARNING: .*partition 0 .*WARNING: .*partition 1 /s, 'or a warning');
+mock('send again 0 1');
+is(messages(refreshing('easy')), '', 'which is given once');
+holds('easy', '1, 6) UNION ALL SELECT generate_series(1, 11', 'and all of the new topic is read');
+new_cluster('topic again 2', 'clock - 2', 'send again 0 9');
+like(messages(refreshing('wary')), qr/ERROR: .*partition 0 .*other messages/s, 'the same values at another time are other messages');
+
+new_cluster('topic compacted 1', 'send compacted 0 3');
+execute($node, stream('compacted', 'compacted'));
+new_cluster('topic compacted 1', 'send compacted 0 2');
+send_marker('compacted');
+mock('send compacted 0 1');
+is(messages(refreshing('compacted')), '', 'a gap where the last message was, as compaction leaves, is no loss');
+holds('compacted', '1, 3) UNION ALL SELECT generate_series(3, 3', 'and the flow goes on after it');
+
 # ---- Dumps and crashes
 
 new_cluster('topic busy 2', 'send busy 0 10');
