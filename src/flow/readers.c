@@ -56,6 +56,33 @@ readers_of_streams(Query *query)
 	return readers;
 }
 
+/*
+ * Those whose reading is recorded.  A ONCE flow's files are also without STREAM, since a full
+ * refresh must know whether they are still there.
+ */
+static List *
+with_backfills(const Flow *flow, List *streams)
+{
+	List *readers = list_copy(streams);
+	List *ids = NIL;
+	ListCell *lc;
+
+	foreach (lc, streams)
+		ids = lappend_int(ids, reader_id(lfirst(lc)));
+	foreach (lc, flow->once ? flow_stored_readers(flow, false) : NIL)
+	{
+		Reader *reader = lfirst(lc);
+
+		if (reader->kind == &files_reader && reader_flag(reader, "includeExistingFiles") &&
+			!list_member_int(ids, reader_id(reader)))
+		{
+			readers = lappend(readers, reader);
+			ids = lappend_int(ids, reader_id(reader));
+		}
+	}
+	return readers;
+}
+
 void
 readers_plan(FlowRun *run, bool full)
 {
@@ -65,7 +92,7 @@ readers_plan(FlowRun *run, bool full)
 
 	if (loading && run->kind->streams)
 		positions_forget(run->flow->id);
-	foreach (lc, loading || !run->flow->once ? run->query->readers : NIL)
+	foreach (lc, loading || !run->flow->once ? with_backfills(run->flow, run->query->readers) : NIL)
 		run->batches = lappend(
 			run->batches, ((Reader *) lfirst(lc))->kind->plan(lfirst(lc), run->flow->id, mode));
 }
@@ -95,7 +122,7 @@ readers_record(FlowRun *run)
 		ReaderBatch *batch = lfirst(lc);
 
 		batch->reader->kind->record(batch);
-		run->rescued += batch->rescued;
+		run->rescued += batch->reader->stream ? batch->rescued : 0;
 		has_more |= batch->has_more;
 	}
 	if (run->rescued > 0)
@@ -115,7 +142,7 @@ each_as_owner(const Flow *flow, void (*action)(const Flow *flow, Reader *reader)
 	ListCell *lc;
 
 	settings_apply(flow->settings);
-	foreach (lc, flow_stored_readers(flow, true))
+	foreach (lc, with_backfills(flow, flow_stored_readers(flow, true)))
 		action(flow, lfirst(lc));
 	identity_restore(saved);
 }
@@ -154,7 +181,8 @@ readers_note_losses(const Flow *flow)
 static void
 skip_existing(const Flow *flow, Reader *reader)
 {
-	reader->kind->skip_existing(reader, flow->id);
+	if (reader->stream)
+		reader->kind->skip_existing(reader, flow->id);
 }
 
 void

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 
 #include "reader/reader.h"
+#include "util/relation.h"
 
 #define SCAN_NAME "pipeline reader"
 
@@ -59,6 +60,7 @@ reader_batches_activate(List *batches)
 	return before;
 }
 
+/* A reader without STREAM may have none. */
 static ReaderBatch *
 batch_of(const Reader *reader)
 {
@@ -68,9 +70,13 @@ batch_of(const Reader *reader)
 	{
 		const Reader *planned = ((ReaderBatch *) lfirst(lc))->reader;
 
-		if (planned->kind == reader->kind && reader_id(planned) == reader_id(reader))
+		if (planned->kind == reader->kind && planned->stream == reader->stream &&
+			(reader->stream ? reader_id(planned) == reader_id(reader)
+							: strings_equal(planned->options, reader->options)))
 			return lfirst(lc);
 	}
+	if (!reader->stream)
+		return NULL;
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a stream can be read only by the refresh of a streaming table"));
 }
@@ -96,8 +102,7 @@ read_row(ReaderScan *state)
 	{
 		MemoryContext old = MemoryContextSwitchTo(state->context);
 
-		state->scan =
-			kind->begin(state->reader, state->reader->stream ? batch_of(state->reader) : NULL);
+		state->scan = kind->begin(state->reader, batch_of(state->reader));
 		MemoryContextSwitchTo(old);
 	}
 	state->ended = state->ended || !kind->next(state->scan, state->row);

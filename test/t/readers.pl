@@ -40,4 +40,14 @@ put("$folder/new/c.csv", "n\n3\n");
 sql($node, "$restate)");
 is(values_of('moved'), '1 2 3', 'the flow can follow its files to another folder');
 
+execute($node, "CREATE STREAMING TABLE filled (n int); CREATE FLOW backfill AS INSERT ONCE INTO filled BY NAME "
+	  . "SELECT n FROM read_files('$folder/new', maxFilesPerTrigger => 1)");
+refresh($node, 'filled');
+is(values_of('filled'), '1 2 3', 'a backfill reads all its files');
+unlink "$folder/new/a.csv" or die $!;
+my $rebuild = "SELECT FROM pipeline.refresh('filled', full_refresh => true";
+like(outcome($node, "$rebuild)"), qr/55000.*would lose rows.*a\.csv/s, 'and a full refresh misses one that is gone');
+sql($node, "$rebuild, allow_data_loss => true)");
+is(values_of('filled'), '2 3', 'unless that is allowed');
+
 done_testing();
