@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/string.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -129,14 +130,15 @@ hex_text(const char *bytes, size_t length)
 	return hex;
 }
 
-/* A producer's bad bytes must not stop the flow for good. */
+/* A producer's bad bytes, or letters that the database lacks, must not stop the flow for good. */
 static char *
 header_key(char *key)
 {
 	int length = (int) strlen(key);
 
-	return pg_verify_mbstr(PG_UTF8, key, length, true) ? pg_any_to_server(key, length, PG_UTF8)
-													   : hex_text(key, length);
+	if (GetDatabaseEncoding() == PG_UTF8 ? pg_verifymbstr(key, length, true) : pg_is_ascii(key))
+		return key;
+	return hex_text(key, length);
 }
 
 /* An array, since keys may repeat. */

@@ -16,7 +16,7 @@ die 'the mock does not compile' if system('cc', '-o', $program, 'test/kafka/mock
 
 my $mock = open2(my $answers, my $commands, $program);
 my $address;
-my $node = new_node('main', preload => 'pipeline_ext', conf => ['restart_after_crash = on']);
+my $node = new_node('main', preload => 'pipeline_ext', extra => [ '-E', 'UTF8', '--locale=C' ], conf => ['restart_after_crash = on']);
 my $number = q{convert_from(value, 'UTF8')::int};
 
 sub mock
@@ -74,8 +74,12 @@ new_cluster('topic a 3', 'topic b 1', 'topic odd 1', 'topic marked 1', 'topic sh
 
 execute($node, "CREATE MATERIALIZED VIEW odd AS SELECT * FROM read_kafka(bootstrapServers => '$address', subscribe => 'odd', `kafka.client.id` => 'me')");
 is(sql($node, q{SET timezone = UTC; SELECT key, value IS NULL, topic, partition, "offset", "timestamp", headers FROM odd}),
-	'\x|t|odd|0|0|2023-11-14 22:13:20.123+00|[{"key": "a", "value": "\\\\x00ff"}, {"key": "a", "value": null}, {"key": "\\\\xfe", "value": "\\\\x"}]',
+	'\x|t|odd|0|0|2023-11-14 22:13:20.123+00|[{"key": "a", "value": "\\\\x00ff"}, {"key": "a", "value": null}, {"key": "\\\\xfe", "value": "\\\\x"}, {"key": "' . "\xe2\x82\xac" . '", "value": null}]',
 	'the columns, without STREAM');
+
+sql($node, "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
+sql($node, 'CREATE EXTENSION pipeline_ext;' . executing("CREATE MATERIALIZED VIEW odd AS SELECT * FROM read_kafka(bootstrapServers => '$address', subscribe => 'odd')"), 'latin');
+is(sql($node, q{SELECT headers -> 3 ->> 'key' FROM odd}, 'latin'), '\xe282ac', "a header's key that the database cannot hold");
 
 my @refusals = (
 	[ '42601', "read_kafka(subscribe => 'a')" ],
