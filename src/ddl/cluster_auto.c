@@ -303,10 +303,10 @@ take_best(int *scores, int count)
 	AttrNumber best = 0;
 
 	scores[0] = 0;
-	for (AttrNumber number = 1; number <= count; number++)
+	for (int number = 1; number <= count; number++)
 	{
 		if (scores[number] > scores[best])
-			best = number;
+			best = (AttrNumber) number;
 	}
 	scores[best] = 0;
 	return best;

@@ -96,7 +96,8 @@ deploy_match_flows(Execution *execution, Dataset *dataset, List *definitions, Li
 			remove_flow(execution, dataset, flow);
 		else
 		{
-			rename_flow(execution, dataset, flow, list_nth(names, successor));
+			rename_flow(execution, dataset, flow,
+						name_of(dataset, list_nth(definitions, successor)));
 			lfirst(list_nth_cell(queries, successor)) = NULL;
 		}
 	}

@@ -56,12 +56,13 @@ load_ledger(const Reader *reader, int32 flow)
 }
 
 /* Only whole lines are taken: a writer may be in the middle of the last. */
-static int64
-end_of_last_line(FileInput *input)
+static void
+find_last_line_end(FileInput *input, FilePart *part)
 {
-	int64 end = input->offset;
 	char *bytes;
 	int count;
+
+	part->end = input->offset;
 
 	while ((count = input_peek(input, 1, &bytes)) > 0)
 	{
@@ -69,13 +70,17 @@ end_of_last_line(FileInput *input)
 
 		while (length > 0 && !IS_LINE_END(bytes[length - 1]))
 			length--;
-		end = length > 0 ? input->offset + length : end;
-		input_read(input, NULL, count);
+		input_read(input, NULL, length > 0 ? length : count);
+		if (length > 0)
+		{
+			part->end = input->offset;
+			part->checksum = input->checksum;
+			part->measured = true;
+		}
 	}
-	if (end < input->offset && !reader_flag(input->reader, "allowOverwrites"))
+	if (part->end < input->offset && !reader_flag(input->reader, "allowOverwrites"))
 		ereport(WARNING, errmsg("the last line of file \"%s\" has no end yet", input->file->path),
 				errdetail("A line that is added to a file is read once it is whole."));
-	return end;
 }
 
 /* A last line that had no end may only be given one. */
@@ -94,7 +99,7 @@ compare_contents(FileInput *input, const ReadFile *read, FilePart *part)
 	if (!IS_LINE_END(input->last) || (input->last == '\r' && *next == '\n'))
 		input_skip_line_end(input);
 	part->start = input->offset;
-	part->end = end_of_last_line(input);
+	find_last_line_end(input, part);
 	part->rows = read->rows;
 	return part->end > part->start ? CHANGE_GROWN : CHANGE_NONE;
 }

@@ -23,6 +23,7 @@
 #define SETTLING_MS 20
 
 #ifdef __APPLE__
+#define st_ctim st_ctimespec
 #define st_mtim st_mtimespec
 #endif
 
@@ -43,12 +44,21 @@ check_may_read_files(void)
 						GetUserNameFromId(GetUserId(), false)));
 }
 
+static TimestampTz
+time_of(struct timespec time)
+{
+	return time_t_to_timestamptz(time.tv_sec) + time.tv_nsec / 1000;
+}
+
+/* A program that copies a file may keep its modification time, but cannot set the time of the
+ * change. */
 static void
 describe(FileInfo *file, const struct stat *status)
 {
 	file->size = status->st_size;
-	file->modified = time_t_to_timestamptz(status->st_mtime) + status->st_mtim.tv_nsec / 1000;
-	file->version = psprintf(INT64_FORMAT " " INT64_FORMAT, file->size, file->modified);
+	file->modified = time_of(status->st_mtim);
+	file->version = psprintf(INT64_FORMAT " " INT64_FORMAT " " INT64_FORMAT, file->size,
+							 file->modified, time_of(status->st_ctim));
 }
 
 static List *
@@ -157,7 +167,7 @@ follow_changes(int fd, FileInfo *file)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is no longer a file", file->path));
 	describe(file, &status);
-	age = (long) ((GetCurrentTimestamp() - file->modified) / 1000);
+	age = (long) ((GetCurrentTimestamp() - time_of(status.st_ctim)) / 1000);
 	if (age > -SETTLING_MS && age < SETTLING_MS)
 		file->version = "";
 }
@@ -170,8 +180,7 @@ local_open(const Reader *reader, FileInfo *file, bool fresh)
 
 	check_may_read_files();
 	*local = (LocalSource){
-		{local_read, local_close, OpenTransientFile(file->path, O_RDONLY | O_NONBLOCK | PG_BINARY)},
-		file};
+		{local_read, local_close, OpenTransientFile(file->path, O_RDONLY | O_NONBLOCK)}, file};
 	if (local->source.fd < 0)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not open file \"%s\": %m", file->path));

@@ -110,6 +110,7 @@ plain_value(const Notation *notation, Oid type, const Field *field, Datum *value
 	bool may_be_time = (field->kind == FIELD_TEXT || field->kind == FIELD_STRING) &&
 					   !notation->timestamp_format && !notation->date_format;
 	int64 number;
+	Timestamp time;
 
 	if (type == TEXTOID && (field->kind == FIELD_TEXT || field->kind == FIELD_STRING))
 		*value = CStringGetTextDatum(field->value);
@@ -118,8 +119,8 @@ plain_value(const Notation *notation, Oid type, const Field *field, Datum *value
 	else if (type == INT4OID && may_be_number && plain_integer(field->value, 9, &number))
 		*value = Int32GetDatum((int32) number);
 	else if ((type == TIMESTAMPOID || type == TIMESTAMPTZOID) && may_be_time &&
-			 plain_timestamp(field->value, type == TIMESTAMPTZOID, &number))
-		*value = TimestampGetDatum(number);
+			 plain_timestamp(field->value, type == TIMESTAMPTZOID, &time))
+		*value = TimestampGetDatum(time);
 	else
 		return false;
 	return true;

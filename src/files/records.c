@@ -134,10 +134,10 @@ file_close(OpenFile *file, bool at_end)
 	if (at_end)
 	{
 		input_skip_to(input, part->end);
-		if (part->read && (part->end != input->offset || part->checksum != input->checksum))
+		if (part->measured && (part->end != input->offset || part->checksum != input->checksum))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("file \"%s\" has changed while it was being read", part->file.path));
-		part->read = true;
+		part->read = part->measured = true;
 		part->end = input->offset;
 		part->checksum = input->checksum;
 	}

@@ -18,9 +18,10 @@ typedef struct FilePart
 	int64 end;	 /* may be past its end */
 	int64 rows;	 /* before the start */
 
-	bool opened; /* its FileInfo no longer follows the file */
-	bool read;	 /* to its end, which is now exact, */
+	bool opened;   /* its FileInfo no longer follows the file */
+	bool measured; /* its end is exact, and each scan must come to this checksum there */
 	uint32 checksum;
+	bool read; /* to its end, */
 	int64 new_rows;
 	int64 rescued;
 } FilePart;

@@ -184,7 +184,7 @@ share_limit(List *ranges, int64 limit)
 	foreach (lc, by_length)
 	{
 		KafkaRange *range = lfirst(lc);
-		int64 share = limit / (list_length(ranges) - foreach_current_index(lc));
+		int64 share = limit / (list_length(by_length) - foreach_current_index(lc));
 
 		if (range->end - range->start > share)
 		{

@@ -50,4 +50,24 @@ like(outcome($node, "$rebuild)"), qr/55000.*would lose rows.*a\.csv/s, 'and a fu
 sql($node, "$rebuild, allow_data_loss => true)");
 is(values_of('filled'), '2 3', 'unless that is allowed');
 
+# The flow's filter runs before its scan, and replaces the file after the batch is planned.
+my $racing = new_folder('a.csv' => "n\n1\n2\n");
+sql($node, "CREATE TABLE armed (); CREATE FUNCTION swap() RETURNS bool STABLE LANGUAGE plpgsql AS \$\$ BEGIN "
+	  . "IF EXISTS (TABLE armed) THEN PERFORM overwrite(); END IF; RETURN true; END \$\$; "
+	  . "CREATE FUNCTION overwrite() RETURNS void LANGUAGE plpgsql AS \$\$ BEGIN "
+	  . "COPY (SELECT generate_series(7, 9) AS n) TO '$racing/a.csv' (FORMAT csv, HEADER); END \$\$");
+execute($node, "CREATE STREAMING TABLE raced AS SELECT n FROM STREAM read_files('$racing', schema => 'n int') WHERE swap()");
+append_to_file("$racing/a.csv", "3\n");
+sql($node, 'INSERT INTO armed DEFAULT VALUES');
+like(outcome($node, "SELECT FROM pipeline.refresh('raced')"), qr/55000.*changed while it was being read/s,
+	'a grown file that is replaced before its scan is not read from the middle');
+
+my $kept = new_folder('a.csv' => "n\n1\n");
+utime 0, 0, "$kept/a.csv";
+execute($node, "CREATE STREAMING TABLE same_time AS SELECT n FROM STREAM read_files('$kept', schema => 'n int')");
+put("$kept/a.csv", "n\n2\n");
+utime 0, 0, "$kept/a.csv";
+like(outcome($node, "SELECT FROM pipeline.refresh('same_time')"), qr/55000.*has changed/s,
+	'a rewrite that keeps size and modification time is noticed');
+
 done_testing();

@@ -1,7 +1,7 @@
 """Loading CSV and JSON files, against COPY; a large file's memory; and one new file among many."""
 
-import os
 import pathlib
+import re
 
 import backend
 from data import EVENT, make_events
@@ -46,28 +46,31 @@ def peak(bench, size):
     return cost.megabytes
 
 
+def reads(bench):
+    """The read() calls that the backend has made."""
+    counters = bench.db.value("SELECT pg_read_file('/proc/self/io')")
+    return int(re.search(r"^syscr: (\d+)", counters, re.M)[1])
+
+
 def one_among_many(bench):
     folder = pathlib.Path.cwd() / "landing"
     count = bench.size(100_000)
 
     def land(number):
-        path = folder / f"{number:06}.csv"
-        path.write_text(f"id,note\n{number},x\n")
-        os.utime(path, (0, 0))
-        return path
+        (folder / f"{number:06}.csv").write_text(f"id,note\n{number},x\n")
 
     folder.mkdir()
-    old = [land(number) for number in range(count)]
+    for number in range(count):
+        land(number)
     bench.define(definition(folder))
-    # Opening any of them would now fail.
-    for path in old:
-        path.chmod(0)
+    reads_before = reads(bench)
     listing = "SELECT sum(size) FROM pg_ls_dir(%s) name, pg_stat_file(%s || '/' || name)"
     for number in range(count, count + 7):
         land(number)
         bench.race(
             lambda: bench.db.refresh_incrementally("loaded"), lambda: bench.sql(listing, str(folder), str(folder)), "new"
         )
+    assert reads(bench) - reads_before < max(count // 10, 1000), "old files were read again"
     bench.check("(SELECT id FROM loaded)", f"(SELECT generate_series(0, {count + 6}::bigint))")
     return Figure("files one new among many", *bench.medians("new"), at_most=3)
 
