@@ -1,6 +1,7 @@
 EXTENSION = pipeline_ext
+EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 MODULE_big = pipeline_ext
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS = $(patsubst %.c,%.o,$(filter-out src/cli/%,$(sort $(wildcard src/*.c src/*/*.c))))
 DATA = $(wildcard src/pipeline_ext--*.sql)
 PG_CPPFLAGS = -Isrc
 SHLIB_LINK = -lz
@@ -54,7 +55,7 @@ SHLIB_LINK += -Wl,-Bsymbolic
 endif
 
 # Each optional part adds itself to all, install, uninstall and clean, if its library is there.
-include $(wildcard src/plugins/*/build.mk)
+include src/cli/build.mk $(wildcard src/plugins/*/build.mk)
 
 override PROVE_FLAGS += -I test/lib
 

@@ -78,7 +78,7 @@ install_postgresql() {
 	if command -v apt-get >/dev/null; then
 		major=$(debian_major)
 		install_packages make gcc libc6-dev \
-			"postgresql-$major" "postgresql-server-dev-$major" zlib1g-dev "${@//@/$major}"
+			"postgresql-$major" "postgresql-server-dev-$major" zlib1g-dev libpq-dev libyaml-dev "${@//@/$major}"
 		# shellcheck disable=SC2034
 		debian_pg_config=/usr/lib/postgresql/$major/bin/pg_config
 	fi

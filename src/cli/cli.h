@@ -1,0 +1,146 @@
+/*
+ * cli.h
+ *	  pg_pipeline, the program that deploys and runs a folder of SQL files.
+ *
+ * It is a client like any other: all that it does goes through the functions and views of schema
+ * "pipeline".  It is short-lived, and leaves its memory to the end of the process.
+ */
+#ifndef PIPELINE_CLI_H
+#define PIPELINE_CLI_H
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <libpq-fe.h>
+
+#define PROGRAM "pg_pipeline"
+#define PROJECT_FILE "pipeline.yml"
+
+#define lengthof(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+typedef enum ExitCode
+{
+	EXIT_DONE = 0,
+	EXIT_FAILED = 1,  /* a definition is wrong, or a dataset has failed */
+	EXIT_USAGE = 2,	  /* the command line or the project is wrong */
+	EXIT_REFUSED = 3, /* it needs one of the --allow options */
+	EXIT_NO_SERVER = 4,
+	EXIT_CANCELED = 130
+} ExitCode;
+
+typedef struct List
+{
+	int count;
+	void **items;
+} List;
+
+/* As text for pipeline.configure().  NULL where the project says nothing. */
+typedef struct Settings
+{
+	char *schedule;
+	char *continuous;
+	char *development;
+	char *paused;
+	List parameters; /* key, value... */
+} Settings;
+
+typedef struct Pipeline
+{
+	char *name;
+	char *deployed_name; /* with the target's prefix */
+	List patterns;		 /* of its files */
+	char *place;		 /* in the project file */
+	Settings settings;
+} Pipeline;
+
+typedef struct Target
+{
+	char *name;
+	char *is_default;
+	char *connection;
+	char *schema;
+	char *prefix;
+	Settings settings; /* these come before a pipeline's own */
+} Target;
+
+typedef struct Project
+{
+	char *folder; /* empty, or with a slash at its end */
+	List pipelines;
+	List targets;
+} Project;
+
+/* A pipeline's files, end to end. */
+typedef struct Source
+{
+	char *text;
+	List paths;
+	List texts;
+} Source;
+
+/* What a command has to work with. */
+typedef struct Invocation
+{
+	List arguments;
+	char *folder;
+	char *target_name;
+	char *output;
+	List parameters; /* key, value... */
+	List datasets;
+	bool allow_retire;
+	bool allow_full_refresh;
+	bool allow_data_loss;
+	bool full_refresh;
+	bool json;
+
+	Project *project;
+	Target *target;
+	List pipelines; /* those that the arguments name, or all */
+	PGconn *connection;
+} Invocation;
+
+/* text.c */
+extern _Noreturn void fail(ExitCode code, const char *pattern, ...) PRINTF_LIKE(2);
+extern void *allocate(size_t size);
+extern char *format(const char *pattern, ...) PRINTF_LIKE(1);
+extern void list_add(List *list, void *item);
+extern char *array_literal(List strings);
+extern char *printable(const char *text);
+extern char *folder_prefix(const char *folder);
+extern void print_table(const PGresult *result);
+extern void write_file(const char *path, const char *mode, const char *text);
+
+/* project.c */
+extern Project *project_load(const char *folder);
+
+/* source.c */
+extern Source source_load(const Project *project, const Pipeline *pipeline);
+extern char *source_place(const Source *source, long position, bool counts_bytes);
+
+/* session.c */
+#define query(connection, sql, ...)                                                                \
+	query_or_fail(connection, NULL, sql, (const char *const[]){__VA_ARGS__},                       \
+				  lengthof(((const char *const[]){__VA_ARGS__})))
+#define command(connection, sql) query_or_fail(connection, NULL, sql, NULL, 0)
+
+extern PGconn *session_open(const Target *target);
+extern void session_cancel_on_signal(PGconn *connection);
+extern void session_check_canceled(void);
+extern PGresult *query_or_fail(PGconn *connection, const Source *source, const char *sql,
+							   const char *const *values, int count);
+extern void print_message(const PGresult *result, const char *place);
+extern ExitCode report_error(PGconn *connection, const PGresult *result, const Source *source);
+extern char *deployed_names(const Invocation *invocation);
+extern const char *pipeline_settings(PGconn *connection, const char *name);
+
+/* A file for each command, but validate is in deploy.c. */
+extern ExitCode command_init(Invocation *invocation);
+extern ExitCode command_validate(Invocation *invocation);
+extern ExitCode command_deploy(Invocation *invocation);
+extern ExitCode command_run(Invocation *invocation);
+extern ExitCode command_status(Invocation *invocation);
+
+#endif

@@ -1,0 +1,182 @@
+/*
+ * deploy.c
+ *	  pg_pipeline deploy and validate.
+ *
+ * Both deploy all the pipelines in one transaction, so the plan that is shown is what was really
+ *done. validate then rolls it back, and so does a deploy whose plan needs an option that it lacks.
+ */
+#include "cli.h"
+
+#define FLOWS_SQL                                                                                  \
+	"SELECT format('%s %I', dataset, flow) FROM pipeline.flows JOIN pipeline.datasets USING (dataset) WHERE pipeline = $1"
+
+static const char *
+first_given(const char *a, const char *b, const char *otherwise)
+{
+	return a ? a : b ? b : otherwise;
+}
+
+/* Of two values for a key, jsonb_object() keeps the later. */
+static char *
+parameters_of(const Invocation *invocation, const Pipeline *pipeline)
+{
+	const List *layers[] = {&pipeline->settings.parameters,
+							&invocation->target->settings.parameters, &invocation->parameters};
+	List all = {0};
+
+	for (size_t layer = 0; layer < lengthof(layers); layer++)
+	{
+		for (int i = 0; i < layers[layer]->count; i++)
+			list_add(&all, layers[layer]->items[i]);
+	}
+	return array_literal(all);
+}
+
+/* The server would refuse the whole text, without a place. */
+static void
+check_encoding(PGconn *connection, const Source *source)
+{
+	for (int i = 0; i < source->texts.count; i++)
+	{
+		PGresult *result =
+			PQexecParams(connection, "SELECT length($1::text)", 1, NULL,
+						 (const char *const[]){source->texts.items[i]}, NULL, NULL, 0);
+		const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+
+		if (state && strncmp(state, "22", 2) == 0)
+			fail(EXIT_USAGE, "%s: error: %s\nhint: Save the file as UTF-8.",
+				 (char *) source->paths.items[i],
+				 PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY));
+		if (PQresultStatus(result) != PGRES_TUPLES_OK)
+			exit(report_error(connection, result, NULL));
+		PQclear(result);
+	}
+}
+
+/* The pipeline of another target must not be taken for this one's. */
+static void
+check_name_is_free(const Invocation *invocation, const Pipeline *pipeline)
+{
+	PGresult *other = query(
+		invocation->connection,
+		"SELECT target_schema FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema::text <> $2",
+		pipeline->deployed_name, invocation->target->schema);
+
+	if (PQntuples(other) > 0)
+		fail(
+			EXIT_USAGE,
+			"%s: error: this database has a pipeline \"%s\" already, in schema \"%s\"\nhint: Give targets that share a database each a \"prefix\".",
+			pipeline->place, pipeline->deployed_name, printable(PQgetvalue(other, 0, 0)));
+}
+
+/* A pause is left as it is unless the project speaks of it. */
+static void
+configure(const Invocation *invocation, const Pipeline *pipeline)
+{
+	const Settings *target = &invocation->target->settings;
+	const Settings *own = &pipeline->settings;
+	const char *values[] = {pipeline->deployed_name,
+							first_given(target->schedule, own->schedule, "NONE"),
+							first_given(target->continuous, own->continuous, "false"),
+							first_given(target->development, own->development, "false"),
+							first_given(target->paused, own->paused, NULL)};
+	PGresult *result =
+		PQexecParams(invocation->connection, "SELECT pipeline.configure($1, $2, $3, $4, $5)",
+					 lengthof(values), NULL, values, NULL, NULL, 0);
+
+	session_check_canceled();
+	if (PQresultStatus(result) == PGRES_TUPLES_OK)
+		return;
+	if (PQstatus(invocation->connection) != CONNECTION_OK)
+		exit(report_error(invocation->connection, result, NULL));
+	print_message(result, pipeline->place);
+	exit(EXIT_FAILED);
+}
+
+/* Returns whether the plan retires a dataset or drops a flow. */
+static bool
+deploy_one(const Invocation *invocation, const Pipeline *pipeline)
+{
+	PGconn *connection = invocation->connection;
+	Source source = source_load(invocation->project, pipeline);
+	const char *before = pipeline_settings(connection, pipeline->deployed_name);
+	const char *flows =
+		PQgetvalue(query(connection, "SELECT ARRAY(" FLOWS_SQL ")", pipeline->deployed_name), 0, 0);
+	const char *values[] = {pipeline->deployed_name,
+							source.text,
+							parameters_of(invocation, pipeline),
+							invocation->target->schema,
+							invocation->allow_full_refresh ? "true" : "false",
+							invocation->allow_data_loss ? "true" : "false"};
+	PGresult *plan;
+	bool retires = false;
+
+	check_name_is_free(invocation, pipeline);
+	check_encoding(connection, &source);
+	plan = query_or_fail(
+		connection, &source,
+		"SELECT action, dataset, detail FROM pipeline.deploy($1, $2, jsonb_object($3::text[]), $4, false, $5, $6)",
+		values, lengthof(values));
+	configure(invocation, pipeline);
+	printf("Pipeline %s, in schema %s:\n", pipeline->deployed_name, invocation->target->schema);
+	print_table(plan);
+	if (strcmp(before, pipeline_settings(connection, pipeline->deployed_name)) != 0)
+		printf("  Settings: %s\n",
+			   printable(pipeline_settings(connection, pipeline->deployed_name)));
+	for (int i = 0; i < PQntuples(plan); i++)
+		retires |= strcmp(PQgetvalue(plan, i, 0), "retire") == 0;
+	return retires ||
+		   PQntuples(query(
+			   connection,
+			   "SELECT flow FROM unnest($2::text[]) flow WHERE flow NOT IN (" FLOWS_SQL
+			   ") AND EXISTS "
+			   "(SELECT FROM pipeline.datasets WHERE pipeline = $1 AND starts_with(flow, dataset || ' '))",
+			   pipeline->deployed_name, flows)) > 0;
+}
+
+static void
+create_schema(PGconn *connection, const char *name)
+{
+	PGresult *missing = query(
+		connection,
+		"SELECT format('CREATE SCHEMA %I', $1::text) WHERE to_regnamespace(quote_ident($1)) IS NULL",
+		name);
+
+	if (PQntuples(missing) > 0)
+		command(connection, PQgetvalue(missing, 0, 0));
+}
+
+static void
+deploy_all(const Invocation *invocation)
+{
+	bool retires = false;
+
+	command(invocation->connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
+	create_schema(invocation->connection, invocation->target->schema);
+	for (int i = 0; i < invocation->pipelines.count; i++)
+		retires |= deploy_one(invocation, invocation->pipelines.items[i]);
+	if (retires && !invocation->allow_retire)
+		fail(
+			EXIT_REFUSED, PROGRAM
+			": error: this retires a dataset or drops a flow, so nothing was changed\n"
+			"detail: The rows would stay, but would no longer be refreshed, and a stream would lose its checkpoint.\n"
+			"hint: To go ahead, give --allow-retire.");
+}
+
+ExitCode
+command_validate(Invocation *invocation)
+{
+	deploy_all(invocation);
+	command(invocation->connection, "ROLLBACK");
+	printf("Valid for target %s. Nothing was changed.\n", invocation->target->name);
+	return EXIT_DONE;
+}
+
+ExitCode
+command_deploy(Invocation *invocation)
+{
+	deploy_all(invocation);
+	command(invocation->connection, "COMMIT");
+	printf("Deployed to target %s.\n", invocation->target->name);
+	return EXIT_DONE;
+}

@@ -1,0 +1,231 @@
+/*
+ * main.c
+ *	  pg_pipeline's command line.
+ */
+#include <getopt.h>
+
+#include "cli.h"
+
+#define TRY_HELP "\nhint: Try \"" PROGRAM " --help\"."
+
+typedef struct Command
+{
+	const char *name;
+	ExitCode (*run)(Invocation *invocation);
+	const char *options; /* the codes of those that it takes */
+} Command;
+
+static const Command commands[] = {
+	{"init", command_init, "C"},		  {"validate", command_validate, "CtpRFL"},
+	{"deploy", command_deploy, "CtpRFL"}, {"run", command_run, "CtdfL"},
+	{"status", command_status, "Ctj"},
+};
+
+static const struct option options[] = {{"project", required_argument, NULL, 'C'},
+										{"target", required_argument, NULL, 't'},
+										{"param", required_argument, NULL, 'p'},
+										{"dataset", required_argument, NULL, 'd'},
+										{"output", required_argument, NULL, 'o'},
+										{"allow-retire", no_argument, NULL, 'R'},
+										{"allow-full-refresh", no_argument, NULL, 'F'},
+										{"allow-data-loss", no_argument, NULL, 'L'},
+										{"full-refresh", no_argument, NULL, 'f'},
+										{"json", no_argument, NULL, 'j'},
+										{"help", no_argument, NULL, 'h'},
+										{"version", no_argument, NULL, 'V'},
+										{NULL}};
+
+/* clang-format off */
+static const char help[] =
+	PROGRAM " deploys and runs the pipelines of a folder of SQL files.\n"
+	"\n"
+	"Usage:\n"
+	"  " PROGRAM " init [FOLDER]             write a project that works\n"
+	"  " PROGRAM " validate [PIPELINE...]    show what deploy would do, and change nothing\n"
+	"  " PROGRAM " deploy [PIPELINE...]      make the database match the files\n"
+	"  " PROGRAM " run [PIPELINE...]         refresh the datasets\n"
+	"  " PROGRAM " status [PIPELINE...]      show freshness, backlog and errors\n"
+	"\n"
+	"Options:\n"
+	"  -C, --project FOLDER     where " PROJECT_FILE " is (default: here)\n"
+	"  -t, --target NAME        one of its targets (default: the one that says so)\n"
+	"  -h, --help               show this help\n"
+	"  -V, --version            show the version\n"
+	"\n"
+	"For validate and deploy:\n"
+	"  --param KEY=VALUE        give a parameter, over the project's\n"
+	"  --allow-retire           go on if a dataset or flow has left the files\n"
+	"  --allow-full-refresh     rebuild a table that cannot take its change in place\n"
+	"  --allow-data-loss        even if that removes rows which cannot be rebuilt\n"
+	"\n"
+	"For run:\n"
+	"  --dataset NAME           only this dataset; may be repeated\n"
+	"  --full-refresh           rebuild from the sources\n"
+	"  --allow-data-loss        even if that removes rows which cannot be rebuilt\n"
+	"\n"
+	"For status:\n"
+	"  --json                   print JSON\n"
+	"\n"
+	"Exit codes: 0 done, 1 a definition or dataset failed, 2 wrong usage or project,\n"
+	"3 an --allow option is needed, 4 no server or extension, 130 canceled.\n";
+/* clang-format on */
+
+static void
+add_parameter(Invocation *invocation, char *text)
+{
+	char *equals = strchr(text, '=');
+
+	if (equals == NULL)
+		fail(EXIT_USAGE, PROGRAM ": error: --param takes KEY=VALUE");
+	list_add(&invocation->parameters, format("%.*s", (int) (equals - text), text));
+	list_add(&invocation->parameters, equals + 1);
+}
+
+static void
+take_option(Invocation *invocation, int code)
+{
+	switch (code)
+	{
+		case 'C':
+			invocation->folder = folder_prefix(optarg);
+			break;
+		case 't':
+			invocation->target_name = optarg;
+			break;
+		case 'p':
+			add_parameter(invocation, optarg);
+			break;
+		case 'd':
+			list_add(&invocation->datasets, optarg);
+			break;
+		case 'o':
+			invocation->output = optarg;
+			break;
+		case 'R':
+			invocation->allow_retire = true;
+			break;
+		case 'F':
+			invocation->allow_full_refresh = true;
+			break;
+		case 'L':
+			invocation->allow_data_loss = true;
+			break;
+		case 'f':
+			invocation->full_refresh = true;
+			break;
+		case 'j':
+			invocation->json = true;
+			break;
+		case 'h':
+			fputs(help, stdout);
+			exit(EXIT_DONE);
+		case 'V':
+			puts(PROGRAM " " PIPELINE_VERSION);
+			exit(EXIT_DONE);
+		default:
+			fail(EXIT_USAGE, "%s", &TRY_HELP[1]);
+	}
+}
+
+static const Command *
+find_command(const char *name)
+{
+	for (size_t i = 0; i < lengthof(commands); i++)
+	{
+		if (strcmp(commands[i].name, name) == 0)
+			return &commands[i];
+	}
+	fail(EXIT_USAGE, PROGRAM ": error: there is no command \"%s\"" TRY_HELP, name);
+}
+
+static const Command *
+parse_command_line(Invocation *invocation, int argc, char **argv)
+{
+	bool given[128] = {false};
+	const Command *chosen;
+	int code;
+
+	while ((code = getopt_long(argc, argv, "C:t:o:hV", options, NULL)) != -1)
+	{
+		take_option(invocation, code);
+		given[code] = true;
+	}
+	if (optind == argc)
+		fail(EXIT_USAGE, PROGRAM ": error: no command was given" TRY_HELP);
+	chosen = find_command(argv[optind]);
+	for (const struct option *option = options; option->name; option++)
+	{
+		if (given[option->val] && !strchr(chosen->options, option->val))
+			fail(EXIT_USAGE, PROGRAM ": error: %s does not take --%s" TRY_HELP, chosen->name,
+				 option->name);
+	}
+	while (++optind < argc)
+		list_add(&invocation->arguments, argv[optind]);
+	return chosen;
+}
+
+static Target *
+choose_target(const Project *project, const char *name)
+{
+	const char *names = "";
+
+	for (int i = 0; i < project->targets.count; i++)
+	{
+		Target *target = project->targets.items[i];
+
+		if (name ? strcmp(target->name, name) == 0
+				 : project->targets.count == 1 || strcmp(target->is_default, "true") == 0)
+			return target;
+		names = format("%s%s%s", names, i > 0 ? ", " : "", target->name);
+	}
+	fail(EXIT_USAGE, PROGRAM ": error: %s\nhint: Give --target with one of %s.",
+		 name ? format("there is no target \"%s\"", name) : "no target is the default", names);
+}
+
+static Pipeline *
+find_pipeline(const Project *project, const char *name)
+{
+	for (int i = 0; i < project->pipelines.count; i++)
+	{
+		if (strcmp(((Pipeline *) project->pipelines.items[i])->name, name) == 0)
+			return project->pipelines.items[i];
+	}
+	fail(EXIT_USAGE, PROGRAM ": error: %s" PROJECT_FILE " has no pipeline \"%s\"", project->folder,
+		 name);
+}
+
+static void
+open_project(Invocation *invocation)
+{
+	Project *project = invocation->project = project_load(invocation->folder);
+
+	invocation->target = choose_target(project, invocation->target_name);
+	for (int i = 0; i < project->pipelines.count; i++)
+	{
+		Pipeline *pipeline = project->pipelines.items[i];
+
+		pipeline->deployed_name = format("%s%s", invocation->target->prefix, pipeline->name);
+	}
+	for (int i = 0; i < invocation->arguments.count; i++)
+		list_add(&invocation->pipelines, find_pipeline(project, invocation->arguments.items[i]));
+	if (invocation->pipelines.count == 0)
+		invocation->pipelines = project->pipelines;
+	invocation->connection = session_open(invocation->target);
+	session_cancel_on_signal(invocation->connection);
+}
+
+int
+main(int argc, char **argv)
+{
+	static Invocation invocation = {.folder = ""};
+	const Command *chosen = parse_command_line(&invocation, argc, argv);
+	ExitCode code;
+
+	if (chosen->run != command_init)
+		open_project(&invocation);
+	code = chosen->run(&invocation);
+	PQfinish(invocation.connection);
+	if (fflush(stdout) != 0 || ferror(stdout))
+		fail(EXIT_FAILED, PROGRAM ": error: could not write the output");
+	return code;
+}

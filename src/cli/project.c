@@ -1,0 +1,263 @@
+/*
+ * project.c
+ *	  Reading pipeline.yml.
+ */
+#include <errno.h>
+#include <stddef.h>
+#include <strings.h>
+
+#include <yaml.h>
+
+#include "cli.h"
+
+typedef struct Loader
+{
+	char *path;
+	yaml_document_t document;
+} Loader;
+
+/* Reads the value of a key into a field of the struct that its mapping stands for. */
+typedef struct Key
+{
+	const char *name;
+	void (*read)(Loader *loader, yaml_node_t *value, void *field);
+	size_t offset;
+} Key;
+
+static char *
+place_of(const Loader *loader, yaml_mark_t mark)
+{
+	return format("%s:%zu:%zu", loader->path, mark.line + 1, mark.column + 1);
+}
+
+static _Noreturn void
+refuse(const Loader *loader, const yaml_node_t *node, const char *message)
+{
+	fail(EXIT_USAGE, "%s: error: %s", place_of(loader, node->start_mark), printable(message));
+}
+
+static char *
+text_of(const Loader *loader, const yaml_node_t *node)
+{
+	if (node->type != YAML_SCALAR_NODE ||
+		strlen((char *) node->data.scalar.value) != node->data.scalar.length)
+		refuse(loader, node, "expected a single value");
+	return (char *) node->data.scalar.value;
+}
+
+/* Nodes: key, value...  A key with nothing after it has an empty mapping. */
+static List
+pairs_of(Loader *loader, yaml_node_t *node)
+{
+	List pairs = {0};
+
+	if (node->type == YAML_SCALAR_NODE && node->data.scalar.length == 0)
+		return pairs;
+	if (node->type != YAML_MAPPING_NODE)
+		refuse(loader, node, "expected keys and values");
+	for (yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+		 pair < node->data.mapping.pairs.top; pair++)
+	{
+		yaml_node_t *key = yaml_document_get_node(&loader->document, pair->key);
+
+		for (int i = 0; i < pairs.count; i += 2)
+		{
+			if (strcmp(text_of(loader, pairs.items[i]), text_of(loader, key)) == 0)
+				refuse(loader, key, format("key \"%s\" is given twice", text_of(loader, key)));
+		}
+		list_add(&pairs, key);
+		list_add(&pairs, yaml_document_get_node(&loader->document, pair->value));
+	}
+	return pairs;
+}
+
+static const Key *
+find_key(const Loader *loader, const yaml_node_t *node, const Key *keys)
+{
+	const char *known = "";
+
+	for (const Key *key = keys; key->name; key++)
+	{
+		if (strcmp(key->name, text_of(loader, node)) == 0)
+			return key;
+		known = format("%s%s%s", known, *known ? ", " : "", key->name);
+	}
+	refuse(loader, node,
+		   format("unknown key \"%s\"; the keys here are %s", text_of(loader, node), known));
+}
+
+static void
+read_mapping(Loader *loader, yaml_node_t *node, const Key *keys, void *object)
+{
+	List pairs = pairs_of(loader, node);
+
+	for (int i = 0; i < pairs.count; i += 2)
+	{
+		const Key *key = find_key(loader, pairs.items[i], keys);
+
+		key->read(loader, pairs.items[i + 1], (char *) object + key->offset);
+	}
+}
+
+static void
+read_text(Loader *loader, yaml_node_t *node, void *field)
+{
+	*(char **) field = text_of(loader, node);
+}
+
+static void
+read_flag(Loader *loader, yaml_node_t *node, void *field)
+{
+	const char *text = text_of(loader, node);
+
+	if (strcasecmp(text, "true") != 0 && strcasecmp(text, "false") != 0)
+		refuse(loader, node, "expected true or false");
+	*(const char **) field = strcasecmp(text, "true") == 0 ? "true" : "false";
+}
+
+/* One value, or a sequence of them. */
+static void
+read_texts(Loader *loader, yaml_node_t *node, void *field)
+{
+	if (node->type != YAML_SEQUENCE_NODE)
+	{
+		list_add(field, text_of(loader, node));
+		return;
+	}
+	for (yaml_node_item_t *item = node->data.sequence.items.start;
+		 item < node->data.sequence.items.top; item++)
+		list_add(field, text_of(loader, yaml_document_get_node(&loader->document, *item)));
+}
+
+static void
+read_parameters(Loader *loader, yaml_node_t *node, void *field)
+{
+	List pairs = pairs_of(loader, node);
+
+	for (int i = 0; i < pairs.count; i++)
+		list_add(field, text_of(loader, pairs.items[i]));
+}
+
+/* libpq's own message could show a password. */
+static void
+read_connection(Loader *loader, yaml_node_t *node, void *field)
+{
+	char *text = *(char **) field = text_of(loader, node);
+	PQconninfoOption *options = PQconninfoParse(text, NULL);
+
+	if (options == NULL && (strchr(text, '=') || strstr(text, "://")))
+		refuse(loader, node, "this is not a valid connection string or URI");
+	for (PQconninfoOption *option = options; option && option->keyword; option++)
+	{
+		if (option->val && strcmp(option->dispchar, "*") == 0)
+			refuse(
+				loader, node,
+				format(
+					"a connection cannot have a %s, as this file is shared; use ~/.pgpass, PGPASSWORD or a service file",
+					option->keyword));
+	}
+	PQconninfoFree(options);
+}
+
+#define SETTINGS_KEYS(type)                                                                        \
+	{"parameters", read_parameters, offsetof(type, settings.parameters)},                          \
+		{"schedule", read_text, offsetof(type, settings.schedule)},                                \
+		{"continuous", read_flag, offsetof(type, settings.continuous)},                            \
+		{"development", read_flag, offsetof(type, settings.development)},                          \
+	{                                                                                              \
+		"paused", read_flag, offsetof(type, settings.paused)                                       \
+	}
+
+static void
+read_pipelines(Loader *loader, yaml_node_t *node, void *field)
+{
+	static const Key keys[] = {
+		{"files", read_texts, offsetof(Pipeline, patterns)}, SETTINGS_KEYS(Pipeline), {NULL}};
+	List pairs = pairs_of(loader, node);
+
+	for (int i = 0; i < pairs.count; i += 2)
+	{
+		Pipeline *pipeline = allocate(sizeof(Pipeline));
+
+		list_add(field, pipeline);
+		pipeline->name = text_of(loader, pairs.items[i]);
+		pipeline->place = place_of(loader, ((yaml_node_t *) pairs.items[i])->start_mark);
+		read_mapping(loader, pairs.items[i + 1], keys, pipeline);
+		if (pipeline->patterns.count == 0)
+			refuse(loader, pairs.items[i], "a pipeline needs \"files\"");
+	}
+}
+
+static void
+read_targets(Loader *loader, yaml_node_t *node, void *field)
+{
+	static const Key keys[] = {{"default", read_flag, offsetof(Target, is_default)},
+							   {"connection", read_connection, offsetof(Target, connection)},
+							   {"schema", read_text, offsetof(Target, schema)},
+							   {"prefix", read_text, offsetof(Target, prefix)},
+							   SETTINGS_KEYS(Target),
+							   {NULL}};
+	List pairs = pairs_of(loader, node);
+	int defaults = 0;
+
+	for (int i = 0; i < pairs.count; i += 2)
+	{
+		Target *target = allocate(sizeof(Target));
+
+		list_add(field, target);
+		*target = (Target){text_of(loader, pairs.items[i]), "false", .prefix = ""};
+		read_mapping(loader, pairs.items[i + 1], keys, target);
+		if (target->schema == NULL)
+			refuse(loader, pairs.items[i], "a target needs a \"schema\"");
+		if (strcmp(target->is_default, "true") == 0 && ++defaults > 1)
+			refuse(loader, pairs.items[i], "only one target can be the default");
+	}
+}
+
+/* NULL at the end of the file. */
+static yaml_node_t *
+parse_document(const Loader *loader, yaml_parser_t *parser, yaml_document_t *document)
+{
+	if (!yaml_parser_load(parser, document))
+		fail(EXIT_USAGE, "%s: error: %s%s",
+			 parser->error == YAML_READER_ERROR ? loader->path
+												: place_of(loader, parser->problem_mark),
+			 parser->problem ? parser->problem : "out of memory",
+			 parser->error == YAML_READER_ERROR ? "; save it as UTF-8" : "");
+	return yaml_document_get_root_node(document);
+}
+
+Project *
+project_load(const char *folder)
+{
+	static const Key keys[] = {{"pipelines", read_pipelines, offsetof(Project, pipelines)},
+							   {"targets", read_targets, offsetof(Project, targets)},
+							   {NULL}};
+	Project *project = allocate(sizeof(Project));
+	Loader loader = {format("%s" PROJECT_FILE, folder)};
+	FILE *file = fopen(loader.path, "rb");
+	yaml_parser_t parser;
+	yaml_document_t next;
+	yaml_node_t *root;
+
+	if (file == NULL)
+		fail(
+			EXIT_USAGE,
+			PROGRAM
+			": error: could not read \"%s\": %s\nhint: Give the project's folder with --project, or start one with \"" PROGRAM
+			" init\".",
+			loader.path, strerror(errno));
+	yaml_parser_initialize(&parser);
+	yaml_parser_set_input_file(&parser, file);
+	if ((root = parse_document(&loader, &parser, &loader.document)) != NULL)
+		read_mapping(&loader, root, keys, project);
+	if (root && (root = parse_document(&loader, &parser, &next)) != NULL)
+		refuse(&loader, root, "expected one document");
+	if (project->pipelines.count == 0 || project->targets.count == 0)
+		fail(EXIT_USAGE, "%s:1:1: error: a project needs \"pipelines\" and \"targets\"",
+			 loader.path);
+	yaml_parser_delete(&parser);
+	fclose(file);
+	project->folder = format("%s", folder);
+	return project;
+}

@@ -1,0 +1,127 @@
+/*
+ * run.c
+ *	  pg_pipeline run.
+ *
+ * The server tells of each flow when it is done.  On a terminal, a second connection watches the
+ *one that is at work, and keeps the last line up to date.
+ */
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+#define WATCH_INTERVAL_MS 200
+#define CLEAR_LINE "\r\033[K"
+
+typedef struct Watcher
+{
+	PGconn *connection; /* NULL if there is nothing to watch with */
+	bool shown;
+} Watcher;
+
+static void
+clear_progress(Watcher *watcher)
+{
+	if (watcher->shown)
+		fputs(CLEAR_LINE, stdout);
+	watcher->shown = false;
+	fflush(stdout);
+}
+
+static void
+print_notice(void *watcher, const PGresult *result)
+{
+	const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+
+	clear_progress(watcher);
+	if (severity && strcmp(severity, "NOTICE") == 0)
+		printf("  %s\n", printable(PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY)));
+	else
+		print_message(result, PROGRAM);
+	fflush(stdout);
+}
+
+/* A line that wrapped could not be cleared.  A server without the library preloaded has no
+ * progress. */
+static void
+show_progress(Watcher *watcher, const char *pipeline)
+{
+	PGresult *result = PQexecParams(
+		watcher->connection,
+		"SELECT format('  %s: %s, %s rows, %s s', dataset, phase, rows, floor(extract(epoch FROM now() - started))) "
+		"FROM pipeline.progress WHERE dataset IN (SELECT dataset FROM pipeline.datasets WHERE pipeline = $1) LIMIT 1",
+		1, NULL, &pipeline, NULL, NULL, 0);
+	struct winsize window = {0};
+
+	if (PQresultStatus(result) != PGRES_TUPLES_OK)
+	{
+		PQfinish(watcher->connection);
+		watcher->connection = NULL;
+	}
+	else if (PQntuples(result) > 0)
+	{
+		char *line = printable(PQgetvalue(result, 0, 0));
+
+		ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+		printf(CLEAR_LINE "%.*s", window.ws_col > 1 ? window.ws_col - 1 : 79, line);
+		fflush(stdout);
+		watcher->shown = true;
+		free(line);
+	}
+	PQclear(result);
+}
+
+static PGresult *
+await_result(PGconn *connection, Watcher *watcher, const char *pipeline)
+{
+	PGresult *result;
+
+	while (watcher->connection && PQconsumeInput(connection) && PQisBusy(connection))
+	{
+		if (poll(&(struct pollfd){PQsocket(connection), POLLIN}, 1, WATCH_INTERVAL_MS) == 0)
+			show_progress(watcher, pipeline);
+	}
+	result = PQgetResult(connection);
+	PQclear(PQgetResult(connection));
+	clear_progress(watcher);
+	return result;
+}
+
+static ExitCode
+run_one(const Invocation *invocation, const Pipeline *pipeline, Watcher *watcher)
+{
+	const char *values[] = {pipeline->deployed_name, invocation->full_refresh ? "true" : "false",
+							invocation->datasets.count > 0 ? array_literal(invocation->datasets)
+														   : NULL,
+							invocation->allow_data_loss ? "true" : "false"};
+	PGresult *result;
+
+	session_check_canceled();
+	printf("Running %s:\n", pipeline->deployed_name);
+	fflush(stdout);
+	PQsendQueryParams(invocation->connection, "CALL pipeline.run($1, $2, $3, $4)", lengthof(values),
+					  NULL, values, NULL, NULL, 0);
+	result = await_result(invocation->connection, watcher, pipeline->deployed_name);
+	return PQresultStatus(result) == PGRES_COMMAND_OK
+			   ? EXIT_DONE
+			   : report_error(invocation->connection, result, NULL);
+}
+
+/* A later pipeline may read an earlier one, so the first failure ends it. */
+ExitCode
+command_run(Invocation *invocation)
+{
+	static Watcher watcher;
+	ExitCode code = EXIT_DONE;
+
+	if (invocation->datasets.count > 0 && invocation->pipelines.count > 1)
+		fail(EXIT_USAGE, PROGRAM ": error: with --dataset, name one pipeline");
+	deployed_names(invocation);
+	watcher.connection = isatty(STDOUT_FILENO) ? session_open(invocation->target) : NULL;
+	PQsetNoticeReceiver(invocation->connection, print_notice, &watcher);
+	for (int i = 0; code == EXIT_DONE && i < invocation->pipelines.count; i++)
+		code = run_one(invocation, invocation->pipelines.items[i], &watcher);
+	PQfinish(watcher.connection);
+	return code;
+}

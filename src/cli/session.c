@@ -1,0 +1,204 @@
+/*
+ * session.c
+ *	  Connecting, querying, cancelling, and passing on what the server says.
+ *
+ * Nothing is kept in the session between transactions, so a pooler may stand in between.
+ */
+#include <signal.h>
+#include <unistd.h>
+
+#include "cli.h"
+
+static PGcancel *volatile cancel_request;
+static volatile sig_atomic_t canceled;
+
+static void
+print_notice(void *argument, const PGresult *result)
+{
+	print_message(result, PROGRAM);
+}
+
+static PGconn *
+connect_to(const Target *target, const char *password)
+{
+	return PQconnectdbParams(
+		(const char *const[]){"fallback_application_name", "password", "dbname", "client_encoding",
+							  NULL},
+		(const char *const[]){PROGRAM, password, target->connection, "UTF8", NULL}, true);
+}
+
+PGconn *
+session_open(const Target *target)
+{
+	static char *password;
+	PGconn *connection = connect_to(target, password);
+
+	if (PQconnectionNeedsPassword(connection) && password == NULL && isatty(STDIN_FILENO))
+	{
+		PQfinish(connection);
+		connection = connect_to(target, password = getpass("Password: "));
+	}
+	if (PQstatus(connection) != CONNECTION_OK)
+		fail(EXIT_NO_SERVER,
+			 PROGRAM ": error: target \"%s\": %shint: Set its \"connection\" in " PROJECT_FILE
+					 ", or PGHOST and its like.",
+			 target->name, PQerrorMessage(connection));
+	PQsetNoticeReceiver(connection, print_notice, NULL);
+	if (PQntuples(command(
+			connection, "SELECT FROM pg_catalog.pg_extension WHERE extname = 'pipeline_ext'")) == 0)
+		fail(
+			EXIT_NO_SERVER,
+			PROGRAM
+			": error: database \"%s\" lacks pipeline_ext\nhint: Have a superuser run CREATE EXTENSION pipeline_ext in it.",
+			PQdb(connection));
+	return connection;
+}
+
+/* A second signal ends the program, in case the server does not answer. */
+static void
+cancel_query(int signal)
+{
+	char reason[256];
+
+	canceled = true;
+	PQcancel(cancel_request, reason, sizeof(reason));
+}
+
+void
+session_cancel_on_signal(PGconn *connection)
+{
+	struct sigaction action = {.sa_handler = cancel_query, .sa_flags = SA_RESETHAND | SA_RESTART};
+
+	cancel_request = PQgetCancel(connection);
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+}
+
+/* For a signal that has come between two queries. */
+void
+session_check_canceled(void)
+{
+	if (canceled)
+		fail(EXIT_CANCELED, PROGRAM ": canceled");
+}
+
+static void
+print_field(const PGresult *result, int field, const char *label)
+{
+	if (PQresultErrorField(result, field))
+		fprintf(stderr, "%s: %s\n", label, printable(PQresultErrorField(result, field)));
+}
+
+void
+print_message(const PGresult *result, const char *place)
+{
+	const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+	bool is_error = PQresultStatus(result) == PGRES_FATAL_ERROR;
+
+	fflush(stdout);
+	print_field(result, PG_DIAG_MESSAGE_PRIMARY,
+				format("%s: %s", place,
+					   is_error										  ? "error"
+					   : severity && strcmp(severity, "WARNING") == 0 ? "warning"
+																	  : "note"));
+	print_field(result, PG_DIAG_MESSAGE_DETAIL, "detail");
+	print_field(result, PG_DIAG_MESSAGE_HINT, "hint");
+	if (is_error)
+		print_field(result, PG_DIAG_CONTEXT, "context");
+}
+
+static const char *
+place_of(PGconn *connection, const PGresult *result, const Source *source)
+{
+	const char *text = PQresultErrorField(result, PG_DIAG_INTERNAL_QUERY);
+	const char *position = PQresultErrorField(result, PG_DIAG_INTERNAL_POSITION);
+	const char *encoding = PQparameterStatus(connection, "server_encoding");
+
+	if (source == NULL || text == NULL || position == NULL || strcmp(text, source->text) != 0)
+		return PROGRAM;
+	return source_place(source, strtol(position, NULL, 10),
+						encoding && strcmp(encoding, "SQL_ASCII") == 0);
+}
+
+/* The server's hint names an argument, for which this program has an option. */
+static bool
+suggest_options(const PGresult *result)
+{
+	static const char *const options[][2] = {{"allow_full_refresh", "--allow-full-refresh"},
+											 {"allow_data_loss", "--allow-data-loss"}};
+	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+	const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	bool found = false;
+
+	for (size_t i = 0; hint && state && strcmp(state, "55000") == 0 && i < lengthof(options); i++)
+	{
+		if (strstr(hint, options[i][0]) == NULL)
+			continue;
+		fprintf(stderr, "hint: Here, %s is the option %s.\n", options[i][0], options[i][1]);
+		found = true;
+	}
+	return found;
+}
+
+/* The source is the one that the error may point into, or NULL. */
+ExitCode
+report_error(PGconn *connection, const PGresult *result, const Source *source)
+{
+	session_check_canceled();
+	if (PQstatus(connection) != CONNECTION_OK || !PQresultErrorField(result, PG_DIAG_SQLSTATE))
+		fail(EXIT_NO_SERVER, PROGRAM ": error: %s", printable(PQerrorMessage(connection)));
+	print_message(result, place_of(connection, result, source));
+	return suggest_options(result) ? EXIT_REFUSED : EXIT_FAILED;
+}
+
+PGresult *
+query_or_fail(PGconn *connection, const Source *source, const char *sql, const char *const *values,
+			  int count)
+{
+	PGresult *result;
+
+	session_check_canceled();
+	result = PQexecParams(connection, sql, count, NULL, values, NULL, NULL, 0);
+	if (PQresultStatus(result) != PGRES_TUPLES_OK && PQresultStatus(result) != PGRES_COMMAND_OK)
+		exit(report_error(connection, result, source));
+	return result;
+}
+
+/* Of the chosen pipelines, as a text[].  Fails unless each is deployed in the target's schema. */
+char *
+deployed_names(const Invocation *invocation)
+{
+	List names = {0};
+
+	for (int i = 0; i < invocation->pipelines.count; i++)
+	{
+		char *name = ((Pipeline *) invocation->pipelines.items[i])->deployed_name;
+
+		if (PQntuples(query(
+				invocation->connection,
+				"SELECT FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema::text = $2",
+				name, invocation->target->schema)) == 0)
+			fail(
+				EXIT_FAILED,
+				PROGRAM
+				": error: pipeline \"%s\" is not deployed to target \"%s\", or is another role's\nhint: Run \"" PROGRAM
+				" deploy\" first.",
+				name, invocation->target->name);
+		list_add(&names, name);
+	}
+	return array_literal(names);
+}
+
+/* In words.  Empty if it is not deployed. */
+const char *
+pipeline_settings(PGconn *connection, const char *name)
+{
+	PGresult *found = query(
+		connection,
+		"SELECT concat_ws(', ', coalesce(schedule, 'no schedule'), CASE WHEN continuous THEN 'continuous' END, "
+		"CASE WHEN development THEN 'development' END, CASE WHEN paused THEN 'paused' END) "
+		"FROM pipeline.pipelines WHERE pipeline = $1",
+		name);
+
+	return PQntuples(found) > 0 ? PQgetvalue(found, 0, 0) : "";
+}

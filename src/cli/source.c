@@ -1,0 +1,158 @@
+/*
+ * source.c
+ *	  A pipeline's files as one text, and the way back from a position in it.
+ */
+#include <errno.h>
+#include <glob.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "cli.h"
+
+/* A file's last statement needs no semicolon, and its last line may be a comment. */
+#define BETWEEN_FILES "\n;\n"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define MAX_FILE_MB 64
+
+static _Noreturn void
+refuse_unreadable(const char *path, int error)
+{
+	fail(EXIT_USAGE, PROGRAM ": error: could not read \"%s\": %s", path, strerror(error));
+}
+
+/* A checkout on Windows has other line ends, which must not change what a definition means. */
+static char *
+read_text(const char *path, size_t size)
+{
+	FILE *file = fopen(path, "rb");
+	char *text = allocate(size + 1);
+	char *out = text;
+
+	if (file == NULL || fread(text, 1, size, file) != size)
+		refuse_unreadable(path, errno);
+	fclose(file);
+	if (strlen(text) != size)
+		fail(EXIT_USAGE, "%s: error: this is not UTF-8 text; it may have been saved as UTF-16",
+			 path);
+	for (const char *c = text + (strncmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0); *c; c++)
+	{
+		if (c[0] != '\r' || c[1] != '\n')
+			*out++ = *c;
+	}
+	*out = '\0';
+	return text;
+}
+
+static char *
+glob_quoted(const char *path)
+{
+	char *quoted = allocate(2 * strlen(path) + 1);
+
+	for (char *out = quoted; *path; *out++ = *path++)
+	{
+		if (strchr("*?[\\", *path))
+			*out++ = '\\';
+	}
+	return quoted;
+}
+
+/* Were it passed over, its datasets would be retired. */
+static int
+refuse_folder(const char *path, int error)
+{
+	if (error != ENOENT)
+		refuse_unreadable(path, error);
+	return 0;
+}
+
+static bool
+has_path(const Source *source, const char *path)
+{
+	for (int i = 0; i < source->paths.count; i++)
+	{
+		if (strcmp(source->paths.items[i], path) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A folder stands for the .sql files below it.  Returns how many files match. */
+static int
+add_matches(Source *source, const char *pattern, bool only_sql)
+{
+	glob_t found = {0};
+	int count = 0;
+
+	glob(pattern, 0, refuse_folder, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+	{
+		const char *path = found.gl_pathv[i];
+		const char *extension = strrchr(path, '.');
+		struct stat status;
+
+		if (stat(path, &status) != 0)
+			refuse_unreadable(path, errno);
+		if (S_ISDIR(status.st_mode))
+			count += add_matches(source, format("%s*", glob_quoted(folder_prefix(path))), true);
+		if (!S_ISREG(status.st_mode) ||
+			(only_sql && (extension == NULL || strcasecmp(extension, ".sql") != 0)))
+			continue;
+		count++;
+		if (status.st_size > MAX_FILE_MB * 1024L * 1024)
+			fail(EXIT_USAGE, "%s: error: a file can have at most %d MB", path, MAX_FILE_MB);
+		if (has_path(source, path))
+			continue;
+		list_add(&source->paths, format("%s", path));
+		list_add(&source->texts, read_text(path, status.st_size));
+	}
+	globfree(&found);
+	return count;
+}
+
+Source
+source_load(const Project *project, const Pipeline *pipeline)
+{
+	Source source = {0};
+	size_t size = 1;
+	char *end;
+
+	for (int i = 0; i < pipeline->patterns.count; i++)
+	{
+		const char *pattern = pipeline->patterns.items[i];
+
+		if (add_matches(
+				&source,
+				format("%s%s", *pattern == '/' ? "" : glob_quoted(project->folder), pattern),
+				false) == 0)
+			fail(EXIT_USAGE, "%s: error: no SQL file matches \"%s\"", pipeline->place, pattern);
+	}
+	for (int i = 0; i < source.texts.count; i++)
+		size += strlen(source.texts.items[i]) + strlen(BETWEEN_FILES);
+	end = source.text = allocate(size);
+	for (int i = 0; i < source.texts.count; i++)
+		end = stpcpy(stpcpy(end, source.texts.items[i]), BETWEEN_FILES);
+	return source;
+}
+
+/* file:line:column, for a position as the server counts them, from 1. */
+char *
+source_place(const Source *source, long position, bool counts_bytes)
+{
+	for (int i = 0;; i++)
+	{
+		int line = 1;
+		int column = 1;
+
+		for (const unsigned char *c = source->texts.items[i]; *c && position > 1; c++)
+		{
+			bool ends_character = (c[1] & 0xc0) != 0x80;
+
+			position -= counts_bytes || ends_character;
+			line += *c == '\n';
+			column = *c == '\n' ? 1 : column + ends_character;
+		}
+		position -= (long) strlen(BETWEEN_FILES);
+		if (position < 1 || i == source->texts.count - 1)
+			return format("%s:%d:%d", (char *) source->paths.items[i], line, column);
+	}
+}
