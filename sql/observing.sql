@@ -27,7 +27,7 @@ SELECT level, event_type, origin->>'dataset_name' AS dataset, origin->>'flow_nam
 FROM pipeline.event_log('t') WHERE id > :seen ORDER BY id;
 SELECT count(DISTINCT origin->>'update_id') AS updates, bool_and(details - event_type = '{}') AS one_key
 FROM pipeline.event_log('t') WHERE id > :seen;
-SELECT jsonb_pretty(details->'flow_progress') AS progress FROM pipeline.event_log('t') WHERE event_type = 'flow_progress';
+SELECT jsonb_pretty((details->'flow_progress') #- '{metrics,duration_ms}') AS progress FROM pipeline.event_log('t') WHERE event_type = 'flow_progress';
 
 -- A refresh that is rolled back leaves no event.
 SELECT max(id) AS seen FROM pipeline.event_log('t') \gset

@@ -142,5 +142,6 @@ extern ExitCode command_validate(Invocation *invocation);
 extern ExitCode command_deploy(Invocation *invocation);
 extern ExitCode command_run(Invocation *invocation);
 extern ExitCode command_status(Invocation *invocation);
+extern ExitCode command_report(Invocation *invocation);
 
 #endif

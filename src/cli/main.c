@@ -18,7 +18,7 @@ typedef struct Command
 static const Command commands[] = {
 	{"init", command_init, "C"},		  {"validate", command_validate, "CtpRFL"},
 	{"deploy", command_deploy, "CtpRFL"}, {"run", command_run, "CtdfL"},
-	{"status", command_status, "Ctj"},
+	{"status", command_status, "Ctj"},	  {"report", command_report, "Cto"},
 };
 
 static const struct option options[] = {{"project", required_argument, NULL, 'C'},
@@ -45,6 +45,7 @@ static const char help[] =
 	"  " PROGRAM " deploy [PIPELINE...]      make the database match the files\n"
 	"  " PROGRAM " run [PIPELINE...]         refresh the datasets\n"
 	"  " PROGRAM " status [PIPELINE...]      show freshness, backlog and errors\n"
+	"  " PROGRAM " report [PIPELINE...]      write the graph and recent history as an HTML page\n"
 	"\n"
 	"Options:\n"
 	"  -C, --project FOLDER     where " PROJECT_FILE " is (default: here)\n"
@@ -65,6 +66,9 @@ static const char help[] =
 	"\n"
 	"For status:\n"
 	"  --json                   print JSON\n"
+	"\n"
+	"For report:\n"
+	"  -o, --output FILE        where to write it (default: report.html)\n"
 	"\n"
 	"Exit codes: 0 done, 1 a definition or dataset failed, 2 wrong usage or project,\n"
 	"3 an --allow option is needed, 4 no server or extension, 130 canceled.\n";

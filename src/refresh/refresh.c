@@ -308,7 +308,7 @@ record(Refresh *refresh)
 		if (flow_prune(run) && !silent)
 			flow_save_progress(run->flow);
 		if (!silent)
-			report_flow(request, run);
+			report_flow(request, run, ((Step *) lfirst(lc))->microseconds);
 	}
 	if (silent)
 		return;

@@ -60,7 +60,7 @@ watermark_json(const Progress *progress)
 }
 
 void
-report_flow(const RefreshRequest *request, const FlowRun *run)
+report_flow(const RefreshRequest *request, const FlowRun *run, int64 microseconds)
 {
 	EventOrigin origin = {request->relid, request->update_id, run->flow->name};
 	const char *technique = technique_names[run->technique];
@@ -76,9 +76,10 @@ report_flow(const RefreshRequest *request, const FlowRun *run)
 		psprintf("{\"status\": \"COMPLETED\", \"metrics\": {\"num_output_rows\": " INT64_FORMAT
 				 ", \"num_deleted_rows\": " INT64_FORMAT ", \"num_late_rows\": " INT64_FORMAT
 				 ", \"num_conflicting_rows\": " INT64_FORMAT ", \"num_rescued_rows\": " INT64_FORMAT
-				 ", \"watermark\": %s}, \"data_quality\": %s}",
+				 ", \"duration_ms\": %.3f, \"watermark\": %s}, \"data_quality\": %s}",
 				 run->inserted, run->deleted, run->late, run->conflicts, run->rescued,
-				 watermark_json(&run->flow->progress), data_quality(run)));
+				 (double) microseconds / 1000, watermark_json(&run->flow->progress),
+				 data_quality(run)));
 }
 
 static EventOrigin

@@ -1,0 +1,84 @@
+/*
+ * report_html.c
+ *	  Escaping, and the page's style.
+ */
+#include "report.h"
+
+/* clang-format off */
+static const char style[] =
+	":root { color-scheme: light dark; --page: #fff; --panel: #f5f7f9; --ink: #1c2430; --faint: #5a6675;\n"
+	"  --rule: #d5dbe2; --edge: #8793a1; --good: #17753c; --warn: #935f00; --bad: #c2262e; --blue: #1f66c1 }\n"
+	"@media (prefers-color-scheme: dark) { :root { --page: #12161c; --panel: #1b212a; --ink: #e3e8ee; --faint: #9aa6b4;\n"
+	"  --rule: #333c48; --edge: #6d7988; --good: #58c482; --warn: #e3b04b; --bad: #ff8383; --blue: #6faeff } }\n"
+	"body { font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--page); margin: 24px 32px }\n"
+	"h1 { font-size: 24px; margin: 0 } h2 { font-size: 17px; margin: 24px 0 2px } p { margin: 4px 0 10px }\n"
+	"a { color: inherit } .note, small, thead th { color: var(--faint) } small { display: block; font-weight: 400 }\n"
+	".ok { --tone: var(--good) } .behind, .recompute { --tone: var(--warn) } .failed { --tone: var(--bad) }\n"
+	".new, .source, .no_op, .skipped { --tone: var(--faint) } .incremental { --tone: var(--blue) }\n"
+	".state { color: var(--tone); font-weight: 600; white-space: nowrap }\n"
+	".counts span { display: inline-block; border: 1px solid; border-radius: 14px; padding: 2px 12px; margin-right: 4px }\n"
+	".error { border-left: 4px solid var(--bad); background: var(--panel); padding: 6px 12px; overflow-wrap: anywhere }\n"
+	".scroll { overflow-x: auto } .graph { background: var(--panel); border-radius: 8px }\n"
+	"svg { vertical-align: middle } text { fill: var(--faint); font-size: 11px }\n"
+	".node rect { fill: var(--page); stroke: var(--tone) } .node.failed rect { stroke-width: 3 }\n"
+	".node.source rect { fill: var(--panel); stroke: var(--edge) } .node tspan { fill: var(--tone); font-weight: 600 }\n"
+	".node .name { fill: var(--ink); font: 600 12px ui-monospace, monospace }\n"
+	".edge { fill: none; stroke: var(--edge); stroke-width: 1.3 } .stream { stroke-dasharray: 5 3 } marker { fill: var(--edge) }\n"
+	".mark { fill: var(--tone); stroke: var(--tone); stroke-width: 1.5 } .mark.recompute, .mark.skipped { fill: transparent }\n"
+	".axis { stroke: var(--rule) } .rate { fill: none; stroke: var(--blue); stroke-width: 1.5 } circle { fill: var(--blue) }\n"
+	"table { border-collapse: collapse; width: 100% } thead th { font-size: 12px; white-space: nowrap }\n"
+	"th, td { text-align: left; padding: 4px 16px 4px 0 } tbody th { font-weight: 600; overflow-wrap: anywhere; min-width: 12em }\n"
+	"tbody { border-top: 1px solid var(--rule) } tbody:target { background: var(--panel) }\n"
+	".number { text-align: right; font-variant-numeric: tabular-nums } .number, .time { white-space: nowrap }\n"
+	"summary { cursor: pointer; white-space: nowrap } details table { font-size: 12px } .history { width: 40% }\n";
+/* clang-format on */
+
+/* Good between tags and in a quoted attribute. */
+char *
+escaped(const char *text)
+{
+	char *html = allocate(strlen(text) * strlen("&#00;") + 1);
+	char *end = html;
+
+	for (const char *c = printable(text); *c; c++)
+	{
+		if (strchr("<>&\"'", *c))
+			end += sprintf(end, "&#%d;", *c);
+		else
+			*end++ = *c;
+	}
+	return html;
+}
+
+char *
+text_of(const PGresult *result, int row, const char *column)
+{
+	return escaped(value_of(result, row, column));
+}
+
+/* A sign and a word, so that nothing depends on colour. */
+char *
+state_label(const char *state)
+{
+	static const char *const signs[][2] = {
+		{"ok", "&#x2713;"}, {"behind", "&#x25B2;"}, {"failed", "&#x2715;"}, {"new", "&#x25CB;"}};
+
+	for (size_t i = 0; i < lengthof(signs); i++)
+	{
+		if (strcmp(signs[i][0], state) == 0)
+			return format("%s %s", signs[i][1], state);
+	}
+	return escaped(state);
+}
+
+void
+write_head(FILE *out, const char *title)
+{
+	fprintf(
+		out,
+		"<!DOCTYPE html>\n<html lang='en'>\n<head>\n<meta charset='utf-8'>\n"
+		"<meta http-equiv='Content-Security-Policy' content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+		"<meta name='viewport' content='width=device-width, initial-scale=1'>\n"
+		"<title>%s: pipeline report</title>\n<style>\n%s</style>\n</head>\n",
+		escaped(title), style);
+}
