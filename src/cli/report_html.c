@@ -30,6 +30,9 @@ static const char style[] =
 	"th, td { text-align: left; padding: 4px 16px 4px 0 } tbody th { font-weight: 600; overflow-wrap: anywhere; min-width: 12em }\n"
 	"tbody { border-top: 1px solid var(--rule) } tbody:target { background: var(--panel) }\n"
 	".number { text-align: right; font-variant-numeric: tabular-nums } .number, .time { white-space: nowrap }\n"
+	"tbody[id] > tr > * { vertical-align: top; line-height: 29px } details { line-height: 1.45 }\n"
+	"details thead th { min-width: 0; overflow-wrap: normal } details small { font-size: 11px; overflow-wrap: anywhere; min-width: 9em }\n"
+	"details th, details td { padding: 2px 8px 2px 0 }\n"
 	"summary { cursor: pointer; white-space: nowrap } details table { font-size: 12px } .history { width: 40% }\n";
 /* clang-format on */
 
