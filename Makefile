@@ -21,7 +21,7 @@ TAP_TESTS := $(if $(PROVE_TESTS),1)
 PG_CONFIG ?= pg_config
 
 # These goals install PostgreSQL if need be, so they cannot count on PGXS.
-SCRIPT_GOALS = test soak bench lint demo demo-psql demo-stop
+SCRIPT_GOALS = test soak bench lint dist deb demo demo-psql demo-stop
 
 ifneq ($(filter-out $(SCRIPT_GOALS),$(or $(MAKECMDGOALS),all)),)
 
@@ -82,6 +82,12 @@ bench:
 
 lint:
 	@test/scripts/lint
+
+dist:
+	@test/scripts/make-dist $(EXTENSION_VERSION)
+
+deb:
+	@test/scripts/make-deb $(EXTENSION_VERSION)
 
 demo:
 	@test/scripts/demo start
