@@ -596,6 +596,112 @@ BEGIN ATOMIC
     ORDER BY e.id;
 END;
 
+--
+-- Comments
+--
+
+COMMENT ON TABLE pipeline_internal.era IS 'A row for the first installation, and one for each restore since';
+COMMENT ON TABLE pipeline_internal.installation IS 'Tells this installation from the one that a dump came from';
+COMMENT ON TABLE pipeline_internal.pipeline IS 'Pipelines';
+COMMENT ON TABLE pipeline_internal.part IS 'The views, indexes and grants that pipelines define';
+COMMENT ON TABLE pipeline_internal.schedule IS 'Schedules, and their failures in a row';
+COMMENT ON TABLE pipeline_internal.dataset IS 'Streaming tables and materialized views';
+COMMENT ON TABLE pipeline_internal.revision IS 'When each dataset was last refreshed';
+COMMENT ON TABLE pipeline_internal.flow IS 'The definitions of flows';
+COMMENT ON TABLE pipeline_internal.progress IS 'The checkpoint of each flow';
+COMMENT ON TABLE pipeline_internal.canary IS 'Emptied by a crash, as unlogged sources are';
+COMMENT ON TABLE pipeline_internal.read_file IS 'How much of each file a flow has read';
+COMMENT ON TABLE pipeline_internal.read_partition IS 'The Kafka offsets that a flow has read';
+COMMENT ON TABLE pipeline_internal.input IS 'The tables that each flow reads, and how';
+COMMENT ON TABLE pipeline_internal.change_log IS 'The change log of each captured table';
+COMMENT ON TABLE pipeline_internal.sequenced_log IS 'The change logs that a change feed reads';
+COMMENT ON TABLE pipeline_internal.expectation IS 'The expectations of each dataset';
+COMMENT ON TABLE pipeline_internal.note IS 'What the next refresh of a dataset has to know';
+COMMENT ON TABLE pipeline_internal.event IS 'The event log';
+COMMENT ON TABLE pipeline_internal.hook IS 'Event hooks';
+COMMENT ON TABLE pipeline_internal.hook_queue IS 'The events that each hook is owed';
+
+COMMENT ON SEQUENCE pipeline_internal.object_number IS 'Numbers flows, schedules, hooks and internal objects';
+COMMENT ON SEQUENCE pipeline_internal.event_number IS 'Numbers events and notes';
+COMMENT ON SEQUENCE pipeline_internal.version_number IS 'Numbers the versions of revisions and checkpoints';
+
+COMMENT ON VIEW pipeline_internal.schedules IS 'Schedules as users are shown them';
+COMMENT ON VIEW pipeline_internal.events IS 'Events as users and hooks are given them';
+
+COMMENT ON FUNCTION pipeline_internal.capture IS 'Writes the changes of a source to its log';
+COMMENT ON FUNCTION pipeline_internal.guard IS 'Refuses writes to a materialized view, and notes those to a streaming table';
+COMMENT ON FUNCTION pipeline_internal.follow_ddl IS 'Keeps datasets and capture in step with DDL';
+COMMENT ON FUNCTION pipeline_internal.zones IS 'Handler of the access method pipeline_zones';
+
+COMMENT ON ACCESS METHOD pipeline_zones IS 'Finds the pages of a change log that hold recent transactions';
+COMMENT ON OPERATOR FAMILY pipeline_internal.stamp_ops USING pipeline_zones IS 'Transaction stamps';
+COMMENT ON OPERATOR CLASS pipeline_internal.stamp_ops USING pipeline_zones IS 'Transaction stamps';
+
+COMMENT ON FOREIGN DATA WRAPPER pipeline_s3 IS 'Addresses and credentials for read_files() on S3';
+COMMENT ON FOREIGN DATA WRAPPER pipeline_kafka IS 'Addresses and credentials for read_kafka()';
+
+COMMENT ON TYPE pipeline_support.file_metadata IS 'The column _metadata of read_files()';
+COMMENT ON TYPE pipeline_support.timestamptz_window IS 'A window or session, from start up to but not including end';
+COMMENT ON TYPE pipeline_support.timestamp_window IS 'A window or session, from start up to but not including end';
+
+COMMENT ON FUNCTION pipeline_support.stream IS 'Stands for STREAM in a stored query';
+COMMENT ON FUNCTION pipeline_support.watermark IS 'Stands for WATERMARK in a stored query';
+COMMENT ON FUNCTION pipeline_support.read_files IS 'Stands for read_files() in a stored query';
+COMMENT ON FUNCTION pipeline_support.read_kafka IS 'Stands for read_kafka() in a stored query';
+COMMENT ON FUNCTION pipeline_support.validate_s3 IS 'Checks the options of pipeline_s3';
+COMMENT ON FUNCTION pipeline_support.validate_kafka IS 'Checks the options of pipeline_kafka';
+COMMENT ON FUNCTION pipeline_support.date_add IS 'The date so many days later';
+COMMENT ON FUNCTION pipeline_support.date_sub IS 'The date so many days earlier';
+COMMENT ON FUNCTION pipeline_support."window"(timestamptz, interval) IS 'The tumbling window that a time is in';
+COMMENT ON FUNCTION pipeline_support."window"(timestamp, interval) IS 'The tumbling window that a time is in';
+COMMENT ON FUNCTION pipeline_support."window"(timestamptz, interval, interval) IS 'The sliding windows that a time is in';
+COMMENT ON FUNCTION pipeline_support."window"(timestamp, interval, interval) IS 'The sliding windows that a time is in';
+COMMENT ON FUNCTION pipeline_support.session_window(timestamptz, interval) IS 'Groups a watermarked stream into sessions';
+COMMENT ON FUNCTION pipeline_support.session_window(timestamp, interval) IS 'Groups a watermarked stream into sessions';
+COMMENT ON FUNCTION pipeline_support.image_hash IS 'Hashes values as stored, to find a row of a dataset';
+COMMENT ON FUNCTION pipeline_support.key_hash IS 'Hashes values so that equal keys agree';
+COMMENT ON FUNCTION pipeline_support.scales_step IS 'Transition function of count_scales';
+COMMENT ON FUNCTION pipeline_support.scales_add IS 'Adds two results of count_scales';
+COMMENT ON FUNCTION pipeline_support.qualified_name IS 'The name of a relation, with its schema';
+COMMENT ON FUNCTION pipeline_support.owned_pipeline IS 'Looks up a pipeline or dataset that the caller owns';
+COMMENT ON FUNCTION pipeline_support.pending_changes IS 'How many captured changes a dataset has yet to read';
+COMMENT ON FUNCTION pipeline_support.change_log_backlog IS 'How many changes a log retains, and for which dataset';
+COMMENT ON FUNCTION pipeline_support.running_refreshes IS 'The rows of pipeline.progress';
+COMMENT ON AGGREGATE pipeline_support.count_scales(numeric) IS 'Counts values by scale, so that a maintained sum has the right one';
+
+COMMENT ON TYPE pipeline.refresh_result IS 'What a refresh did for one flow';
+
+COMMENT ON FUNCTION pipeline.execute IS 'Runs statements, and refreshes the datasets that they name';
+COMMENT ON FUNCTION pipeline.refresh IS 'Refreshes one dataset';
+COMMENT ON FUNCTION pipeline.create_streaming_table IS 'Defines or restates a streaming table';
+COMMENT ON FUNCTION pipeline.create_materialized_view IS 'Defines or restates a materialized view';
+COMMENT ON FUNCTION pipeline.append_flow IS 'Defines or restates a flow that appends to a streaming table';
+COMMENT ON FUNCTION pipeline.replace_where_flow IS 'Defines or restates a flow that keeps a range equal to a query';
+COMMENT ON FUNCTION pipeline.replace_flow IS 'Defines or restates a flow that keeps the latest rows of each key';
+COMMENT ON FUNCTION pipeline.auto_cdc_flow IS 'Defines or restates a flow that applies change events or snapshots';
+COMMENT ON FUNCTION pipeline.reset_checkpoint IS 'Has a flow start again, or from now, and keeps the rows';
+COMMENT ON FUNCTION pipeline.deploy IS 'Makes a pipeline match its source text';
+COMMENT ON FUNCTION pipeline.drop_pipeline IS 'Removes a pipeline, and with drop_tables its tables too';
+COMMENT ON FUNCTION pipeline.configure IS 'Schedules, pauses or resumes a pipeline or dataset';
+COMMENT ON FUNCTION pipeline.add_event_hook IS 'Has a worker call a function for each later event';
+COMMENT ON FUNCTION pipeline.remove_event_hook IS 'Removes an event hook';
+COMMENT ON FUNCTION pipeline.explain IS 'Says how a query or dataset is maintained, or why it is recomputed';
+COMMENT ON FUNCTION pipeline.verify IS 'Counts the rows by which a dataset differs from its query';
+COMMENT ON FUNCTION pipeline.graph IS 'The lineage of a pipeline or dataset, as Mermaid text';
+COMMENT ON FUNCTION pipeline.event_log IS 'The events of a pipeline or dataset, oldest first';
+COMMENT ON PROCEDURE pipeline.run IS 'Updates a pipeline or standalone dataset, upstream first';
+COMMENT ON PROCEDURE pipeline.run_schedule IS 'What the pg_cron job of a CRON schedule calls';
+
+COMMENT ON VIEW pipeline.pipelines IS 'Your pipelines and their schedules';
+COMMENT ON VIEW pipeline.datasets IS 'The datasets that you can read, with freshness, backlog and last error';
+COMMENT ON VIEW pipeline.flows IS 'Your flows, with their definitions, watermarks and state sizes';
+COMMENT ON VIEW pipeline.files IS 'The files that your flows have read';
+COMMENT ON VIEW pipeline.change_logs IS 'The size of the change log of each source, and its slowest reader';
+COMMENT ON VIEW pipeline.lineage IS 'The tables that each of your flows reads';
+COMMENT ON VIEW pipeline.progress IS 'The refreshes that are running now';
+COMMENT ON VIEW pipeline.events IS 'The events of your pipelines and datasets';
+COMMENT ON VIEW pipeline.data_quality IS 'The rows that passed and failed each expectation in each refresh';
+
 -- Dump the catalog, and take back whatever ALTER DEFAULT PRIVILEGES has granted on it.
 DO $$
 DECLARE
@@ -628,3 +734,6 @@ CREATE EVENT TRIGGER pipeline_ddl_drop ON sql_drop EXECUTE FUNCTION pipeline_int
 ALTER EVENT TRIGGER pipeline_ddl_start ENABLE ALWAYS;
 ALTER EVENT TRIGGER pipeline_ddl_end ENABLE ALWAYS;
 ALTER EVENT TRIGGER pipeline_ddl_drop ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER pipeline_ddl_start IS 'pipeline_ext: prepares datasets and capture for a DDL command';
+COMMENT ON EVENT TRIGGER pipeline_ddl_end IS 'pipeline_ext: brings datasets and capture in step with a DDL command';
+COMMENT ON EVENT TRIGGER pipeline_ddl_drop IS 'pipeline_ext: removes what belonged to dropped objects';
