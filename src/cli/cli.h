@@ -37,6 +37,12 @@ typedef struct List
 	void **items;
 } List;
 
+/* Of strings. */
+typedef struct Set
+{
+	void *root;
+} Set;
+
 /* As text for pipeline.configure().  NULL where the project says nothing. */
 typedef struct Settings
 {
@@ -79,6 +85,7 @@ typedef struct Source
 	char *text;
 	List paths;
 	List texts;
+	Set seen; /* its files, whatever the path to them */
 } Source;
 
 /* What a command has to work with. */
@@ -107,6 +114,7 @@ extern _Noreturn void fail(ExitCode code, const char *pattern, ...) PRINTF_LIKE(
 extern void *allocate(size_t size);
 extern char *format(const char *pattern, ...) PRINTF_LIKE(1);
 extern void list_add(List *list, void *item);
+extern bool set_add(Set *set, const char *member);
 extern char *array_literal(List strings);
 extern char *printable(const char *text);
 extern char *folder_prefix(const char *folder);
@@ -127,7 +135,11 @@ extern char *source_place(const Source *source, long position, bool counts_bytes
 #define command(connection, sql) query_or_fail(connection, NULL, sql, NULL, 0)
 
 extern PGconn *session_open(const Target *target);
+extern PGconn *session_open_another(const Target *target);
+extern const char *session_begin(PGconn *connection);
+extern void session_set_search_path(PGconn *connection, const char *path);
 extern void session_cancel_on_signal(PGconn *connection);
+extern void session_repeat_cancel(void);
 extern void session_check_canceled(void);
 extern PGresult *query_or_fail(PGconn *connection, const Source *source, const char *sql,
 							   const char *const *values, int count);

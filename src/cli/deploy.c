@@ -2,13 +2,15 @@
  * deploy.c
  *	  pg_pipeline deploy and validate.
  *
- * Both deploy all the pipelines in one transaction, so the plan that is shown is what was really
- *done. validate then rolls it back, and so does a deploy whose plan needs an option that it lacks.
+ * Both deploy all the pipelines in one transaction, so the plan that is shown is what was
+ * really done.  validate then rolls it back, and so does a deploy that lacks an option.
  */
 #include "cli.h"
 
-#define FLOWS_SQL                                                                                  \
-	"SELECT format('%s %I', dataset, flow) FROM pipeline.flows JOIN pipeline.datasets USING (dataset) WHERE pipeline = $1"
+/* By OID, since PRIVATE moves a dataset to another schema. */
+#define FLOWS_SQL                                                                                       \
+	"SELECT c.oid, dataset, flow, pipeline FROM pipeline.flows JOIN pipeline.datasets USING (dataset) " \
+	"JOIN pg_class c ON dataset = format('%s.%I', c.relnamespace::regnamespace, c.relname)"
 
 static const char *
 first_given(const char *a, const char *b, const char *otherwise)
@@ -59,7 +61,7 @@ check_name_is_free(const Invocation *invocation, const Pipeline *pipeline)
 {
 	PGresult *other = query(
 		invocation->connection,
-		"SELECT target_schema FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema::text <> $2",
+		"SELECT target_schema FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema <> $2::text::name",
 		pipeline->deployed_name, invocation->target->schema);
 
 	if (PQntuples(other) > 0)
@@ -93,15 +95,45 @@ configure(const Invocation *invocation, const Pipeline *pipeline)
 	exit(EXIT_FAILED);
 }
 
+/* As JSON.  A standalone dataset may be about to join the pipeline. */
+static const char *
+flows_before(PGconn *connection, const char *name)
+{
+	/* Or we could drop, unseen, a flow that a deploy ahead of us is adding. */
+	query(connection, "SELECT pg_advisory_xact_lock(hashtext('" PROGRAM "'), hashtext($1))", name);
+	return PQgetvalue(query(connection,
+							"SELECT coalesce(json_agg(f), '[]') FROM (" FLOWS_SQL
+							") f WHERE coalesce(pipeline, $1) = $1",
+							name),
+					  0, 0);
+}
+
+/* Returns whether there are any. */
+static bool
+print_dropped_flows(PGconn *connection, const char *name, const char *before)
+{
+	PGresult *dropped = query(
+		connection,
+		"WITH after AS (" FLOWS_SQL " WHERE pipeline = $1) "
+		"SELECT flow, dataset FROM json_to_recordset($2) b (oid oid, dataset text, flow text) "
+		"WHERE oid IN (SELECT to_regclass(dataset) FROM pipeline.datasets WHERE pipeline = $1) "
+		"AND (oid, flow) NOT IN (SELECT oid, flow FROM after) ORDER BY dataset, flow",
+		name, before);
+
+	for (int i = 0; i < PQntuples(dropped); i++)
+		printf("  Drops flow \"%s\" of %s\n", printable(PQgetvalue(dropped, i, 0)),
+			   printable(PQgetvalue(dropped, i, 1)));
+	return PQntuples(dropped) > 0;
+}
+
 /* Returns whether the plan retires a dataset or drops a flow. */
 static bool
-deploy_one(const Invocation *invocation, const Pipeline *pipeline)
+deploy_one(const Invocation *invocation, const Pipeline *pipeline, const char *search_path)
 {
 	PGconn *connection = invocation->connection;
 	Source source = source_load(invocation->project, pipeline);
+	const char *flows = flows_before(connection, pipeline->deployed_name);
 	const char *before = pipeline_settings(connection, pipeline->deployed_name);
-	const char *flows =
-		PQgetvalue(query(connection, "SELECT ARRAY(" FLOWS_SQL ")", pipeline->deployed_name), 0, 0);
 	const char *values[] = {pipeline->deployed_name,
 							source.text,
 							parameters_of(invocation, pipeline),
@@ -113,11 +145,13 @@ deploy_one(const Invocation *invocation, const Pipeline *pipeline)
 
 	check_name_is_free(invocation, pipeline);
 	check_encoding(connection, &source);
+	session_set_search_path(connection, search_path);
 	plan = query_or_fail(
 		connection, &source,
-		"SELECT action, dataset, detail FROM pipeline.deploy($1, $2, jsonb_object($3::text[]), $4, false, $5, $6)",
+		"SELECT action, dataset, detail FROM pipeline.deploy($1, $2, pg_catalog.jsonb_object($3::text[]), $4, false, $5, $6)",
 		values, lengthof(values));
 	configure(invocation, pipeline);
+	session_set_search_path(connection, "");
 	printf("Pipeline %s, in schema %s:\n", pipeline->deployed_name, invocation->target->schema);
 	print_table(plan);
 	if (strcmp(before, pipeline_settings(connection, pipeline->deployed_name)) != 0)
@@ -125,13 +159,7 @@ deploy_one(const Invocation *invocation, const Pipeline *pipeline)
 			   printable(pipeline_settings(connection, pipeline->deployed_name)));
 	for (int i = 0; i < PQntuples(plan); i++)
 		retires |= strcmp(PQgetvalue(plan, i, 0), "retire") == 0;
-	return retires ||
-		   PQntuples(query(
-			   connection,
-			   "SELECT flow FROM unnest($2::text[]) flow WHERE flow NOT IN (" FLOWS_SQL
-			   ") AND EXISTS "
-			   "(SELECT FROM pipeline.datasets WHERE pipeline = $1 AND starts_with(flow, dataset || ' '))",
-			   pipeline->deployed_name, flows)) > 0;
+	return print_dropped_flows(connection, pipeline->deployed_name, flows) || retires;
 }
 
 static void
@@ -149,12 +177,12 @@ create_schema(PGconn *connection, const char *name)
 static void
 deploy_all(const Invocation *invocation)
 {
+	const char *search_path = session_begin(invocation->connection);
 	bool retires = false;
 
-	command(invocation->connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
 	create_schema(invocation->connection, invocation->target->schema);
 	for (int i = 0; i < invocation->pipelines.count; i++)
-		retires |= deploy_one(invocation, invocation->pipelines.items[i]);
+		retires |= deploy_one(invocation, invocation->pipelines.items[i], search_path);
 	if (retires && !invocation->allow_retire)
 		fail(
 			EXIT_REFUSED, PROGRAM

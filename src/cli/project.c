@@ -36,12 +36,26 @@ refuse(const Loader *loader, const yaml_node_t *node, const char *message)
 	fail(EXIT_USAGE, "%s: error: %s", place_of(loader, node->start_mark), printable(message));
 }
 
+static bool
+is_null(const yaml_node_t *node)
+{
+	const char *text = (char *) node->data.scalar.value;
+
+	return node->type == YAML_SCALAR_NODE && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+		   (*text == '\0' || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
+}
+
+/* libyaml gives a null as its spelling, and a value such as "!env NAME" without its tag. */
 static char *
 text_of(const Loader *loader, const yaml_node_t *node)
 {
 	if (node->type != YAML_SCALAR_NODE ||
 		strlen((char *) node->data.scalar.value) != node->data.scalar.length)
 		refuse(loader, node, "expected a single value");
+	if (is_null(node))
+		refuse(loader, node, "expected a value; leave the key out, or put the text in quotes");
+	if (strcmp((char *) node->tag, YAML_STR_TAG) != 0)
+		refuse(loader, node, "tags are not supported; put a text that starts with \"!\" in quotes");
 	return (char *) node->data.scalar.value;
 }
 
@@ -50,8 +64,9 @@ static List
 pairs_of(Loader *loader, yaml_node_t *node)
 {
 	List pairs = {0};
+	Set names = {0};
 
-	if (node->type == YAML_SCALAR_NODE && node->data.scalar.length == 0)
+	if (is_null(node))
 		return pairs;
 	if (node->type != YAML_MAPPING_NODE)
 		refuse(loader, node, "expected keys and values");
@@ -60,11 +75,11 @@ pairs_of(Loader *loader, yaml_node_t *node)
 	{
 		yaml_node_t *key = yaml_document_get_node(&loader->document, pair->key);
 
-		for (int i = 0; i < pairs.count; i += 2)
-		{
-			if (strcmp(text_of(loader, pairs.items[i]), text_of(loader, key)) == 0)
-				refuse(loader, key, format("key \"%s\" is given twice", text_of(loader, key)));
-		}
+		if (strcmp(text_of(loader, key), "<<") == 0)
+			refuse(loader, key,
+				   "merge keys are not supported; an alias can stand for a whole value");
+		if (!set_add(&names, text_of(loader, key)))
+			refuse(loader, key, format("key \"%s\" is given twice", text_of(loader, key)));
 		list_add(&pairs, key);
 		list_add(&pairs, yaml_document_get_node(&loader->document, pair->value));
 	}
@@ -247,7 +262,8 @@ project_load(const char *folder)
 			": error: could not read \"%s\": %s\nhint: Give the project's folder with --project, or start one with \"" PROGRAM
 			" init\".",
 			loader.path, strerror(errno));
-	yaml_parser_initialize(&parser);
+	if (!yaml_parser_initialize(&parser))
+		fail(EXIT_FAILED, PROGRAM ": error: out of memory");
 	yaml_parser_set_input_file(&parser, file);
 	if ((root = parse_document(&loader, &parser, &loader.document)) != NULL)
 		read_mapping(&loader, root, keys, project);

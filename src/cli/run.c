@@ -2,8 +2,8 @@
  * run.c
  *	  pg_pipeline run.
  *
- * The server tells of each flow when it is done.  On a terminal, a second connection watches the
- *one that is at work, and keeps the last line up to date.
+ * The server tells of each flow when it is done.  On a terminal, a second connection watches
+ * the one that is at work, and keeps the last line up to date.
  */
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -49,7 +49,7 @@ show_progress(Watcher *watcher, const char *pipeline)
 {
 	PGresult *result = PQexecParams(
 		watcher->connection,
-		"SELECT format('  %s: %s, %s rows, %s s', dataset, phase, rows, floor(extract(epoch FROM now() - started))) "
+		"SELECT pg_catalog.format('  %s: %s, %s rows, %s s', dataset, phase, rows, floor(extract(epoch FROM now() - started))) "
 		"FROM pipeline.progress WHERE dataset IN (SELECT dataset FROM pipeline.datasets WHERE pipeline = $1) LIMIT 1",
 		1, NULL, &pipeline, NULL, NULL, 0);
 	struct winsize window = {0};
@@ -77,9 +77,12 @@ await_result(PGconn *connection, Watcher *watcher, const char *pipeline)
 {
 	PGresult *result;
 
-	while (watcher->connection && PQconsumeInput(connection) && PQisBusy(connection))
+	while (PQconsumeInput(connection) && PQisBusy(connection))
 	{
-		if (poll(&(struct pollfd){PQsocket(connection), POLLIN}, 1, WATCH_INTERVAL_MS) == 0)
+		if (poll(&(struct pollfd){PQsocket(connection), POLLIN}, 1, WATCH_INTERVAL_MS) != 0)
+			continue;
+		session_repeat_cancel();
+		if (watcher->connection)
 			show_progress(watcher, pipeline);
 	}
 	result = PQgetResult(connection);
@@ -117,8 +120,10 @@ command_run(Invocation *invocation)
 
 	if (invocation->datasets.count > 0 && invocation->pipelines.count > 1)
 		fail(EXIT_USAGE, PROGRAM ": error: with --dataset, name one pipeline");
+	session_begin(invocation->connection);
 	deployed_names(invocation);
-	watcher.connection = isatty(STDOUT_FILENO) ? session_open(invocation->target) : NULL;
+	command(invocation->connection, "COMMIT");
+	watcher.connection = isatty(STDOUT_FILENO) ? session_open_another(invocation->target) : NULL;
 	PQsetNoticeReceiver(invocation->connection, print_notice, &watcher);
 	for (int i = 0; code == EXIT_DONE && i < invocation->pipelines.count; i++)
 		code = run_one(invocation, invocation->pipelines.items[i], &watcher);

@@ -9,6 +9,7 @@
 
 #include "cli.h"
 
+static char *password;
 static PGcancel *volatile cancel_request;
 static volatile sig_atomic_t canceled;
 
@@ -19,7 +20,7 @@ print_notice(void *argument, const PGresult *result)
 }
 
 static PGconn *
-connect_to(const Target *target, const char *password)
+connect_to(const Target *target)
 {
 	return PQconnectdbParams(
 		(const char *const[]){"fallback_application_name", "password", "dbname", "client_encoding",
@@ -30,13 +31,13 @@ connect_to(const Target *target, const char *password)
 PGconn *
 session_open(const Target *target)
 {
-	static char *password;
-	PGconn *connection = connect_to(target, password);
+	PGconn *connection = connect_to(target);
 
 	if (PQconnectionNeedsPassword(connection) && password == NULL && isatty(STDIN_FILENO))
 	{
 		PQfinish(connection);
-		connection = connect_to(target, password = getpass("Password: "));
+		password = getpass("Password: ");
+		connection = connect_to(target);
 	}
 	if (PQstatus(connection) != CONNECTION_OK)
 		fail(EXIT_NO_SERVER,
@@ -52,6 +53,40 @@ session_open(const Target *target)
 			": error: database \"%s\" lacks pipeline_ext\nhint: Have a superuser run CREATE EXTENSION pipeline_ext in it.",
 			PQdb(connection));
 	return connection;
+}
+
+/* NULL if the server will not have it. */
+PGconn *
+session_open_another(const Target *target)
+{
+	PGconn *connection = connect_to(target);
+
+	if (PQstatus(connection) == CONNECTION_OK)
+		return connection;
+	PQfinish(connection);
+	return NULL;
+}
+
+/* Until the end of the transaction. */
+void
+session_set_search_path(PGconn *connection, const char *path)
+{
+	PQclear(query(connection, "SELECT pg_catalog.set_config('search_path', $1, true)", path));
+}
+
+/*
+ * Starts a transaction in which no function or operator of another role can stand in for a
+ * built-in one.  Returns the user's search path, which the pipelines' own SQL needs.
+ */
+const char *
+session_begin(PGconn *connection)
+{
+	const char *path;
+
+	command(connection, "BEGIN ISOLATION LEVEL READ COMMITTED");
+	path = PQgetvalue(command(connection, "SHOW search_path"), 0, 0);
+	session_set_search_path(connection, "");
+	return path;
 }
 
 /* A second signal ends the program, in case the server does not answer. */
@@ -72,6 +107,14 @@ session_cancel_on_signal(PGconn *connection)
 	cancel_request = PQgetCancel(connection);
 	sigaction(SIGINT, &action, NULL);
 	sigaction(SIGTERM, &action, NULL);
+}
+
+/* The server ignores a request that arrives just before the query does. */
+void
+session_repeat_cancel(void)
+{
+	if (canceled)
+		cancel_query(0);
 }
 
 /* For a signal that has come between two queries. */
@@ -176,7 +219,7 @@ deployed_names(const Invocation *invocation)
 
 		if (PQntuples(query(
 				invocation->connection,
-				"SELECT FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema::text = $2",
+				"SELECT FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema = $2::text::name",
 				name, invocation->target->schema)) == 0)
 			fail(
 				EXIT_FAILED,

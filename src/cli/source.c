@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <glob.h>
+#include <stdint.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -29,7 +30,7 @@ read_text(const char *path, size_t size)
 	char *out = text;
 
 	if (file == NULL || fread(text, 1, size, file) != size)
-		refuse_unreadable(path, errno);
+		refuse_unreadable(path, file && feof(file) ? EIO : errno);
 	fclose(file);
 	if (strlen(text) != size)
 		fail(EXIT_USAGE, "%s: error: this is not UTF-8 text; it may have been saved as UTF-16",
@@ -66,24 +67,31 @@ refuse_folder(const char *path, int error)
 }
 
 static bool
-has_path(const Source *source, const char *path)
+is_first_visit(Set *seen, const struct stat *status)
 {
-	for (int i = 0; i < source->paths.count; i++)
-	{
-		if (strcmp(source->paths.items[i], path) == 0)
-			return true;
-	}
-	return false;
+	return set_add(seen, format("%ju %ju", (uintmax_t) status->st_dev, (uintmax_t) status->st_ino));
+}
+
+static void
+add_file(Source *source, const char *path, const struct stat *status)
+{
+	if (status->st_size > MAX_FILE_MB * 1024L * 1024)
+		fail(EXIT_USAGE, "%s: error: a file can have at most %d MB", path, MAX_FILE_MB);
+	if (!is_first_visit(&source->seen, status))
+		return;
+	list_add(&source->paths, format("%s", path));
+	list_add(&source->texts, read_text(path, status->st_size));
 }
 
 /* A folder stands for the .sql files below it.  Returns how many files match. */
 static int
-add_matches(Source *source, const char *pattern, bool only_sql)
+add_matches(Source *source, Set *folders, const char *pattern, bool only_sql)
 {
 	glob_t found = {0};
 	int count = 0;
 
-	glob(pattern, 0, refuse_folder, &found);
+	if (glob(pattern, 0, refuse_folder, &found) == GLOB_NOSPACE)
+		refuse_unreadable(pattern, ENOMEM);
 	for (size_t i = 0; i < found.gl_pathc; i++)
 	{
 		const char *path = found.gl_pathv[i];
@@ -92,18 +100,14 @@ add_matches(Source *source, const char *pattern, bool only_sql)
 
 		if (stat(path, &status) != 0)
 			refuse_unreadable(path, errno);
-		if (S_ISDIR(status.st_mode))
-			count += add_matches(source, format("%s*", glob_quoted(folder_prefix(path))), true);
+		if (S_ISDIR(status.st_mode) && is_first_visit(folders, &status))
+			count +=
+				add_matches(source, folders, format("%s*", glob_quoted(folder_prefix(path))), true);
 		if (!S_ISREG(status.st_mode) ||
 			(only_sql && (extension == NULL || strcasecmp(extension, ".sql") != 0)))
 			continue;
 		count++;
-		if (status.st_size > MAX_FILE_MB * 1024L * 1024)
-			fail(EXIT_USAGE, "%s: error: a file can have at most %d MB", path, MAX_FILE_MB);
-		if (has_path(source, path))
-			continue;
-		list_add(&source->paths, format("%s", path));
-		list_add(&source->texts, read_text(path, status.st_size));
+		add_file(source, path, &status);
 	}
 	globfree(&found);
 	return count;
@@ -120,8 +124,14 @@ source_load(const Project *project, const Pipeline *pipeline)
 	{
 		const char *pattern = pipeline->patterns.items[i];
 
+		/* glob() takes it for one star, and would pass over the deeper files. */
+		if (strstr(pattern, "**"))
+			fail(
+				EXIT_USAGE,
+				"%s: error: a pattern cannot have \"**\"\nhint: Name the folder, which stands for all the .sql files below it.",
+				pipeline->place);
 		if (add_matches(
-				&source,
+				&source, &(Set){0},
 				format("%s%s", *pattern == '/' ? "" : glob_quoted(project->folder), pattern),
 				false) == 0)
 			fail(EXIT_USAGE, "%s: error: no SQL file matches \"%s\"", pipeline->place, pattern);
@@ -146,10 +156,11 @@ source_place(const Source *source, long position, bool counts_bytes)
 		for (const unsigned char *c = source->texts.items[i]; *c && position > 1; c++)
 		{
 			bool ends_character = (c[1] & 0xc0) != 0x80;
+			bool ends_line = *c == '\n' || *c == '\r';
 
 			position -= counts_bytes || ends_character;
-			line += *c == '\n';
-			column = *c == '\n' ? 1 : column + ends_character;
+			line += ends_line;
+			column = ends_line ? 1 : column + ends_character;
 		}
 		position -= (long) strlen(BETWEEN_FILES);
 		if (position < 1 || i == source->texts.count - 1)

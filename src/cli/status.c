@@ -41,17 +41,20 @@ print_pipeline(PGconn *connection, const char *name)
 ExitCode
 command_status(Invocation *invocation)
 {
-	const char *names = deployed_names(invocation);
+	const char *names;
+	PGresult *failed;
 
+	session_begin(invocation->connection);
+	names = deployed_names(invocation);
 	if (invocation->json)
 		print_json(invocation, names);
 	for (int i = 0; !invocation->json && i < invocation->pipelines.count; i++)
 		print_pipeline(invocation->connection,
 					   ((Pipeline *) invocation->pipelines.items[i])->deployed_name);
-	return PQntuples(query(
-			   invocation->connection,
-			   "SELECT FROM pipeline.datasets WHERE pipeline = ANY ($1) AND last_error IS NOT NULL",
-			   names)) > 0
-			   ? EXIT_FAILED
-			   : EXIT_DONE;
+	failed =
+		query(invocation->connection,
+			  "SELECT FROM pipeline.datasets WHERE pipeline = ANY ($1) AND last_error IS NOT NULL",
+			  names);
+	command(invocation->connection, "COMMIT");
+	return PQntuples(failed) > 0 ? EXIT_FAILED : EXIT_DONE;
 }

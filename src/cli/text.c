@@ -3,6 +3,7 @@
  *	  Strings, lists and output.
  */
 #include <errno.h>
+#include <search.h>
 #include <stdarg.h>
 
 #include "cli.h"
@@ -52,6 +53,22 @@ list_add(List *list, void *item)
 {
 	list->items = checked(realloc(list->items, (list->count + 1) * sizeof(void *)));
 	list->items[list->count++] = item;
+}
+
+static int
+compare_members(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* Returns whether it is new.  The string is not copied. */
+bool
+set_add(Set *set, const char *member)
+{
+	if (tfind(member, &set->root, compare_members))
+		return false;
+	checked(tsearch(member, &set->root, compare_members));
+	return true;
 }
 
 /* As the text of a text[] value. */

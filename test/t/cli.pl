@@ -72,12 +72,39 @@ with_file(
 		gives('deploy', 3, qr/silver\.sql:1:\d+.*--allow-full-refresh/s, 'a rebuild needs its option');
 		gives('validate --allow-full-refresh', 0, qr/full_refresh +dev\.orders/, 'and is in the plan with it');
 	});
+with_file(
+	'sql/bronze.sql',
+	slurp_file("$project/sql/bronze.sql") =~ s/CREATE FLOW.*//sr =~ s/CREATE STREAMING/CREATE PRIVATE STREAMING/r,
+	sub { gives('deploy', 3, qr/Drops flow "samples" of dev\.raw_orders/, 'even while its table moves') });
+execute($node, 'CREATE STREAMING TABLE dev.alone (n int); CREATE FLOW one AS INSERT ONCE INTO dev.alone BY NAME SELECT 1 AS n');
+with_file('sql/more.sql', 'CREATE OR REFRESH STREAMING TABLE alone (n int)',
+	sub { gives('deploy', 3, qr/Drops flow "one" of dev\.alone/, 'or joins the pipeline') });
+with_file('sql/more.sql', "-- one\rCREATE MATERIALIZED VIEW m AS SELECT nothing",
+	sub { gives('deploy', 1, qr{more\.sql:2:38: error}, 'a carriage return ends a line') });
+
+symlink('.', "$project/sql/loop") && symlink('gold.sql', "$project/sql/same.sql") or die $!;
+gives('validate', 0, qr/unchanged +dev\.revenue/, 'links neither loop nor repeat a file');
+unlink "$project/sql/loop", "$project/sql/same.sql";
+with_file('pipeline.yml', slurp_file("$project/pipeline.yml") =~ s{\[sql\]}{['**/*.sql']}r,
+	sub { gives('deploy', 2, qr/cannot have "\*\*"/, 'a pattern that would miss files') });
+
+sql($node, "CREATE FUNCTION public.concat_ws(text, text, text, text, text) RETURNS text RETURN 'not built in'");
+sql($node, 'CREATE TABLE public.on_path (n int)');
+gives('status', 0, qr/\(no schedule, development\)/, "the program's own queries ignore the search path");
+with_file('sql/more.sql', 'CREATE MATERIALIZED VIEW m AS SELECT n FROM on_path',
+	sub { gives('validate', 0, qr/create +dev\.m\b/, 'which the files still have') });
 gives('deploy', 0, qr/(unchanged.*){3}/s, 'none of that has changed anything');
 
 my $head = "pipelines:\n  sales:\n    files: sql\n    parameters: {smallest_amount: 0}\ntargets:\n  dev:\n    schema: dev\n";
 for (
 	[ "    shema: x\n", 2, qr/pipeline\.yml:8:5: error: unknown key "shema"/ ],
 	[ "    schema: x\n", 2, qr/8:5: error: key "schema" is given twice/ ],
+	[ "    connection:\n", 2, qr/8:16: error: expected a value/ ],
+	[ "    prefix: ~\n", 2, qr/8:13: error: expected a value/ ],
+	[ "    prefix: !env USER\n", 2, qr/8:13: error: tags are not/ ],
+	[ "    parameters: {<<: {a: b}}\n", 2, qr/8:18: error: merge keys/ ],
+	[ "    parameters: &p {a: *p}\n", 2, qr/expected a single value/ ],
+	[ "    prefix: &p dev_\n    parameters: {a: *p}\n", 0, qr/Pipeline dev_sales/ ],
 	[ "    continuous: maybe\n", 2, qr/8:17: error: expected true or false/ ],
 	[ "    connection: postgresql://me:hunter2\@/db\n", 2, qr/cannot have a password(?!.*hunter2)/ ],
 	[ "    connection: missing\n", 4, qr/"missing" does not exist/ ],
