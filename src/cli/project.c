@@ -164,6 +164,12 @@ read_connection(Loader *loader, yaml_node_t *node, void *field)
 		refuse(loader, node, "this is not a valid connection string or URI");
 	for (PQconninfoOption *option = options; option && option->keyword; option++)
 	{
+		/* A password with a slash in it makes the rest of a URI look like the database's name. */
+		if (option->val && strcmp(option->keyword, "dbname") == 0 && strstr(text, "://") &&
+			strchr(option->val, '@') && !strstr(text, "%40"))
+			refuse(
+				loader, node,
+				"this URI seems to have a password; use ~/.pgpass, PGPASSWORD or a service file");
 		if (option->val && strcmp(option->dispchar, "*") == 0)
 			refuse(
 				loader, node,

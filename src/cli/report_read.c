@@ -115,6 +115,7 @@ report_read(const Invocation *invocation)
 	Report report;
 
 	command(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY");
+	session_set_search_path(connection, "");
 	command(connection, "SET LOCAL TimeZone = 'UTC'");
 	command(connection, "SET LOCAL DateStyle = 'ISO'");
 	/* The estimates for these views are so high that compiling would take most of the time. */

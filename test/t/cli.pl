@@ -107,6 +107,7 @@ for (
 	[ "    prefix: &p dev_\n    parameters: {a: *p}\n", 0, qr/Pipeline dev_sales/ ],
 	[ "    continuous: maybe\n", 2, qr/8:17: error: expected true or false/ ],
 	[ "    connection: postgresql://me:hunter2\@/db\n", 2, qr/cannot have a password(?!.*hunter2)/ ],
+	[ "    connection: postgresql://me:hun/ter2\@/db\n", 2, qr/seems to have a password(?!.*ter2)/ ],
 	[ "    connection: missing\n", 4, qr/"missing" does not exist/ ],
 	[ "", 2, qr/"sales" already, in schema "prod"/ ],
 	[ "    prefix: dev_\n    schedule: EVERY WHILE\n", 1, qr/pipeline\.yml:2:3: error/ ],
