@@ -18,6 +18,7 @@
 
 #include "source/stream.h"
 #include "source/window.h"
+#include "util/compat.h"
 #include "util/identity.h"
 #include "util/query.h"
 
@@ -204,6 +205,10 @@ check_window_calls(Query *query, bool as_batch)
 	{
 		Query *level = lfirst(lc);
 
+		if (!level->hasTargetSRFs)
+			continue;
+		level = copyObject(level);
+		compat_flatten_groups(level);
 		if (level->groupClause == NIL)
 			check_sliding_alone(level->targetList);
 		else if (as_batch || !query_reads_stream(level))
