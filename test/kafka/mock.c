@@ -94,7 +94,8 @@ send_odd(const char *topic, int partition)
 	check(rd_kafka_producev(producer, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_PARTITION(partition),
 							RD_KAFKA_V_KEY("", 0), RD_KAFKA_V_TIMESTAMP(1700000000123),
 							RD_KAFKA_V_HEADER("a", "\0\xff", 2), RD_KAFKA_V_HEADER("a", NULL, 0),
-							RD_KAFKA_V_HEADER("\xfe", "", 0), RD_KAFKA_V_HEADER("\xe2\x82\xac", NULL, 0), RD_KAFKA_V_END));
+							RD_KAFKA_V_HEADER("\xfe", "", 0),
+							RD_KAFKA_V_HEADER("\xe2\x82\xac", NULL, 0), RD_KAFKA_V_END));
 }
 
 static void
