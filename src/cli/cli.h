@@ -47,6 +47,7 @@ typedef struct Set
 typedef struct Settings
 {
 	char *schedule;
+	char *schedule_place; /* in the project file */
 	char *continuous;
 	char *development;
 	char *paused;

@@ -5,6 +5,8 @@
  * Both deploy all the pipelines in one transaction, so the plan that is shown is what was
  * really done.  validate then rolls it back, and so does a deploy that lacks an option.
  */
+#include <ctype.h>
+
 #include "cli.h"
 
 /* By OID, since PRIVATE moves a dataset to another schema. */
@@ -18,6 +20,17 @@ first_given(const char *a, const char *b, const char *otherwise)
 	return a ? a : b ? b : otherwise;
 }
 
+/* For the keys of parameters, whose case the server ignores. */
+static char *
+lower_case(const char *text)
+{
+	char *copy = format("%s", text);
+
+	for (char *c = copy; *c; c++)
+		*c = (char) tolower((unsigned char) *c);
+	return copy;
+}
+
 /* Of two values for a key, jsonb_object() keeps the later. */
 static char *
 parameters_of(const Invocation *invocation, const Pipeline *pipeline)
@@ -28,8 +41,11 @@ parameters_of(const Invocation *invocation, const Pipeline *pipeline)
 
 	for (size_t layer = 0; layer < lengthof(layers); layer++)
 	{
-		for (int i = 0; i < layers[layer]->count; i++)
-			list_add(&all, layers[layer]->items[i]);
+		for (int i = 0; i < layers[layer]->count; i += 2)
+		{
+			list_add(&all, lower_case(layers[layer]->items[i]));
+			list_add(&all, layers[layer]->items[i + 1]);
+		}
 	}
 	return array_literal(all);
 }
@@ -91,7 +107,8 @@ configure(const Invocation *invocation, const Pipeline *pipeline)
 		return;
 	if (PQstatus(invocation->connection) != CONNECTION_OK)
 		exit(report_error(invocation->connection, result, NULL));
-	print_message(result, pipeline->place);
+	print_message(result,
+				  first_given(target->schedule_place, own->schedule_place, pipeline->place));
 	exit(EXIT_FAILED);
 }
 
@@ -167,11 +184,48 @@ create_schema(PGconn *connection, const char *name)
 {
 	PGresult *missing = query(
 		connection,
-		"SELECT format('CREATE SCHEMA %I', $1::text) WHERE to_regnamespace(quote_ident($1)) IS NULL",
+		"SELECT format('CREATE SCHEMA %I', $1::text), quote_ident(current_user), has_database_privilege(current_database(), 'CREATE') "
+		"WHERE to_regnamespace(quote_ident($1)) IS NULL",
 		name);
 
-	if (PQntuples(missing) > 0)
-		command(connection, PQgetvalue(missing, 0, 0));
+	if (PQntuples(missing) == 0)
+		return;
+	if (strcmp(PQgetvalue(missing, 0, 2), "t") != 0)
+		fail(
+			EXIT_FAILED,
+			PROGRAM
+			": error: permission denied to create schema \"%s\"\n"
+			"hint: Have the database's owner grant you CREATE on it, or a superuser run %s AUTHORIZATION %s.",
+			printable(name), printable(PQgetvalue(missing, 0, 0)),
+			printable(PQgetvalue(missing, 0, 1)));
+	command(connection, PQgetvalue(missing, 0, 0));
+}
+
+static bool
+is_mentioned(const Invocation *invocation, const char *key)
+{
+	for (int i = 0; i < invocation->pipelines.count; i++)
+	{
+		Source source = source_load(invocation->project, invocation->pipelines.items[i]);
+
+		if (strstr(lower_case(source.text), format("${%s}", lower_case(key))))
+			return true;
+	}
+	return false;
+}
+
+/* A misspelt key would leave the project's value in force, unnoticed. */
+static void
+warn_of_unused_parameters(const Invocation *invocation)
+{
+	for (int i = 0; i < invocation->parameters.count; i += 2)
+	{
+		const char *key = invocation->parameters.items[i];
+
+		if (!is_mentioned(invocation, key))
+			fprintf(stderr, PROGRAM ": warning: --param has no effect, as no file has ${%s}\n",
+					printable(key));
+	}
 }
 
 static void
@@ -180,6 +234,7 @@ deploy_all(const Invocation *invocation)
 	const char *search_path = session_begin(invocation->connection);
 	bool retires = false;
 
+	warn_of_unused_parameters(invocation);
 	create_schema(invocation->connection, invocation->target->schema);
 	for (int i = 0; i < invocation->pipelines.count; i++)
 		retires |= deploy_one(invocation, invocation->pipelines.items[i], search_path);

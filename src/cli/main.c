@@ -189,13 +189,20 @@ choose_target(const Project *project, const char *name)
 static Pipeline *
 find_pipeline(const Project *project, const char *name)
 {
+	const char *names = "";
+
 	for (int i = 0; i < project->pipelines.count; i++)
 	{
-		if (strcmp(((Pipeline *) project->pipelines.items[i])->name, name) == 0)
-			return project->pipelines.items[i];
+		Pipeline *pipeline = project->pipelines.items[i];
+
+		if (strcmp(pipeline->name, name) == 0)
+			return pipeline;
+		names = format("%s%s%s", names, i > 0 ? ", " : "", pipeline->name);
 	}
-	fail(EXIT_USAGE, PROGRAM ": error: %s" PROJECT_FILE " has no pipeline \"%s\"", project->folder,
-		 name);
+	fail(EXIT_USAGE,
+		 PROGRAM ": error: %s" PROJECT_FILE " has no pipeline \"%s\"\n"
+				 "hint: It has %s. Name a target with --target, and a dataset with --dataset.",
+		 project->folder, name, names);
 }
 
 static void

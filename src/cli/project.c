@@ -121,6 +121,15 @@ read_text(Loader *loader, yaml_node_t *node, void *field)
 }
 
 static void
+read_schedule(Loader *loader, yaml_node_t *node, void *field)
+{
+	Settings *settings = field;
+
+	settings->schedule = text_of(loader, node);
+	settings->schedule_place = place_of(loader, node->start_mark);
+}
+
+static void
 read_flag(Loader *loader, yaml_node_t *node, void *field)
 {
 	const char *text = text_of(loader, node);
@@ -182,7 +191,7 @@ read_connection(Loader *loader, yaml_node_t *node, void *field)
 
 #define SETTINGS_KEYS(type)                                                                        \
 	{"parameters", read_parameters, offsetof(type, settings.parameters)},                          \
-		{"schedule", read_text, offsetof(type, settings.schedule)},                                \
+		{"schedule", read_schedule, offsetof(type, settings)},                                     \
 		{"continuous", read_flag, offsetof(type, settings.continuous)},                            \
 		{"development", read_flag, offsetof(type, settings.development)},                          \
 	{                                                                                              \

@@ -50,6 +50,20 @@ is(revenue('dev'), 'north 42, south 25', 'the project works');
 gives('deploy -t prod --param smallest_amount=20', 0, qr/create +prod\.revenue/, 'another target');
 gives('run -t prod', 0, '', 'runs');
 is(revenue('prod'), 'north 30, south 25', 'with its own parameter');
+gives('deploy prod', 2, qr/no pipeline "prod".*It has sales.*--target/s, 'a target in the place of a pipeline');
+unlike(
+	gives('validate --param smalest=1 --param Smallest_amount=0', 0, qr/warning: .*\$\{smalest\}/, 'a misspelt parameter'),
+	qr/smallest_amount/i, 'and only that one');
+gives('validate --param SMALLEST_AMOUNT=7', 0, qr/alter +dev\.orders/, 'a key overrides one in another case');
+
+sql($node, 'CREATE ROLE ana');
+with_file(
+	'pipeline.yml',
+	"pipelines: {p: {files: sql}}\ntargets: {t: {schema: mine}}",
+	sub {
+		local $ENV{PGOPTIONS} = '-c role=ana';
+		gives('deploy', 1, qr/CREATE SCHEMA mine AUTHORIZATION ana/, 'a role that cannot create the schema');
+	});
 
 sql($node, "INSERT INTO dev.raw_orders VALUES (5, 'west', 1)");
 my $status = decode_json(gives('status --json', 0, '', 'status'));
@@ -110,7 +124,7 @@ for (
 	[ "    connection: postgresql://me:hun/ter2\@/db\n", 2, qr/seems to have a password(?!.*ter2)/ ],
 	[ "    connection: missing\n", 4, qr/"missing" does not exist/ ],
 	[ "", 2, qr/"sales" already, in schema "prod"/ ],
-	[ "    prefix: dev_\n    schedule: EVERY WHILE\n", 1, qr/pipeline\.yml:2:3: error/ ],
+	[ "    prefix: dev_\n    schedule: EVERY WHILE\n", 1, qr/pipeline\.yml:9:15: error/ ],
 	[ "    prefix: dev_\n    schedule: EVERY 1 HOUR\n", 0, qr/Settings: EVERY 3600 SECONDS/ ])
 {
 	my ($lines, $code, $pattern) = @$_;
