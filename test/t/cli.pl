@@ -54,7 +54,8 @@ gives('deploy prod', 2, qr/no pipeline "prod".*It has sales.*--target/s, 'a targ
 unlike(
 	gives('validate --param smalest=1 --param Smallest_amount=0', 0, qr/warning: .*\$\{smalest\}/, 'a misspelt parameter'),
 	qr/smallest_amount/i, 'and only that one');
-gives('validate --param SMALLEST_AMOUNT=7', 0, qr/alter +dev\.orders/, 'a key overrides one in another case');
+with_file('pipeline.yml', slurp_file("$project/pipeline.yml") =~ s/smallest_amount:/SMALLEST_AMOUNT:/r,
+	sub { gives('validate --param smallest_amount=7', 0, qr/alter +dev\.orders/, 'a key overrides one in another case') });
 
 sql($node, 'CREATE ROLE ana');
 with_file(
