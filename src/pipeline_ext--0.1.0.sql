@@ -497,7 +497,10 @@ SELECT pipeline_support.qualified_name(d.relation) AS dataset,
        jsonb_object(d.properties) AS properties,
        obj_description(d.relation, 'pg_class') AS comment,
        s.schedule,
-       s.continuous IS TRUE AS continuous
+       s.continuous IS TRUE AS continuous,
+       EXISTS (SELECT FROM pipeline_internal.flow f,
+                    LATERAL (SELECT load_reason FROM pipeline_internal.progress WHERE flow = f.id ORDER BY version DESC LIMIT 1) latest
+               WHERE f.dataset = d.relation AND latest.load_reason IS NOT NULL) AS awaits_load
 FROM pipeline_internal.dataset d
 JOIN pg_class c ON c.oid = d.relation
 LEFT JOIN pipeline_internal.pipeline p ON p.anchor = d.pipeline

@@ -11,7 +11,7 @@
  * readers.  It may hold secrets, so nothing but the function's name is taken from it.
  */
 static const char nodes_sql[] =
-	"WITH own AS (SELECT dataset, kind, last_refresh, last_error, pending_changes "
+	"WITH own AS (SELECT dataset, kind, last_refresh, last_error, pending_changes, awaits_load "
 	"  FROM pipeline.datasets WHERE pipeline = ANY ($1::text[])), "
 	"edge AS (SELECT source, source AS name, 'outside source' AS kind, dataset, bool_or(stream) AS stream "
 	"  FROM pipeline.lineage JOIN own USING (dataset) WHERE source <> dataset GROUP BY source, dataset "
@@ -22,7 +22,7 @@ static const char nodes_sql[] =
 	"node AS (SELECT *, row_number() OVER (ORDER BY array_position('{failed,behind,new,ok,source}', state), key) - 1 AS node "
 	"  FROM (SELECT dataset AS key, dataset AS name, replace(kind, '_', ' ') AS kind, "
 	"      CASE WHEN last_error IS NOT NULL THEN 'failed' WHEN last_refresh IS NULL THEN 'new' "
-	"        WHEN pending_changes > 0 THEN 'behind' ELSE 'ok' END AS state, "
+	"        WHEN pending_changes > 0 OR awaits_load THEN 'behind' ELSE 'ok' END AS state, "
 	"      last_refresh::timestamp(0), last_error, pending_changes FROM own "
 	"    UNION SELECT source, name, kind, 'source', NULL, NULL, NULL FROM edge "
 	"    WHERE source NOT IN (SELECT dataset FROM own)) n) "

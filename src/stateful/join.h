@@ -33,6 +33,6 @@ typedef struct StreamJoin
 } StreamJoin;
 
 extern void join_find_bounds(const StreamPlan *plan, Query *query, Side *sides, List *conditions);
-extern void join_advance(Operator *op, StreamRun *run, RowSink *output);
+extern void join_advance(Operator *op, StreamRun *stream, RowSink *output);
 
 #endif

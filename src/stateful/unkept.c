@@ -68,7 +68,7 @@ reads_unkept(Node *node, List *unkept)
 {
 	ListCell *lc;
 
-	foreach (lc, pull_vars_of_level(node, 0))
+	foreach (lc, unkept ? pull_vars_of_level(node, 0) : NIL)
 	{
 		Var *column = lfirst(lc);
 		Bitmapset *columns = list_nth(unkept, column->varno - 1);

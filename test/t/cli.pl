@@ -146,6 +146,9 @@ is(sql($node, 'SELECT count(*) FROM dev.orders'), 3, 'the whole update');
 
 put("$project/sql/more.sql", "CREATE MATERIALIZED VIEW slow AS SELECT (chr(27) || region)::int AS n FROM orders");
 gives('deploy', 0, qr/alter +dev\.slow/, 'a dataset that fails');
+put("$project/sql/gold.sql", $gold =~ s/AS total/AS total, max(amount)/r);
+gives('deploy', 0, qr/alter +dev\.revenue/, 'a view with a new column');
+gives('status', 1, qr/dev\.revenue +behind/, 'is behind until it is run');
 gives('run', 1, qr/error: invalid input syntax[^\e]*$/, 'fails the run, and its data cannot steer the terminal');
 gives('status', 1, qr/dev\.slow +failed .*invalid input syntax/, 'and the status');
 is(revenue('dev'), 'north 42, south 25, west 1', 'the rest has committed');
