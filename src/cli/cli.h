@@ -18,6 +18,11 @@
 #define PROGRAM "pg_pipeline"
 #define PROJECT_FILE "pipeline.yml"
 
+/* Of a row of pipeline.datasets. */
+#define STATE_SQL                                                                                  \
+	"CASE WHEN last_error IS NOT NULL THEN 'failed' WHEN last_refresh IS NULL THEN 'new' "         \
+	"WHEN pending_changes > 0 OR awaits_load THEN 'behind' ELSE 'ok' END"
+
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 

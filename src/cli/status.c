@@ -4,10 +4,9 @@
  */
 #include "cli.h"
 
-#define DATASETS_SQL                                                                                             \
-	"SELECT dataset, kind, CASE WHEN last_error IS NOT NULL THEN 'failed' WHEN last_refresh IS NULL THEN 'new' " \
-	"WHEN pending_changes > 0 OR awaits_load THEN 'behind' ELSE 'ok' END AS state, last_refresh, "               \
-	"floor(extract(epoch FROM now() - last_refresh)) AS age_seconds, pending_changes, last_error "               \
+#define DATASETS_SQL                                                                               \
+	"SELECT dataset, kind, " STATE_SQL " AS state, last_refresh, "                                 \
+	"floor(extract(epoch FROM now() - last_refresh)) AS age_seconds, pending_changes, last_error " \
 	"FROM pipeline.datasets WHERE pipeline = p.pipeline ORDER BY dataset"
 
 static void

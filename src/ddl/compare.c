@@ -113,8 +113,12 @@ add_shape(Shape *shape, Query *query)
 		else if (rte_is_stream(rte))
 			shape->streams = list_append_unique_oid(shape->streams, rte->relid);
 		else if (rte_is_reader(rte, true))
-			shape->readers = list_append_unique(
-				shape->readers, makeString(reader_of_item(rte)->kind->key(reader_of_item(rte))));
+		{
+			Reader *reader = reader_of_item(rte);
+
+			shape->readers =
+				list_append_unique(shape->readers, makeString(reader->kind->key(reader)));
+		}
 		else if (rte->rtekind == RTE_RELATION)
 			shape->tables = list_append_unique_oid(shape->tables, rte->relid);
 		else if (rte->rtekind == RTE_SUBQUERY)
