@@ -18,10 +18,17 @@
 #define PROGRAM "pg_pipeline"
 #define PROJECT_FILE "pipeline.yml"
 
-/* Of a row of pipeline.datasets. */
-#define STATE_SQL                                                                                  \
-	"CASE WHEN last_error IS NOT NULL THEN 'failed' WHEN last_refresh IS NULL THEN 'new' "         \
-	"WHEN pending_changes > 0 OR awaits_load THEN 'behind' ELSE 'ok' END"
+/* Starts a query with "own": the rows of pipeline.datasets for the pipelines $1, with a state. */
+/* clang-format off */
+#define WITH_OWN_DATASETS \
+	"WITH RECURSIVE listed AS (SELECT * FROM pipeline.datasets WHERE pipeline = ANY ($1::text[])), " \
+	"stopped AS (SELECT dataset, pipeline FROM listed WHERE last_error IS NOT NULL " \
+	"  UNION SELECT dataset, pipeline FROM listed JOIN pipeline.lineage USING (dataset) " \
+	"  JOIN stopped s (source, pipeline) USING (source, pipeline)), " \
+	"own AS (SELECT *, CASE WHEN last_error IS NOT NULL THEN 'failed' " \
+	"  WHEN dataset IN (SELECT dataset FROM stopped) THEN 'skipped' WHEN last_refresh IS NULL THEN 'new' " \
+	"  WHEN pending_changes > 0 OR awaits_load THEN 'behind' ELSE 'ok' END AS state FROM listed)"
+/* clang-format on */
 
 #define lengthof(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
@@ -143,6 +150,7 @@ extern char *source_place(const Source *source, long position, bool counts_bytes
 extern PGconn *session_open(const Target *target);
 extern PGconn *session_open_another(const Target *target);
 extern const char *session_begin(PGconn *connection);
+extern void session_begin_reading(PGconn *connection);
 extern void session_set_search_path(PGconn *connection, const char *path);
 extern void session_cancel_on_signal(PGconn *connection);
 extern void session_repeat_cancel(void);

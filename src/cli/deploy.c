@@ -9,10 +9,8 @@
 
 #include "cli.h"
 
-/* By OID, since PRIVATE moves a dataset to another schema. */
-#define FLOWS_SQL                                                                                       \
-	"SELECT c.oid, dataset, flow, pipeline FROM pipeline.flows JOIN pipeline.datasets USING (dataset) " \
-	"JOIN pg_class c ON dataset = format('%s.%I', c.relnamespace::regnamespace, c.relname)"
+/* How a plan's detail ends its mention of a flow that has left the files. */
+#define FLOW_IS_DROPPED "\" is dropped, and its rows stay"
 
 static const char *
 first_given(const char *a, const char *b, const char *otherwise)
@@ -71,15 +69,19 @@ check_encoding(PGconn *connection, const Source *source)
 	}
 }
 
-/* The pipeline of another target must not be taken for this one's. */
+/* The pipeline of another target must not be taken for this one's, even if it is just coming. */
 static void
 check_name_is_free(const Invocation *invocation, const Pipeline *pipeline)
 {
-	PGresult *other = query(
+	PGresult *other;
+
+	query(invocation->connection,
+		  "SELECT pg_advisory_xact_lock(hashtext('" PROGRAM "'), hashtext($1))",
+		  pipeline->deployed_name);
+	other = query(
 		invocation->connection,
 		"SELECT target_schema FROM pipeline.pipelines WHERE pipeline = $1 AND target_schema <> $2::text::name",
 		pipeline->deployed_name, invocation->target->schema);
-
 	if (PQntuples(other) > 0)
 		fail(
 			EXIT_USAGE,
@@ -112,35 +114,17 @@ configure(const Invocation *invocation, const Pipeline *pipeline)
 	exit(EXIT_FAILED);
 }
 
-/* As JSON.  A standalone dataset may be about to join the pipeline. */
-static const char *
-flows_before(PGconn *connection, const char *name)
-{
-	/* Or we could drop, unseen, a flow that a deploy ahead of us is adding. */
-	query(connection, "SELECT pg_advisory_xact_lock(hashtext('" PROGRAM "'), hashtext($1))", name);
-	return PQgetvalue(query(connection,
-							"SELECT coalesce(json_agg(f), '[]') FROM (" FLOWS_SQL
-							") f WHERE coalesce(pipeline, $1) = $1",
-							name),
-					  0, 0);
-}
-
-/* Returns whether there are any. */
+/* The server makes the plan under its locks, so no other deploy can add what this would miss. */
 static bool
-print_dropped_flows(PGconn *connection, const char *name, const char *before)
+plan_retires(const PGresult *plan)
 {
-	PGresult *dropped = query(
-		connection,
-		"WITH after AS (" FLOWS_SQL " WHERE pipeline = $1) "
-		"SELECT flow, dataset FROM json_to_recordset($2) b (oid oid, dataset text, flow text) "
-		"WHERE oid IN (SELECT to_regclass(dataset) FROM pipeline.datasets WHERE pipeline = $1) "
-		"AND (oid, flow) NOT IN (SELECT oid, flow FROM after) ORDER BY dataset, flow",
-		name, before);
-
-	for (int i = 0; i < PQntuples(dropped); i++)
-		printf("  Drops flow \"%s\" of %s\n", printable(PQgetvalue(dropped, i, 0)),
-			   printable(PQgetvalue(dropped, i, 1)));
-	return PQntuples(dropped) > 0;
+	for (int i = 0; i < PQntuples(plan); i++)
+	{
+		if (strcmp(PQgetvalue(plan, i, 0), "retire") == 0 ||
+			strstr(PQgetvalue(plan, i, 2), FLOW_IS_DROPPED))
+			return true;
+	}
+	return false;
 }
 
 /* Returns whether the plan retires a dataset or drops a flow. */
@@ -149,8 +133,7 @@ deploy_one(const Invocation *invocation, const Pipeline *pipeline, const char *s
 {
 	PGconn *connection = invocation->connection;
 	Source source = source_load(invocation->project, pipeline);
-	const char *flows = flows_before(connection, pipeline->deployed_name);
-	const char *before = pipeline_settings(connection, pipeline->deployed_name);
+	const char *before;
 	const char *values[] = {pipeline->deployed_name,
 							source.text,
 							parameters_of(invocation, pipeline),
@@ -158,10 +141,10 @@ deploy_one(const Invocation *invocation, const Pipeline *pipeline, const char *s
 							invocation->allow_full_refresh ? "true" : "false",
 							invocation->allow_data_loss ? "true" : "false"};
 	PGresult *plan;
-	bool retires = false;
 
 	check_name_is_free(invocation, pipeline);
 	check_encoding(connection, &source);
+	before = pipeline_settings(connection, pipeline->deployed_name);
 	session_set_search_path(connection, search_path);
 	plan = query_or_fail(
 		connection, &source,
@@ -174,9 +157,7 @@ deploy_one(const Invocation *invocation, const Pipeline *pipeline, const char *s
 	if (strcmp(before, pipeline_settings(connection, pipeline->deployed_name)) != 0)
 		printf("  Settings: %s\n",
 			   printable(pipeline_settings(connection, pipeline->deployed_name)));
-	for (int i = 0; i < PQntuples(plan); i++)
-		retires |= strcmp(PQgetvalue(plan, i, 0), "retire") == 0;
-	return print_dropped_flows(connection, pipeline->deployed_name, flows) || retires;
+	return plan_retires(plan);
 }
 
 static void

@@ -7,7 +7,7 @@
 static void
 write_counts(FILE *out, const PGresult *nodes)
 {
-	static const char *const states[] = {"failed", "behind", "new", "ok"};
+	static const char *const states[] = {"failed", "skipped", "behind", "new", "ok"};
 
 	fputs("<p class='counts'>", out);
 	for (size_t i = 0; i < lengthof(states); i++)

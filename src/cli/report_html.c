@@ -63,8 +63,11 @@ text_of(const PGresult *result, int row, const char *column)
 char *
 state_label(const char *state)
 {
-	static const char *const signs[][2] = {
-		{"ok", "&#x2713;"}, {"behind", "&#x25B2;"}, {"failed", "&#x2715;"}, {"new", "&#x25CB;"}};
+	static const char *const signs[][2] = {{"ok", "&#x2713;"},
+										   {"behind", "&#x25B2;"},
+										   {"failed", "&#x2715;"},
+										   {"skipped", "&#x25B3;"},
+										   {"new", "&#x25CB;"}};
 
 	for (size_t i = 0; i < lengthof(signs); i++)
 	{

@@ -11,17 +11,15 @@
  * readers.  It may hold secrets, so nothing but the function's name is taken from it.
  */
 static const char nodes_sql[] =
-	"WITH own AS (SELECT dataset, kind, last_refresh, last_error, pending_changes, awaits_load "
-	"  FROM pipeline.datasets WHERE pipeline = ANY ($1::text[])), "
+	WITH_OWN_DATASETS ", "
 	"edge AS (SELECT source, source AS name, 'outside source' AS kind, dataset, bool_or(stream) AS stream "
 	"  FROM pipeline.lineage JOIN own USING (dataset) WHERE source <> dataset GROUP BY source, dataset "
 	"  UNION SELECT concat(lower(m[2]), ' ', dataset), lower(m[2]) || '()', 'reader', dataset, m[1] IS NOT NULL "
 	"  FROM pipeline.flows JOIN own USING (dataset), regexp_matches(definition, "
 	"    $$'[^']*'|\"[^\"]*\"|--[^\\n]*|/\\*(?:[^*]|\\*+[^*/])*\\*+/|\\m(stream[\\s(]+)?(?:pipeline\\.)?(read_files|read_kafka)\\s*\\($$, 'gi') m "
 	"  WHERE m[2] IS NOT NULL), "
-	"node AS (SELECT *, row_number() OVER (ORDER BY array_position('{failed,behind,new,ok,source}', state), key) - 1 AS node "
-	"  FROM (SELECT dataset AS key, dataset AS name, replace(kind, '_', ' ') AS kind, "
-	"      " STATE_SQL " AS state, "
+	"node AS (SELECT *, row_number() OVER (ORDER BY array_position('{failed,skipped,behind,new,ok,source}', state), key) - 1 AS node "
+	"  FROM (SELECT dataset AS key, dataset AS name, replace(kind, '_', ' ') AS kind, state, "
 	"      last_refresh::timestamp(0), last_error, pending_changes FROM own "
 	"    UNION SELECT source, name, kind, 'source', NULL, NULL, NULL FROM edge "
 	"    WHERE source NOT IN (SELECT dataset FROM own)) n) "
@@ -113,12 +111,9 @@ report_read(const Invocation *invocation)
 	PGresult *heading;
 	Report report;
 
-	command(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY");
-	session_set_search_path(connection, "");
+	session_begin_reading(connection);
 	command(connection, "SET LOCAL TimeZone = 'UTC'");
 	command(connection, "SET LOCAL DateStyle = 'ISO'");
-	/* The estimates for these views are so high that compiling would take most of the time. */
-	command(connection, "SET LOCAL jit = off");
 	names = deployed_names(invocation);
 	heading =
 		query(connection, "SELECT array_to_string($1::text[], ', '), localtimestamp(0)", names);

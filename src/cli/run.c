@@ -42,14 +42,14 @@ print_notice(void *watcher, const PGresult *result)
 	fflush(stdout);
 }
 
-/* A line that wrapped could not be cleared.  A server without the library preloaded has no
- * progress. */
+/* It is cut to fit, or it could not be cleared.  Without the preload there is no progress. */
 static void
 show_progress(Watcher *watcher, const char *pipeline)
 {
 	PGresult *result = PQexecParams(
 		watcher->connection,
-		"SELECT pg_catalog.format('  %s: %s, %s rows, %s s', dataset, phase, rows, floor(extract(epoch FROM now() - started))) "
+		"SELECT pg_catalog.format('  %s: %s, %s row%s, %s s', dataset, phase, rows, "
+		"CASE WHEN rows <> 1 THEN 's' END, floor(extract(epoch FROM now() - started))) "
 		"FROM pipeline.progress WHERE dataset IN (SELECT dataset FROM pipeline.datasets WHERE pipeline = $1) LIMIT 1",
 		1, NULL, &pipeline, NULL, NULL, 0);
 	struct winsize window = {0};

@@ -89,6 +89,17 @@ session_begin(PGconn *connection)
 	return path;
 }
 
+/* Likewise, but all its queries see one snapshot. */
+void
+session_begin_reading(PGconn *connection)
+{
+	command(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY");
+	session_set_search_path(connection, "");
+
+	/* The estimates for the views are so high that compiling would take most of the time. */
+	command(connection, "SET LOCAL jit = off");
+}
+
 /* A second signal ends the program, in case the server does not answer. */
 static void
 cancel_query(int signal)

@@ -90,10 +90,20 @@ with_file(
 with_file(
 	'sql/bronze.sql',
 	slurp_file("$project/sql/bronze.sql") =~ s/CREATE FLOW.*//sr =~ s/CREATE STREAMING/CREATE PRIVATE STREAMING/r,
-	sub { gives('deploy', 3, qr/Drops flow "samples" of dev\.raw_orders/, 'even while its table moves') });
+	sub { gives('deploy', 3, qr/raw_orders .*flow "samples" is dropped/, 'even while its table moves') });
 execute($node, 'CREATE STREAMING TABLE dev.alone (n int); CREATE FLOW one AS INSERT ONCE INTO dev.alone BY NAME SELECT 1 AS n');
 with_file('sql/more.sql', 'CREATE OR REFRESH STREAMING TABLE alone (n int)',
-	sub { gives('deploy', 3, qr/Drops flow "one" of dev\.alone/, 'or joins the pipeline') });
+	sub { gives('deploy', 3, qr/dev\.alone .*flow "one" is dropped/, 'or joins the pipeline') });
+
+sql($node, q{BEGIN; SELECT FROM pipeline.execute('CREATE FLOW late AS INSERT ONCE INTO dev.raw_orders BY NAME SELECT 9 AS id', refresh => false);
+	PREPARE TRANSACTION 'late'});
+my $queued = IPC::Run::start([ 'pg_pipeline', '-C', $project, 'deploy' ], '<', \undef, '>&', \my $refusal);
+wait_until($node, 'count(*) > 0 FROM pg_locks WHERE NOT granted', 'a deploy waits for a definition in SQL');
+sql($node, "COMMIT PREPARED 'late'");
+$queued->finish;
+like($queued->result . ": $refusal", qr/^3: .*flow "late" is dropped/s, 'and does not drop its flow unasked');
+gives('deploy --allow-retire', 0, qr/flow "late" is dropped/, 'but does with the option');
+
 with_file('sql/more.sql', "-- one\rCREATE MATERIALIZED VIEW m AS SELECT nothing",
 	sub { gives('deploy', 1, qr{more\.sql:2:38: error}, 'a carriage return ends a line') });
 
@@ -145,12 +155,15 @@ is($run->result, 130, 'a terminal shows progress, and Ctrl-C cancels');
 is(sql($node, 'SELECT count(*) FROM dev.orders'), 3, 'the whole update');
 
 put("$project/sql/more.sql", "CREATE MATERIALIZED VIEW slow AS SELECT (chr(27) || region)::int AS n FROM orders");
+put("$project/sql/after.sql", 'CREATE MATERIALIZED VIEW after AS TABLE slow; CREATE MATERIALIZED VIEW last AS TABLE after');
 gives('deploy', 0, qr/alter +dev\.slow/, 'a dataset that fails');
 put("$project/sql/gold.sql", $gold =~ s/AS total/AS total, max(amount)/r);
 gives('deploy', 0, qr/alter +dev\.revenue/, 'a view with a new column');
 gives('status', 1, qr/dev\.revenue +behind/, 'is behind until it is run');
 gives('run', 1, qr/error: invalid input syntax[^\e]*$/, 'fails the run, and its data cannot steer the terminal');
 gives('status', 1, qr/dev\.slow +failed .*invalid input syntax/, 'and the status');
+gives('status', 1, qr/dev\.after +skipped.*dev\.last +skipped.*dev\.revenue +ok/s, 'which shows all that it holds up');
+gives("report -o /dev/stdout", 0, qr/skipped: 2/, 'as the report does');
 is(revenue('dev'), 'north 42, south 25, west 1', 'the rest has committed');
 
 done_testing();
