@@ -126,6 +126,19 @@ naming_query(Oid function)
 	return query;
 }
 
+/*
+ * Takes out what is queued for any hook that is gone or disabled.  A refresh that had not committed
+ * by then has queued events all the same, and the next sweep finds those.
+ */
+static void
+sweep_queue(void)
+{
+	sql_query_all("DELETE FROM pipeline_internal.hook_queue WHERE (hook, event) IN "
+				  "(SELECT hook, event FROM pipeline_internal.hook_queue WHERE hook NOT IN "
+				  "(SELECT id FROM pipeline_internal.hook WHERE NOT disabled) "
+				  "FOR UPDATE SKIP LOCKED)");
+}
+
 /* As the current user.  One that is there already starts afresh, but keeps its queue. */
 void
 hook_add(Oid pipeline, Oid function, int max_failures)
@@ -136,6 +149,7 @@ hook_add(Oid pipeline, Oid function, int max_failures)
 	/* As when a table takes its indexes along, the new owner needs no right on the schema. */
 	ATExecChangeOwner(call, GetUserId(), true, AccessExclusiveLock);
 	CommandCounterIncrement();
+	sweep_queue();
 	sql_query("INSERT INTO pipeline_internal.hook (id, pipeline, call, max_failures, installation) "
 			  "VALUES ($1, $2, $3, CASE WHEN $4 >= 0 THEN $4 END, " INSTALLATION ") "
 			  "ON CONFLICT (id) DO UPDATE SET max_failures = excluded.max_failures, failures = 0, "
@@ -145,18 +159,21 @@ hook_add(Oid pipeline, Oid function, int max_failures)
 	wakeup_at_commit();
 }
 
-static void
-empty_queue(const Hook *hook)
+/* Removes the hooks of these pipelines, and those whose views these were. */
+void
+hook_forget_relations(List *relids)
 {
-	sql_query("DELETE FROM pipeline_internal.hook_queue WHERE hook = $1", arg_int(hook->id));
+	if (sql_query("DELETE FROM pipeline_internal.hook "
+				  "WHERE pipeline = ANY ($1) OR call = ANY ($1) RETURNING 1",
+				  arg_relations(relids)) != NIL)
+		sweep_queue();
 }
 
 void
 hook_remove(const Hook *hook)
 {
 	internal_drop(hook->call);
-	sql_query("DELETE FROM pipeline_internal.hook WHERE id = $1", arg_int(hook->id));
-	empty_queue(hook);
+	hook_forget_relations(list_make1_oid(hook->call));
 	wakeup_at_commit();
 }
 
@@ -198,7 +215,7 @@ hook_record_failure(const Hook *hook)
 		arg_int(hook->id)));
 
 	if (changed && changed->disabled)
-		empty_queue(hook);
+		sweep_queue();
 	return changed;
 }
 

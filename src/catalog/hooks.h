@@ -34,6 +34,7 @@ extern Oid hook_function(const Hook *hook);
 extern char *hook_function_name(Oid function);
 extern FuncExpr *hook_call_expression(Oid function, Const *event);
 extern void hook_add(Oid pipeline, Oid function, int max_failures);
+extern void hook_forget_relations(List *relids);
 extern void hook_remove(const Hook *hook);
 
 extern QueuedEvent *hook_next_event(const Hook *hook);

@@ -9,6 +9,7 @@
 #include "utils/varlena.h"
 
 #include "catalog/datasets.h"
+#include "catalog/hooks.h"
 #include "catalog/pipelines.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
@@ -183,11 +184,10 @@ pipeline_remove(Oid relid)
 	sql_query("WITH parts AS (DELETE FROM pipeline_internal.part WHERE pipeline = $1), "
 			  "retired AS (DELETE FROM pipeline_internal.dataset WHERE pipeline = $1 AND retired), "
 			  "schedules AS (DELETE FROM pipeline_internal.schedule WHERE subject = $1), "
-			  "hooks AS (DELETE FROM pipeline_internal.hook WHERE pipeline = $1 RETURNING id), "
-			  "queued AS (DELETE FROM pipeline_internal.hook_queue WHERE hook IN (TABLE hooks)), "
 			  "events AS (DELETE FROM pipeline_internal.event WHERE pipeline = $1) "
 			  "DELETE FROM pipeline_internal.pipeline WHERE anchor = $1",
 			  arg_relation(relid));
+	hook_forget_relations(list_make1_oid(relid));
 }
 
 List *
@@ -231,9 +231,7 @@ part_replace_all(Oid pipeline, List *parts)
 void
 pipeline_forget_relations(List *relids)
 {
-	sql_query(
-		"WITH hooks AS (DELETE FROM pipeline_internal.hook WHERE call = ANY ($1) RETURNING id), "
-		"queued AS (DELETE FROM pipeline_internal.hook_queue WHERE hook IN (TABLE hooks)) "
-		"DELETE FROM pipeline_internal.part WHERE relation = ANY ($1)",
-		arg_relations(relids));
+	sql_query("DELETE FROM pipeline_internal.part WHERE relation = ANY ($1)",
+			  arg_relations(relids));
+	hook_forget_relations(relids);
 }

@@ -128,8 +128,7 @@ schedule_record_failure(Oid subject)
 	wakeup_topic_at_commit(subject);
 }
 
-/* Writes nothing if there are none.  Else the launcher must learn that no retry is to be waited
- * for. */
+/* Writes nothing if there are none.  Else the launcher must stop waiting for a retry. */
 void
 schedule_forget_failures(Oid subject)
 {

@@ -142,6 +142,16 @@ sql($node, q{
 is(sqlstate($node, "SET lock_timeout = '10s'; SELECT FROM pipeline.refresh('b')"), '00000', 'expiring events waits for no other refresh');
 sql($node, "ROLLBACK PREPARED 'a'");
 
+sql($node, q{
+	SELECT pipeline.deploy('own', '');
+	SELECT pipeline.add_event_hook('pair', 'closed');
+	BEGIN; SELECT FROM pipeline.refresh('a'); PREPARE TRANSACTION 'a';
+	SELECT pipeline.remove_event_hook('pair', 'closed');
+	COMMIT PREPARED 'a';
+	SELECT pipeline.add_event_hook('own', 'closed')
+});
+is(sql($node, 'SELECT count(*) FROM pipeline_internal.hook_queue'), 0, 'events queued during the removal of a hook are swept up');
+
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;
 execute($node, 'CREATE MATERIALIZED VIEW one AS SELECT 1 AS n');
