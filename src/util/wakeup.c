@@ -15,6 +15,7 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
+#include "replication/logicalworker.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "storage/lwlock.h"
@@ -105,9 +106,18 @@ forget_pending(void)
 	committed = false;
 }
 
+/* A subscription applies COMMIT PREPARED without a statement, in a transaction that has no id. */
+static bool
+may_have_applied_prepared(void)
+{
+	return IsLogicalWorker() && !TransactionIdIsValid(GetTopTransactionIdIfAny());
+}
+
 static void
 at_transaction_event(XactEvent event, void *arg)
 {
+	if (event == XACT_EVENT_COMMIT && may_have_applied_prepared())
+		wakeup_topic_at_commit(TOPIC_PREPARED);
 	if (event == XACT_EVENT_COMMIT)
 		committed = pending_count > 0;
 	else if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)

@@ -18,8 +18,7 @@
 /* How soon a copy of a template is noticed. */
 #define LIST_INTERVAL (2 * USECS_PER_SEC)
 
-/* No one knows what a prepared transaction wrote, so its commit costs a survey, at most this often.
- */
+/* What a prepared transaction wrote is unknown, so it costs a survey, at most this often. */
 #define PREPARED_INTERVAL (4 * USECS_PER_SEC)
 
 /* A survey has each job looked at, so a stream of definitions gets fewer where there are many. */

@@ -126,8 +126,7 @@ deliver_event(Task *task)
 	if (!OidIsValid(delivery.function))
 		return;
 
-	/* An update commits several events with one flush.  If this commit is lost, the call is
-	 * repeated. */
+	/* A flush for each event would fall behind.  If this commit is lost, the call is repeated. */
 	(void) set_config_option("synchronous_commit", "off", PGC_SUSET, PGC_S_SESSION,
 							 GUC_ACTION_LOCAL, true, ERROR, false);
 	if (!delivery.event->expired)

@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -18,6 +20,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/shared.h"
@@ -88,6 +91,18 @@ perform(Task *task, StringInfo findings)
 	task->outdated = false;
 }
 
+/* DROP DATABASE ... FORCE fails at once if there is a process that the owner may not signal. */
+static void
+let_database_owner_signal(void)
+{
+	HeapTuple database = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+
+	if (!HeapTupleIsValid(database))
+		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
+	MyProc->roleId = ((Form_pg_database) GETSTRUCT(database))->datdba;
+	ReleaseSysCache(database);
+}
+
 /* Returns false if the launcher has gone. */
 static bool
 answer(Task task)
@@ -96,6 +111,7 @@ answer(Task task)
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+	let_database_owner_signal();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	perform(&task, findings);
 	PopActiveSnapshot();
@@ -133,6 +149,22 @@ answer_until_dismissed(void)
 	}
 }
 
+/* These are meant for clients' sessions.  Only some servers have the last. */
+static void
+override_settings(void)
+{
+	static const char *const settings[][2] = {{"default_transaction_isolation", "read committed"},
+											  {"default_transaction_read_only", "off"},
+											  {"role", "none"},
+											  {"transaction_timeout", "0"}};
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+	{
+		if (GetConfigOption(settings[i][0], true, false))
+			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	}
+}
+
 void
 pipeline_worker_main(Datum argument)
 {
@@ -143,7 +175,6 @@ pipeline_worker_main(Datum argument)
 	if (!attach_queues())
 		return;
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(argument), InvalidOid, 0);
-	SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-	SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	override_settings();
 	answer_until_dismissed();
 }

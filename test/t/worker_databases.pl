@@ -31,6 +31,21 @@ sql($node, 'INSERT INTO source VALUES (600)', 'clone');
 wait_until($node, "count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'", 'a long update has begun');
 is(sqlstate($node, 'DROP DATABASE clone'), '00000', 'a busy worker gives way to DROP DATABASE');
 
+sql($node, q{
+	CREATE ROLE tenant; CREATE DATABASE rented TEMPLATE original OWNER tenant;
+	ALTER DATABASE rented SET role = tenant;
+	SELECT 'ALTER DATABASE rented SET transaction_timeout = 2000' FROM pg_settings WHERE name = 'transaction_timeout' \gexec
+	SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = 'rented'
+});
+{
+	local $ENV{PGOPTIONS} = '-c role=none';
+	sql($node, 'INSERT INTO source VALUES (3)', 'rented');
+	add_and_await('rented', "workers ignore the database's role and timeout for sessions");
+	sql($node, 'INSERT INTO source VALUES (600)', 'rented');
+}
+wait_until($node, "count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'", 'another long update has begun');
+is(sqlstate($node, 'SET ROLE tenant; DROP DATABASE rented WITH (FORCE)'), '00000', 'which an ordinary owner can end by force');
+
 # The dump has a change pending.  Its "era" rows are held back, as a parallel restore may do.
 my $folder = PostgreSQL::Test::Utils::tempdir();
 sql($node, "ALTER SYSTEM SET pipeline_ext.max_workers = 0");
