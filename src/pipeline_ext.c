@@ -14,6 +14,7 @@
 #include "capture/record.h"
 #include "capture/zones.h"
 #include "catalog/events.h"
+#include "ddl/cron.h"
 #include "ddl/follow.h"
 #include "delta/delta.h"
 #include "reader/reader.h"
@@ -53,6 +54,7 @@ _PG_init(void)
 	record_init();
 	zones_init();
 	follow_init();
+	cron_init();
 	statistics_init();
 	probe_scan_init();
 	reader_scan_init();

@@ -7,14 +7,17 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "commands/dbcommands.h"
 #include "commands/extension.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "catalog/pipelines.h"
+#include "catalog/shared.h"
 #include "ddl/cron.h"
 #include "ddl/crontab.h"
 #include "util/attempt.h"
@@ -24,6 +27,8 @@
 
 #define OWN_JOBS "FROM cron.job WHERE starts_with(jobname::text, $1) AND command = $2"
 #define OTHER_WAYS "use SCHEDULE EVERY, or have another scheduler run CALL pipeline.run(...)."
+
+static ProcessUtility_hook_type next_utility_hook;
 
 static char *
 job_prefix(const Schedule *schedule)
@@ -51,8 +56,7 @@ cron_is_installed(void)
 	return OidIsValid(get_extension_oid("pg_cron", true));
 }
 
-/* NULL unless a loaded library has defined it: anyone can put any such name in the configuration.
- */
+/* NULL unless a loaded library has defined it: anyone can set a placeholder of that name. */
 static const char *
 cron_setting(const char *name)
 {
@@ -113,7 +117,9 @@ check_cron_knows_last_day(void)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("this version of pg_cron cannot express the last day of the month"),
-			errhint("Update pg_cron to 1.6 or later, or run on the first day, as in '0 0 1 * *'."));
+			errhint(
+				"Install pg_cron 1.6 or later and run ALTER EXTENSION pg_cron UPDATE, or run on "
+				"the first day, as in '0 0 1 * *'."));
 }
 
 /* The timing as this server's pg_cron needs it. */
@@ -196,19 +202,86 @@ remove_jobs(void *argument)
 	identity_restore(saved);
 }
 
+/* For a command that is about something else.  Returns the error, unless that is a cancel. */
+static ErrorData *
+attempt_on_job(void (*action)(void *schedule), const Schedule *schedule)
+{
+	ErrorData *error = attempt(action, unconstify(Schedule *, schedule));
+
+	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	return error;
+}
+
 /* The subject may be gone already.  Only a cancel makes this fail. */
 void
 cron_remove(const Schedule *schedule)
 {
-	ErrorData *error =
-		cron_is_installed() ? attempt(remove_jobs, unconstify(Schedule *, schedule)) : NULL;
+	ErrorData *error = cron_is_installed() ? attempt_on_job(remove_jobs, schedule) : NULL;
 
-	if (error == NULL)
-		return;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
-	ereport(WARNING, errcode(error->sqlerrcode),
-			errmsg("could not remove the pg_cron job that runs \"%s\": %s", job_command(schedule),
-				   error->message),
-			errhint("Find it in cron.job, and remove it with cron.unschedule()."));
+	if (error)
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("could not remove the pg_cron job that runs \"%s\": %s",
+					   job_command(schedule), error->message),
+				errhint("Find it in cron.job, and remove it with cron.unschedule()."));
+}
+
+static void
+move_job_to_owner(void *argument)
+{
+	const Schedule *schedule = argument;
+
+	if (sql_query("SELECT " OWN_JOBS " AND username <> $3", arg_text(job_prefix(schedule)),
+				  arg_text(job_command(schedule)),
+				  arg_text(GetUserNameFromId(relation_owner(schedule->subject), false))) != NIL)
+		cron_sync(schedule);
+}
+
+/* pg_cron knows a job's role by its name.  Only a cancel makes this fail. */
+void
+cron_follow_owners(void)
+{
+	ListCell *lc;
+
+	foreach (lc, cron_is_installed() && catalog_installed() ? schedule_list() : NIL)
+	{
+		Schedule *schedule = lfirst(lc);
+		ErrorData *error = schedule->timing.kind == SCHEDULE_CRON
+							   ? attempt_on_job(move_job_to_owner, schedule)
+							   : NULL;
+
+		if (error)
+			ereport(WARNING, errcode(error->sqlerrcode),
+					errmsg("the pg_cron job that runs \"%s\" keeps its old role: %s",
+						   job_command(schedule), error->message),
+					errhint("Put that right, and state the schedule again."));
+	}
+}
+
+/* No event trigger fires for these commands. */
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+	bool changes_owners =
+		IsA(statement, ReassignOwnedStmt) ||
+		(IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_ROLE);
+
+	next_utility_hook(planned, text, read_only_tree, context, parameters, environment, destination,
+					  completion);
+	if (changes_owners)
+	{
+		CommandCounterIncrement();
+		cron_follow_owners();
+	}
+}
+
+void
+cron_init(void)
+{
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
 }

@@ -7,6 +7,8 @@
 
 #include "catalog/schedules.h"
 
+extern void cron_init(void);
+extern void cron_follow_owners(void);
 extern void cron_sync(const Schedule *schedule);
 extern void cron_remove(const Schedule *schedule);
 

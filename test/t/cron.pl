@@ -87,6 +87,15 @@ like(error_of($give), qr/HINT: .*ALTER ROLE "Ann O'Neil" LOGIN/, 'and has to log
 sql($node, "ALTER ROLE \"Ann O'Neil\" LOGIN; $give");
 is(jobs('username, schedule'), "Ann O'Neil|0 0 30 2 *", 'the job follows the owner');
 
+my $load = "LOAD 'pipeline_ext';";
+sql($node, "CREATE ROLE heir LOGIN; CREATE ROLE mute; $load REASSIGN OWNED BY \"Ann O'Neil\" TO heir");
+is(jobs('username'), 'heir', 'and REASSIGN OWNED');
+sql($node, "$load ALTER ROLE heir RENAME TO heiress");
+is(jobs('username'), 'heiress', "and the role's name");
+like(error_of("$load REASSIGN OWNED BY heiress TO mute"), qr/^[^\n]*WARNING: .* keeps its old role: role "mute" cannot run/,
+	'a job that cannot follow is reported');
+sql($node, "$load REASSIGN OWNED BY mute TO \"Ann O'Neil\"");
+
 my $restored = new_node('restored', bare => 1, preload => 'pg_cron');
 my $dump = $node->basedir . '/dump.sql';
 $node->command_ok([ 'pg_dump', '-f', $dump, 'postgres' ], 'dump');
