@@ -43,6 +43,8 @@ typedef struct FlowResult
 	int64 inserted;
 	int64 deleted;
 	int64 microseconds;
+	int64 dropped; /* by expectations, apart from those quarantined */
+	int64 quarantined;
 } FlowResult;
 
 /* refresh.c */

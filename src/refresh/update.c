@@ -27,19 +27,19 @@ typedef struct UpdateRun
 } UpdateRun;
 
 static void
-announce(List *results)
+announce(const FlowResult *result)
 {
-	ListCell *lc;
+	StringInfo kept_out = makeStringInfo();
 
-	foreach (lc, results)
-	{
-		FlowResult *result = lfirst(lc);
-
-		ereport(NOTICE, errmsg("%s, flow \"%s\": %s, " INT64_FORMAT
-							   " rows inserted and " INT64_FORMAT " deleted",
-							   result->dataset, result->flow, technique_names[result->technique],
-							   result->inserted, result->deleted));
-	}
+	if (result->dropped > 0)
+		appendStringInfo(kept_out, ", " INT64_FORMAT " dropped", result->dropped);
+	if (result->quarantined > 0)
+		appendStringInfo(kept_out, ", " INT64_FORMAT " quarantined", result->quarantined);
+	ereport(NOTICE, errmsg_plural("%s, flow \"%s\": %s, %lld row inserted and %lld deleted%s",
+								  "%s, flow \"%s\": %s, %lld rows inserted and %lld deleted%s",
+								  result->inserted, result->dataset, result->flow,
+								  technique_names[result->technique], (long long) result->inserted,
+								  (long long) result->deleted, kept_out->data));
 }
 
 static void
@@ -53,9 +53,10 @@ refresh(void *argument)
 {
 	RefreshRequest *request = argument;
 	List *results = refresh_dataset(request);
+	ListCell *lc;
 
-	if (request->update->notices)
-		announce(results);
+	foreach (lc, request->update->notices ? results : NIL)
+		announce(lfirst(lc));
 }
 
 /* A cancel is meant for the whole update. */
