@@ -49,18 +49,30 @@ parse_expectation(Statement *statement, Fragment fragment)
 	statement->expectations = lappend(statement->expectations, expectation);
 }
 
+/* If the fragment starts with one of Lakeflow's type names, it gets PostgreSQL's. */
+void
+respell_type(Fragment type)
+{
+	static const char *const names[][2] = {{"string", "pg_catalog.text"},
+										   {"double", "double precision"},
+										   {"long", "bigint"},
+										   {"binary", "pg_catalog.bytea"},
+										   {"variant", "pg_catalog.jsonb"}};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		if (token_is(fragment_token(type, 0), names[i][0]) &&
+			!token_is(fragment_token(type, 1), "precision") &&
+			!token_is(fragment_token(type, 1), "."))
+			type.tokens[0].sql = pstrdup(names[i][1]);
+	}
+}
+
 /* Turns Lakeflow's type names and COMMENT into what CREATE TABLE takes. */
 static void
 respell_column(Statement *statement, Fragment column)
 {
-	Token type = fragment_token(column, 1);
-
-	if (token_is(type, "string"))
-		column.tokens[1].sql = "pg_catalog.text";
-	else if (token_is(type, "variant"))
-		column.tokens[1].sql = "pg_catalog.jsonb";
-	else if (token_is(type, "double") && !token_is(fragment_token(column, 2), "precision"))
-		column.tokens[1].sql = "double precision";
+	respell_type(fragment_slice(column, 1, column.count));
 	for (int i = 2; i < column.count; i++)
 	{
 		if (token_is(column.tokens[i], "("))

@@ -32,6 +32,7 @@ extern char *take_loose_text(Cursor *cursor, const char *what);
 extern void take_cdc(Cursor *cursor, FlowDefinition *flow);
 
 /* clauses.c */
+extern void respell_type(Fragment type);
 extern RefreshPolicy take_policy(Cursor *cursor);
 extern bool take_schedule(Cursor *cursor, Timing *timing);
 extern List *take_properties(Cursor *cursor);

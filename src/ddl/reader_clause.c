@@ -67,19 +67,9 @@ take_argument(Reader *reader, Fragment argument, bool is_first)
 static const char *
 type_text(Fragment type)
 {
-	static const char *const spark_types[][2] = {{"string", "text"},
-												 {"double", "float8"},
-												 {"long", "bigint"},
-												 {"binary", "bytea"},
-												 {"variant", "jsonb"}};
-
 	if (type.count == 0)
 		syntax_error(type, 0, "a type");
-	for (size_t i = 0; type.count == 1 && i < lengthof(spark_types); i++)
-	{
-		if (token_is(type.tokens[0], spark_types[i][0]))
-			return spark_types[i][1];
-	}
+	respell_type(type);
 	return fragment_text(type);
 }
 
