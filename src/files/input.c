@@ -129,23 +129,26 @@ read_decoded(FileInput *input, char *buffer, int size)
 	Decoder *decoder = input->decoder;
 	Pending *pending = &decoder->unpacked;
 	size_t room = size;
+	bool is_short = pending->count == 0; /* of a whole character */
+	bool more = true;
 
 	if (decoder->converter == NO_CONVERTER)
 		return pending->count > 0 ? take_pending(pending, buffer, size)
 								  : read_unpacked(input, buffer, size);
-	while ((int) room == size)
+	while ((int) room == size && more)
 	{
-		bool more =
-			pending->count >= MAX_MULTIBYTE_CHAR_LEN || refill(input, pending, read_unpacked);
+		bool failed;
 
-		if (!more && pending->count == 0)
-			break;
-		if (iconv(decoder->converter, &pending->next, &pending->count, &buffer, &room) ==
-				(size_t) -1 &&
-			(int) room == size && (errno != EINVAL || !more))
+		more = !is_short || refill(input, pending, read_unpacked);
+
+		/* No input asks for the last letter, which may have been held back for an accent. */
+		failed = iconv(decoder->converter, pending->count > 0 ? &pending->next : NULL,
+					   &pending->count, &buffer, &room) == (size_t) -1;
+		if (failed && (int) room == size && (errno != EINVAL || !more))
 			ereport(ERROR, errcode(ERRCODE_CHARACTER_NOT_IN_REPERTOIRE),
 					errmsg("file \"%s\" has bytes that are not text in its encoding",
 						   input->file->path));
+		is_short = true;
 	}
 	return size - (int) room;
 }
@@ -210,8 +213,7 @@ input_open(const Reader *reader, FileInfo *file, bool fresh)
 	return input;
 }
 
-/* Shows at least that many of the next bytes, if there are so many, and returns how many it shows.
- */
+/* Shows at least that many of the next bytes, if there are so many.  Returns their count. */
 int
 input_peek(FileInput *input, int size, char **bytes)
 {
