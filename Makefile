@@ -54,6 +54,10 @@ ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,-Bsymbolic
 endif
 
+MODULE_LINK_linux = -shared -Wl,-Bsymbolic
+MODULE_LINK_darwin = -bundle -bundle_loader '$(bindir)/postgres'
+MODULE_LINK = $(or $(MODULE_LINK_$(PORTNAME)),-shared)
+
 # Each optional part adds itself to all, install, uninstall and clean, if its library is there.
 include src/cli/build.mk $(wildcard src/plugins/*/build.mk)
 

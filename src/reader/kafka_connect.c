@@ -127,7 +127,8 @@ kafka_routines(void)
 
 	if (routines == NULL)
 	{
-		char *path = reader_plugin_path("pipeline_ext_kafka" DLSUFFIX, "Kafka", "librdkafka-dev");
+		char *path = reader_plugin_path("pipeline_ext_kafka" DLSUFFIX, "Kafka",
+										"librdkafka-dev (1.9 or later)");
 
 		routines = ((Entry) load_external_function(path, "pipeline_kafka_routines", true, NULL))();
 	}

@@ -2,13 +2,14 @@
  * mock.c
  *	  librdkafka's mock cluster on loopback.  Takes a command a line, and answers with the address.
  *
- *	  new							start again, with no topics and at another address
+ *	  new [- BROKERS]				start again, with no topics and at another address
+ *	  leader NAME PARTITION BROKER
  *	  topic NAME PARTITIONS
  *	  deny NAME						refuse access to the topic
  *	  send NAME PARTITION COUNT [PADDING]	messages whose values count on from the last one sent
  *	  odd NAME PARTITION			a message with an empty key, no value, headers and a fixed time
  *	  clock - MILLISECONDS			the time of the messages that "send" makes; 1 in a new cluster
- *	  down, up
+ *	  down, up						of the first broker
  *	  delay - MILLISECONDS			of every answer
  *	  fail - REQUEST ERROR			the next request of that kind
  */
@@ -57,14 +58,14 @@ new_client(const char *address)
 }
 
 static void
-new_cluster(void)
+new_cluster(int brokers)
 {
 	if (cluster)
 	{
 		rd_kafka_destroy(producer);
 		rd_kafka_mock_cluster_destroy(cluster);
 	}
-	cluster = rd_kafka_mock_cluster_new(host, 1);
+	cluster = rd_kafka_mock_cluster_new(host, brokers);
 	/* Before version 4, asking about a topic creates it. */
 	check(rd_kafka_mock_set_apiversion(cluster, METADATA_REQUEST, 0, 4));
 	producer = new_client(rd_kafka_mock_cluster_bootstraps(cluster));
@@ -109,7 +110,9 @@ obey(const char *line)
 
 	sscanf(line, "%15s %255s %d %d %d", verb, name, &a, &b, &c);
 	if (strcmp(verb, "new") == 0)
-		new_cluster();
+		new_cluster(a > 0 ? a : 1);
+	else if (strcmp(verb, "leader") == 0)
+		check(rd_kafka_mock_partition_set_leader(cluster, name, a, b));
 	else if (strcmp(verb, "topic") == 0)
 		check(rd_kafka_mock_topic_create(cluster, name, a, 1));
 	else if (strcmp(verb, "deny") == 0)

@@ -24,6 +24,7 @@ sub start_mock
 	my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 5, Timeout => 1) or die $!;
 	my $parent = $$;
 	my $busy = 2;
+	my $handshakes = 0;
 	my $whole = '<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>';
 	my %answers = (
 		moved => "307 Moved\r\nLocation: $endpoint/open?list-type=2\r\n\r\n",
@@ -36,10 +37,13 @@ sub start_mock
 	while (getppid == $parent)
 	{
 		my $client = $listener->accept or next;
-		my $request = do { local $/ = "\r\n\r\n"; <$client> };
+		read $client, my $first, 1;
+		next if $first eq "\x16" && ++$handshakes;    # TLS: the connection is dropped
+		my $request = $first . do { local $/ = "\r\n\r\n"; <$client> };
 		my ($bucket) = $request =~ m{^GET /(\w*)};
 
 		$bucket //= '';
+		$answers{count} = "400 Bad\r\n\r\n<Error><Code>Handshakes$handshakes</Code></Error>";
 		print $client 'HTTP/1.0 ', $bucket eq 'busy' && $busy-- > 0 ? "503 Slow Down\r\n\r\n" : $answers{$bucket} // "400 Bad\r\n\r\n";
 	}
 	return POSIX::_exit(0);
@@ -193,6 +197,8 @@ is(ids('log'), '1 2 3 5', 'and the flow goes on when it is back');
 refused('moved', "endpoint => '$mock'", '58030.*307', 'a redirect is not followed');
 refused($_, "endpoint => '$mock'", '08P01', "a listing that is not whole is refused: $_") for qw(cut torn page);
 is(sqlstate($node, defining(stream('patient', 'busy', "endpoint => '$mock'"))), '00000', 'a busy store is asked again');
+refused('page', "endpoint => '" . ($mock =~ s/http/https/r) . "'", '08006', 'a connection that is lost in the TLS handshake');
+refused('count', "endpoint => '$mock'", '58030.*Handshakes4', 'is tried again');
 
 # Addresses, credentials and rights
 $store->put('open', '{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*", '

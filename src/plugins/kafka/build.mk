@@ -1,31 +1,31 @@
 # The module that links librdkafka.  read_kafka() loads it when it first connects.
 KAFKA_MODULE = src/plugins/kafka/pipeline_ext_kafka$(DLSUFFIX)
+KAFKA_OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/plugins/kafka/*.c)))
 KAFKA_CFLAGS := $(shell pkg-config --cflags rdkafka 2>/dev/null)
 KAFKA_LIBS := $(or $(shell pkg-config --libs rdkafka 2>/dev/null),-lrdkafka)
 
-ifeq ($(shell $(CC) $(KAFKA_CFLAGS) -E -include librdkafka/rdkafka.h -x c /dev/null >/dev/null 2>&1 && echo found),found)
+EXTRA_CLEAN += $(KAFKA_MODULE) $(KAFKA_OBJS) $(KAFKA_OBJS:.o=.d)
+
+ifeq ($(shell $(CC) $(KAFKA_CFLAGS) -E src/plugins/kafka/library.h >/dev/null 2>&1 && echo found),found)
 all: $(KAFKA_MODULE)
 install: install-kafka
-endif
-uninstall: uninstall-kafka
-clean: clean-kafka
 
-src/plugins/kafka/client.o: override CFLAGS += $(CFLAGS_SL) $(CFLAGS_SL_MODULE) $(KAFKA_CFLAGS)
-# It comes after a file of the core's, which brings the headers that some servers lack.
-src/plugins/kafka/client.o: src/reader/kafka_client.h .build/target | $(firstword $(OBJS))
+$(KAFKA_OBJS): override CFLAGS += $(CFLAGS_SL) $(CFLAGS_SL_MODULE)
+$(KAFKA_OBJS): override CPPFLAGS += $(KAFKA_CFLAGS)
 
-$(KAFKA_MODULE): src/plugins/kafka/client.o
-	$(CC) $(CFLAGS) $< $(LDFLAGS) $(LDFLAGS_SL) $(KAFKA_LIBS) \
-		$(if $(filter darwin,$(PORTNAME)),-bundle $(BE_DLLLIBS),-shared) -o $@
+# After one of the core's objects, so that the headers which are made for those are there.
+$(KAFKA_OBJS): .build/target | src/reader/kafka.o
+-include $(wildcard src/plugins/kafka/*.d)
 
-install-kafka: $(KAFKA_MODULE)
-	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+$(KAFKA_MODULE): $(KAFKA_OBJS)
+	$(CC) $(CFLAGS) $(MODULE_LINK) -o $@ $^ $(LDFLAGS) $(LDFLAGS_SL) $(KAFKA_LIBS)
+
+install-kafka: $(KAFKA_MODULE) installdirs
 	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+endif
 
+uninstall: uninstall-kafka
 uninstall-kafka:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(KAFKA_MODULE))'
 
-clean-kafka:
-	rm -f $(KAFKA_MODULE) src/plugins/kafka/client.[od]
-
-.PHONY: install-kafka uninstall-kafka clean-kafka
+.PHONY: install-kafka uninstall-kafka

@@ -10,44 +10,25 @@
  */
 #include "postgres.h"
 
-#include <librdkafka/rdkafka.h>
-
-#include "lib/ilist.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "storage/ipc.h"
-#include "utils/builtins.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
-#include "reader/kafka_client.h"
+#include "plugins/kafka/client.h"
 
 PG_MODULE_MAGIC;
 
-/* Interrupts are served between waits.  A request that is not answered gets longer each time. */
-#define POLL_MS 100
+/* A request that is not answered gets longer each time. */
 #define FIRST_REQUEST_MS 250
 #define LONGEST_REQUEST_MS 4000
 
-struct KafkaClient
-{
-	dlist_node node;
-	MemoryContextCallback cleanup;
-	int timeout_ms;
-	char trouble[512]; /* the last that the library has reported */
-	rd_kafka_conf_t *conf;
-	rd_kafka_t *handle;
-	rd_kafka_topic_t *topic;
-	const rd_kafka_metadata_t *metadata;
-	rd_kafka_topic_partition_list_t *offsets;
-	rd_kafka_message_t *message;
-	KafkaRange unread;
-	bool fetching;
-};
-
-typedef struct Patience
-{
-	TimestampTz deadline;
-	int request_ms;
-} Patience;
+/*
+ * The library opens a pipe and a socket for each broker, unknown to fd.c, which would else leave
+ * only ten descriptors free.  It refuses others' once a third of all are reserved.
+ */
+#define RESERVED_FDS (max_safe_fds / 4)
 
 /* The caller's settings come after these, and the caller knows which it may change. */
 static const char *const defaults[][2] = {{"isolation.level", "read_committed"},
@@ -67,16 +48,11 @@ static const char *const defaults[][2] = {{"isolation.level", "read_committed"},
 
 static dlist_head clients = DLIST_STATIC_INIT(clients);
 
-#define release(object, destroy) ((object) ? destroy(object) : (void) 0, (object) = NULL)
-
 static void
 release_topic(KafkaClient *client)
 {
-	release(client->message, rd_kafka_message_destroy);
+	fetch_stop(client);
 	release(client->metadata, rd_kafka_metadata_destroy);
-	if (client->fetching)
-		(void) rd_kafka_consume_stop(client->topic, client->unread.partition);
-	client->fetching = false;
 	release(client->topic, rd_kafka_topic_destroy);
 }
 
@@ -94,6 +70,8 @@ forget_client(void *client)
 {
 	disconnect(client);
 	dlist_delete(&((KafkaClient *) client)->node);
+	for (int i = 0; dlist_is_empty(&clients) && i < RESERVED_FDS; i++)
+		ReleaseExternalFD();
 }
 
 /* No thread may be running when exit() takes the TLS library down. */
@@ -134,6 +112,8 @@ client_open(List *settings, int timeout_ms)
 	char reason[512];
 
 	*client = (KafkaClient){.cleanup = {forget_client, client}, .timeout_ms = timeout_ms};
+	for (int i = 0; dlist_is_empty(&clients) && i < RESERVED_FDS; i++)
+		ReserveExternalFD();
 	dlist_push_head(&clients, &client->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &client->cleanup);
 	client->conf = rd_kafka_conf_new();
@@ -164,7 +144,7 @@ use_topic(KafkaClient *client, const char *topic)
 			 rd_kafka_err2str(rd_kafka_last_error()));
 }
 
-static Patience
+Patience
 patience_begin(const KafkaClient *client)
 {
 	return (Patience){TimestampTzPlusMilliseconds(GetCurrentTimestamp(), client->timeout_ms),
@@ -172,7 +152,7 @@ patience_begin(const KafkaClient *client)
 }
 
 /* Returns the milliseconds that are left. */
-static long
+long
 check_patience(KafkaClient *client, const Patience *patience, rd_kafka_resp_err_t error)
 {
 	long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), patience->deadline);
@@ -215,7 +195,9 @@ request_metadata(KafkaClient *client, int wait_ms)
 	rd_kafka_resp_err_t error;
 
 	release(client->metadata, rd_kafka_metadata_destroy);
+	pgstat_report_wait_start(PG_WAIT_EXTENSION);
 	error = rd_kafka_metadata(client->handle, false, client->topic, &client->metadata, wait_ms);
+	pgstat_report_wait_end();
 	if (error)
 		return error;
 	if (client->metadata->topic_cnt != 1)
@@ -224,7 +206,8 @@ request_metadata(KafkaClient *client, int wait_ms)
 	return error == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ? RD_KAFKA_RESP_ERR_NO_ERROR : error;
 }
 
-static int
+/* Also tells the library who leads them now. */
+int
 count_partitions(KafkaClient *client, const char *topic)
 {
 	Patience patience = patience_begin(client);
@@ -251,7 +234,9 @@ request_offsets(KafkaClient *client, List *ranges, int64 which, int wait_ms)
 		rd_kafka_topic_partition_list_add(client->offsets, range->topic, range->partition)->offset =
 			which;
 	}
+	pgstat_report_wait_start(PG_WAIT_EXTENSION);
 	error = rd_kafka_offsets_for_times(client->handle, client->offsets, wait_ms);
+	pgstat_report_wait_end();
 	for (int i = 0; !error && i < client->offsets->cnt; i++)
 	{
 		const rd_kafka_topic_partition_t *answer = &client->offsets->elems[i];
@@ -264,15 +249,20 @@ request_offsets(KafkaClient *client, List *ranges, int64 which, int wait_ms)
 	return error;
 }
 
+/* Before 2.10 the library would go on asking a former leader. */
 static void
-find_offsets(KafkaClient *client, List *ranges, int64 which)
+find_offsets(KafkaClient *client, List *topics, List *ranges, int64 which)
 {
 	Patience patience = patience_begin(client);
+	ListCell *lc;
 
 	while (ranges != NIL &&
 		   should_retry(client, &patience,
 						request_offsets(client, ranges, which, patience.request_ms)))
-		continue;
+	{
+		foreach (lc, topics)
+			(void) count_partitions(client, lfirst(lc));
+	}
 }
 
 static List *
@@ -294,123 +284,16 @@ client_list_ranges(KafkaClient *client, List *topics)
 		}
 	}
 	/* Both only grow, so in this order no range is upside down. */
-	find_offsets(client, ranges, RD_KAFKA_OFFSET_BEGINNING);
-	find_offsets(client, ranges, RD_KAFKA_OFFSET_END);
+	find_offsets(client, topics, ranges, RD_KAFKA_OFFSET_BEGINNING);
+	find_offsets(client, topics, ranges, RD_KAFKA_OFFSET_END);
 	return ranges;
-}
-
-static void
-fail_to_read(const KafkaClient *client, rd_kafka_resp_err_t error)
-{
-	bool gone = error == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET;
-
-	ereport(ERROR,
-			errcode(gone ? ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE
-					: error == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED
-						? ERRCODE_INSUFFICIENT_PRIVILEGE
-						: ERRCODE_IO_ERROR),
-			errmsg("could not read partition %d of Kafka topic \"%s\" from offset " INT64_FORMAT,
-				   client->unread.partition, client->unread.topic, client->unread.start),
-			gone ? errdetail("The messages were removed while they were being read.")
-				 : errdetail_internal("%s", rd_kafka_err2str(error)));
-}
-
-static void
-client_start(KafkaClient *client, const KafkaRange *range)
-{
-	/* A partition that the library does not know of yet would wait for its next periodic look. */
-	if (client->topic == NULL || strcmp(rd_kafka_topic_name(client->topic), range->topic) != 0)
-		(void) count_partitions(client, range->topic);
-	release(client->message, rd_kafka_message_destroy);
-	if (client->fetching)
-		(void) rd_kafka_consume_stop(client->topic, client->unread.partition);
-	client->unread = *range;
-	client->fetching = rd_kafka_consume_start(client->topic, range->partition, range->start) == 0;
-	if (!client->fetching)
-		fail_to_read(client, rd_kafka_last_error());
-}
-
-/* A message, or the news that the partition has no more. */
-static rd_kafka_message_t *
-receive(KafkaClient *client)
-{
-	release(client->message, rd_kafka_message_destroy);
-	client->message = rd_kafka_consume(client->topic, client->unread.partition, 0);
-	if (client->message == NULL)
-	{
-		Patience patience = patience_begin(client);
-
-		while (
-			!(client->message = rd_kafka_consume(client->topic, client->unread.partition, POLL_MS)))
-			(void) check_patience(client, &patience, rd_kafka_last_error());
-	}
-	if (client->message->err && client->message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
-		fail_to_read(client, client->message->err);
-	return client->message;
-}
-
-static bytea *
-copy_bytes(const void *bytes, size_t length)
-{
-	return bytes ? (bytea *) cstring_to_text_with_len(bytes, (int) length) : NULL;
-}
-
-static List *
-copy_headers(const KafkaClient *client)
-{
-	rd_kafka_headers_t *headers;
-	rd_kafka_resp_err_t error = rd_kafka_message_headers(client->message, &headers);
-	List *copies = NIL;
-	const char *key;
-	const void *value;
-	size_t length;
-
-	if (error && error != RD_KAFKA_RESP_ERR__NOENT)
-		fail_to_read(client, error);
-	for (size_t i = 0; !error && !rd_kafka_header_get_all(headers, i, &key, &value, &length); i++)
-	{
-		KafkaHeader *copy = palloc(sizeof(KafkaHeader));
-
-		*copy = (KafkaHeader){pstrdup(key), copy_bytes(value, length)};
-		copies = lappend(copies, copy);
-	}
-	return copies;
-}
-
-/*
- * The last offsets of a range may have no message: a transaction's marker, aborted or compacted
- * messages.  Then a later message ends it, or the partition's end does.  An end that comes too
- * early is a replica's that is behind, and is waited out.
- */
-static bool
-client_next(KafkaClient *client, KafkaMessage *message)
-{
-	while (client->unread.start < client->unread.end)
-	{
-		const rd_kafka_message_t *received;
-
-		CHECK_FOR_INTERRUPTS();
-		received = receive(client);
-		if (received->offset >= client->unread.end)
-			client->unread.start = client->unread.end;
-		else if (!received->err && received->offset >= client->unread.start)
-		{
-			*message =
-				(KafkaMessage){copy_bytes(received->key, received->key_len),
-							   copy_bytes(received->payload, received->len), received->offset,
-							   rd_kafka_message_timestamp(received, NULL), copy_headers(client)};
-			client->unread.start = received->offset + 1;
-			return true;
-		}
-	}
-	return false;
 }
 
 const KafkaRoutines *
 pipeline_kafka_routines(void)
 {
-	static const KafkaRoutines routines = {client_open, client_list_ranges, client_start,
-										   client_next};
+	static const KafkaRoutines routines = {client_open, client_list_ranges, fetch_start,
+										   fetch_next};
 	static bool registered;
 
 	if (!registered)

@@ -17,11 +17,8 @@ $(S3_OBJS): override CPPFLAGS += $(shell $(PKG_CONFIG) --cflags libcurl expat)
 $(S3_OBJS): .build/target | src/files/s3.o
 -include $(wildcard src/plugins/s3/*.d)
 
-S3_LINK_linux = -shared -Wl,-Bsymbolic
-S3_LINK_darwin = -bundle -bundle_loader '$(bindir)/postgres'
-
 $(S3_MODULE): $(S3_OBJS)
-	$(CC) $(CFLAGS) $(or $(S3_LINK_$(PORTNAME)),-shared) -o $@ $^ $(LDFLAGS_SL) $(S3_LIBS)
+	$(CC) $(CFLAGS) $(MODULE_LINK) -o $@ $^ $(LDFLAGS_SL) $(S3_LIBS)
 
 install-s3: $(S3_MODULE) installdirs
 	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/$(S3_MODULE)'

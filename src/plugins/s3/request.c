@@ -9,6 +9,7 @@
 #include "common/string.h"
 #include "libpq/pqsignal.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "storage/latch.h"
 #include "utils/wait_event.h"
 
@@ -21,6 +22,9 @@
 #define FIRST_PAUSE_MS 200L
 #define POLL_MS 100
 #define IDLE_CONNECTIONS 2L
+
+/* Those, two that race to connect, and a pair each for waking the pool and for a name lookup. */
+#define POOL_FDS (IDLE_CONNECTIONS + 6)
 
 /* S3 wants the hash of the request's empty body in a header, which libcurl 7 does not add. */
 #define PAYLOAD_HEADER                                                                             \
@@ -66,6 +70,8 @@ create_pool(void)
 {
 	check_setup(curl_global_init(CURL_GLOBAL_DEFAULT));
 	check_memory(pool = curl_multi_init());
+	for (int i = 0; i < POOL_FDS; i++)
+		ReserveExternalFD();
 	check_pool(curl_multi_setopt(pool, CURLMOPT_MAXCONNECTS, IDLE_CONNECTIONS));
 }
 
@@ -209,6 +215,7 @@ attempt(S3Request *request)
 	return request->refusal_length == sizeof(request->refusal) ? CURLE_OK : transfer->result;
 }
 
+/* A lost connection has other codes in the TLS handshake and in HTTP/2. */
 static bool
 may_pass(CURLcode result, long status)
 {
@@ -216,7 +223,8 @@ may_pass(CURLcode result, long status)
 		return status == 429 || status == 500 || (status >= 502 && status <= 504);
 	return result == CURLE_COULDNT_CONNECT || result == CURLE_SEND_ERROR ||
 		   result == CURLE_RECV_ERROR || result == CURLE_GOT_NOTHING ||
-		   result == CURLE_PARTIAL_FILE;
+		   result == CURLE_PARTIAL_FILE || result == CURLE_SSL_CONNECT_ERROR ||
+		   result == CURLE_HTTP2 || result == CURLE_HTTP2_STREAM;
 }
 
 /* An error unless a whole answer comes, whatever its status. */

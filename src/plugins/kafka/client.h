@@ -1,0 +1,52 @@
+/*
+ * client.h
+ *	  What the parts of the Kafka module share.
+ */
+#ifndef PIPELINE_KAFKA_MODULE_H
+#define PIPELINE_KAFKA_MODULE_H
+
+#include "datatype/timestamp.h"
+#include "lib/ilist.h"
+
+#include "plugins/kafka/library.h"
+#include "reader/kafka_client.h"
+
+/* Interrupts are served between waits. */
+#define POLL_MS 100
+
+#define release(object, destroy) ((object) ? destroy(object) : (void) 0, (object) = NULL)
+
+struct KafkaClient
+{
+	dlist_node node;
+	MemoryContextCallback cleanup;
+	int timeout_ms;
+	char trouble[512]; /* the last that the library has reported */
+	rd_kafka_conf_t *conf;
+	rd_kafka_t *handle;
+	rd_kafka_topic_t *topic;
+	const rd_kafka_metadata_t *metadata;
+	rd_kafka_topic_partition_list_t *offsets;
+	rd_kafka_message_t *message;
+	KafkaRange unread;
+	bool fetching;
+};
+
+typedef struct Patience
+{
+	TimestampTz deadline;
+	int request_ms;
+} Patience;
+
+/* client.c */
+extern Patience patience_begin(const KafkaClient *client);
+extern long check_patience(KafkaClient *client, const Patience *patience,
+						   rd_kafka_resp_err_t error);
+extern int count_partitions(KafkaClient *client, const char *topic);
+
+/* fetch.c */
+extern void fetch_start(KafkaClient *client, const KafkaRange *range);
+extern bool fetch_next(KafkaClient *client, KafkaMessage *message);
+extern void fetch_stop(KafkaClient *client);
+
+#endif
