@@ -16,14 +16,15 @@ typedef struct ReadFile
 	int64 rows;
 } ReadFile;
 
-/* A message by which a partition is told from a later one of the same name and number. */
+/* A message, or the lack of one, by which a partition is told from a later one of its name. */
 typedef struct Landmark
 {
-	int64 offset; /* negative if there is none */
-	int64 checksum;
+	int64 offset;	/* negative if there is none */
+	int64 checksum; /* negative if the offset has no message */
 } Landmark;
 
-#define NO_LANDMARK ((Landmark){-1, 0})
+#define GAP_BEFORE(offset) ((Landmark){(offset) -1, -1})
+#define NO_LANDMARK GAP_BEFORE(0)
 
 typedef struct ReadPartition
 {

@@ -7,38 +7,19 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "common/string.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
-#include "parser/parse_coerce.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
-#include "utils/jsonb.h"
-#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "files/column.h"
 #include "files/records.h"
-#include "files/values.h"
-#include "util/attempt.h"
-#include "util/types.h"
 
 #define MAX_SHOWN_BYTES 100
-
-typedef struct Column
-{
-	char *key; /* NULL for the reader's own */
-	Form_pg_attribute attribute;
-	Oid type; /* its base type */
-	char category;
-	bool declared;
-	FmgrInfo input;
-	Oid input_parameter;
-	struct Column *element; /* of an array */
-} Column;
 
 struct Converter
 {
@@ -57,30 +38,6 @@ struct Converter
 	int places[MAX_FIELDS + 1];		   /* and the column of each, or -1 */
 	StringInfoData misfits;			   /* JSON */
 };
-
-typedef struct Conversion
-{
-	Converter *converter;
-	Column *column;
-	const Field *field;
-	Datum value;
-} Conversion;
-
-static void
-describe_column(Column *column, Oid type)
-{
-	Oid function;
-
-	column->type = getBaseType(type);
-	column->category = TypeCategory(column->type);
-	getTypeInputInfo(type, &function, &column->input_parameter);
-	fmgr_info(function, &column->input);
-	if (!OidIsValid(get_element_type(type)))
-		return;
-	column->element = memcpy(palloc(sizeof(Column)), column, sizeof(Column));
-	column->element->element = NULL;
-	describe_column(column->element, get_element_type(type));
-}
 
 Converter *
 converter_create(const Reader *reader)
@@ -112,7 +69,9 @@ converter_create(const Reader *reader)
 		column->declared =
 			column->key &&
 			(!converter->rescues || column_is_hinted(reader_option(reader, "hinted"), column->key));
-		describe_column(column, column->attribute->atttypid);
+		column->rescues = converter->rescues;
+		column->notation = &converter->notation;
+		column_set_type(column, column->attribute->atttypid);
 	}
 	return converter;
 }
@@ -168,19 +127,18 @@ column_at(Converter *converter, int position, const char *name)
 	return converter->places[position] = find_column(converter, name);
 }
 
-static char *
-field_json(const Field *field)
+static void
+rescue(Converter *converter, const Field *field, const char *option)
 {
-	StringInfoData json;
+	FilePart *part = converter->file->part;
 
-	if (field->kind == FIELD_NUMBER || field->kind == FIELD_BOOLEAN ||
-		field->kind == FIELD_NESTED || field->type == JSONBOID)
-		return field->value;
-	if (field->kind == FIELD_TYPED)
-		return typed_field_json(field);
-	initStringInfo(&json);
-	escape_json(&json, field->value);
-	return json.data;
+	escape_json(&converter->misfits, field_key(field->name));
+	appendStringInfo(&converter->misfits, ": %s, ", field_json(field));
+	if (part->first_rescue == NULL)
+		part->first_rescue =
+			MemoryContextStrdup(GetMemoryChunkContext(part),
+								psprintf("The first is in %s.%s%s", file_place(converter->file),
+										 option ? " " : "", option ? option_hint(option) : ""));
 }
 
 static void
@@ -189,10 +147,7 @@ misfit(Converter *converter, const Field *field, const Column *column, const cha
 	int shown = pg_mbcliplen(field->value, (int) strlen(field->value), MAX_SHOWN_BYTES);
 
 	if (converter->rescues)
-	{
-		escape_json(&converter->misfits, field_key(field->name));
-		appendStringInfo(&converter->misfits, ": %s, ", field_json(field));
-	}
+		rescue(converter, field, option);
 	else if (field->kind == FIELD_STRAY)
 		ereport(
 			ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
@@ -207,161 +162,16 @@ misfit(Converter *converter, const Field *field, const Column *column, const cha
 				option ? errhint("%s", option_hint(option)) : 0);
 }
 
-static bool
-starts_with_iso_date(const char *text)
-{
-	return strspn(text, "0123456789") == 4 && text[4] == '-';
-}
-
-static bool
-is_number_type(Oid type)
-{
-	return type == INT4OID || type == INT8OID || type == NUMERICOID || type == FLOAT8OID ||
-		   type == FLOAT4OID || type == INT2OID;
-}
-
-/* The type's input function decides, once nothing is left for it to guess. */
-static Guess
-declared_text(const Converter *converter, const Column *column, const Field *field)
-{
-	const Notation *notation = &converter->notation;
-	bool is_written = field->kind == FIELD_TEXT || field->kind == FIELD_STRING;
-	Guess guess = {column->type, field->value};
-
-	if (column->type == DATEOID || column->type == TIMESTAMPOID || column->type == TIMESTAMPTZOID)
-	{
-		if ((notation->date_format || notation->timestamp_format ||
-			 !starts_with_iso_date(field->value)) &&
-			!strstr(field->value, "infinity"))
-			guess = guess_time(notation, field->value);
-	}
-	else if (is_written && is_number_type(column->type) &&
-			 (notation->decimal ||
-			  field->value[1 + strspn(field->value + 1, "0123456789.")] != '\0'))
-		guess = guess_number(notation, field->value, true);
-	if (OidIsValid(guess.type) || guess.option)
-		return guess;
-	guess.option = guess_value(notation, field).option;
-	if (is_number_type(column->type) &&
-		(guess.option == NULL || column->type == FLOAT8OID || column->type == FLOAT4OID ||
-		 column->type == NUMERICOID) &&
-		(guess.option == NULL || strcmp(field->value, "NaN") == 0))
-		return (Guess){column->type, field->value};
-	return (Guess){.option = guess.option					? guess.option
-							 : is_number_type(column->type) ? NULL
-							 : column->type == DATEOID		? "dateFormat"
-															: "timestampFormat"};
-}
-
-static Datum
-input_value(Column *column, char *text)
-{
-	return InputFunctionCall(&column->input, text, column->input_parameter,
-							 column->attribute->atttypmod);
-}
-
-static Datum
-array_of_json(Column *column, char *json)
-{
-	Jsonb *items = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(json)));
-	ArrayBuildState *array =
-		initArrayResult(get_element_type(column->type), CurrentMemoryContext, false);
-
-	for (uint32 i = 0; i < JB_ROOT_COUNT(items); i++)
-	{
-		JsonbValue *item = getIthJsonbValueFromContainer(&items->root, i);
-		Jsonb *whole = JsonbValueToJsonb(item);
-		char *text = item->type == jbvString
-						 ? pnstrdup(item->val.string.val, item->val.string.len)
-						 : JsonbToCString(NULL, &whole->root, (int) VARSIZE(whole));
-
-		accumArrayResult(array, input_value(column->element, item->type == jbvNull ? NULL : text),
-						 item->type == jbvNull, array->element_type, CurrentMemoryContext);
-	}
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
-static void
-convert(void *argument)
-{
-	Conversion *conversion = argument;
-	const Field *field = conversion->field;
-
-	conversion->value =
-		conversion->column->element && field->kind == FIELD_NESTED && field->value[0] == '['
-			? array_of_json(conversion->column, field->value)
-			: input_value(conversion->column, field->value);
-}
-
-/* Returns whether the text is one that the column's input function is sure to take. */
-static bool
-inferred_text(const Converter *converter, const Column *column, const Field *field, Guess *guess)
-{
-	bool is_inferred_type = column->type == INT8OID || column->type == NUMERICOID ||
-							column->type == BOOLOID || column->type == DATEOID ||
-							column->type == TIMESTAMPOID || column->type == TIMESTAMPTZOID;
-
-	if (field->kind == FIELD_TYPED)
-	{
-		guess->type = typed_field_fits(field, column->type) ? column->type : InvalidOid;
-		return true;
-	}
-	if (!is_inferred_type)
-		return column->type == TEXTOID;
-	*guess = guess_value(&converter->notation, field);
-	if (guess->type != column->type && !(guess->type == INT8OID && column->type == NUMERICOID) &&
-		!(guess->type == DATEOID && column->category == TYPCATEGORY_DATETIME) &&
-		!(guess->type == TIMESTAMPOID && column->type == TIMESTAMPTZOID))
-		guess->type = InvalidOid;
-	return true;
-}
-
-/* pandas writes 12.0 in a column of integers that has a gap.  1.000 may be a thousand. */
-static char *
-without_zero_fraction(const Converter *converter, const Column *column, char *text)
-{
-	bool is_integer = column->type == INT2OID || column->type == INT4OID || column->type == INT8OID;
-
-	return is_integer && converter->notation.decimal != ',' && pg_str_endswith(text, ".0") &&
-				   text[0] != '.'
-			   ? pnstrdup(text, strlen(text) - 2)
-			   : text;
-}
-
 /* False if the column is left NULL. */
 static bool
-convert_field(Converter *converter, Column *column, const Field *given, Datum *value)
+convert_field(Converter *converter, Column *column, const Field *field, Datum *value)
 {
-	Field field = *given;
-	Conversion conversion = {converter, column, &field};
-	Guess guess = {column->type, field.value};
-	bool is_safe = !converter->rescues;
-	ErrorData *error = NULL;
+	const char *option = NULL;
+	Fit fit = column_convert(column, field, value, &option);
 
-	if (column->category != TYPCATEGORY_STRING && field.kind != FIELD_TYPED &&
-		(field.kind == FIELD_TEXT || column->type != JSONBOID) &&
-		field.value[strspn(field.value, " \t")] == '\0')
-		return false;
-	guess.text = field.value = without_zero_fraction(converter, column, field.value);
-	if (field.type == column->attribute->atttypid && column->attribute->atttypmod < 0)
-		is_safe = true;
-	else if ((column->type == JSONBOID || column->type == JSONOID) &&
-			 (field.kind != FIELD_TEXT || !column->declared))
-		guess.text = field_json(&field);
-	else if (column->declared)
-		guess = declared_text(converter, column, &field);
-	else
-		is_safe = inferred_text(converter, column, &field, &guess);
-	field.value = guess.text;
-	if (OidIsValid(guess.type) && is_safe)
-		convert(&conversion);
-	else if (OidIsValid(guess.type) && (error = attempt(convert, &conversion)) != NULL &&
-			 !error_is_misfit(error))
-		ReThrowError(error);
-	if (!OidIsValid(guess.type) || error)
-		misfit(converter, given, column, guess.option);
-	*value = conversion.value;
-	return OidIsValid(guess.type) && error == NULL;
+	if (fit == FIT_NONE)
+		misfit(converter, field, column, option);
+	return fit == FIT_VALUE;
 }
 
 /* Of two values for one column, the second has nowhere to go. */

@@ -296,8 +296,7 @@ repeats_header(CsvRecords *csv, char **values, int count)
 	return same;
 }
 
-/* Some programs leave out empty fields at the end of a line.  A footer or a cut line has far fewer.
- */
+/* Some programs leave out a line's last empty fields.  A footer or a cut line has far fewer. */
 static void
 add_stray(CsvRecords *csv, char **values, int count)
 {

@@ -165,8 +165,7 @@ read_sample(const char *text, int from, int length, bool whole, char separator, 
 	return reading;
 }
 
-/* Zero for one under which the file is hardly a table: it may have one column, with commas in it.
- */
+/* Zero if the file is hardly a table under it: it may have one column, with commas in it. */
 static int
 score(const Reading *reading)
 {

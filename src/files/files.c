@@ -172,7 +172,7 @@ files_plan(Reader *reader, int32 flow, BatchMode mode)
 	int64 limit = mode == BATCH_ALL ? 0 : reader_count(reader, "maxFilesPerTrigger");
 	List *parts;
 
-	if (mode != BATCH_NEXT && !reader_flag(reader, "includeExistingFiles"))
+	if (mode != BATCH_NEXT && files_start_at_end(reader))
 		files_skip_existing(reader, flow);
 	parts = files_find_new(reader, flow);
 	*batch =
@@ -189,8 +189,12 @@ files_record_batch(ReaderBatch *batch)
 
 	foreach (lc, ((FilesBatch *) batch)->parts)
 	{
-		files_record(batch->reader, batch->flow, lfirst(lc));
-		batch->rescued += ((FilePart *) lfirst(lc))->rescued;
+		FilePart *part = lfirst(lc);
+
+		files_record(batch->reader, batch->flow, part);
+		if (batch->rescued == 0)
+			batch->first_rescue = part->first_rescue;
+		batch->rescued += batch->reader->stream ? part->rescued : 0;
 	}
 }
 
@@ -238,6 +242,7 @@ finish_file(FilesScan *scan)
 		ereport(WARNING,
 				errmsg("file \"%s\" has values that fit no column, in " INT64_FORMAT " of its rows",
 					   part->file.path, scan->rescued),
+				errdetail_internal("%s", part->first_rescue),
 				errhint("They are in the column " RESCUED_COLUMN "."));
 	file_close(scan->file, true);
 	scan->file = NULL;

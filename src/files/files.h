@@ -87,8 +87,7 @@ typedef struct FileFormat
 	/* "known" has the names of the columns that are wanted, in lower case; NIL when inferring. */
 	Records *(*begin)(FileInput *input, List *known);
 
-	/* Called in a context that lasts for the record.  Errors of class 22 get the file's name added.
-	 */
+	/* Called in a context that lasts for the record.  Errors get the file's name added. */
 	bool (*next)(Records *records);
 	void (*end)(Records *records); /* may be NULL; not called after an error */
 } FileFormat;

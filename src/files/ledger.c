@@ -202,6 +202,12 @@ files_record(const Reader *reader, int32 flow, FilePart *part)
 							   part->rows + part->new_rows});
 }
 
+bool
+files_start_at_end(const Reader *reader)
+{
+	return reader->stream && !reader_flag(reader, "includeExistingFiles");
+}
+
 /* They are measured all the same, so that lines which are added later are read. */
 void
 files_skip_existing(Reader *reader, int32 flow)
@@ -229,9 +235,7 @@ files_find_loss(Reader *reader, int32 flow)
 	LedgerEntry *entry;
 	ListCell *lc;
 
-	foreach (lc, ledger->members > 0 && reader_flag(reader, "includeExistingFiles")
-					 ? files_list(reader)
-					 : NIL)
+	foreach (lc, ledger->members > 0 && !files_start_at_end(reader) ? files_list(reader) : NIL)
 	{
 		FileInfo *file = lfirst(lc);
 

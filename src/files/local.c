@@ -50,8 +50,7 @@ time_of(struct timespec time)
 	return time_t_to_timestamptz(time.tv_sec) + time.tv_nsec / 1000;
 }
 
-/* A program that copies a file may keep its modification time, but cannot set the time of the
- * change. */
+/* A copy may keep a file's modification time, but cannot set the time of the change. */
 static void
 describe(FileInfo *file, const struct stat *status)
 {

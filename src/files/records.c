@@ -20,19 +20,27 @@ part_of_whole(const FileInfo *file)
 	return part;
 }
 
-/* Clients show a detail, and often not a context. */
-static void
-say_where(void *argument)
+/* As much of file, line and column as is known. */
+char *
+file_place(const OpenFile *file)
 {
-	OpenFile *file = argument;
 	char *place = psprintf("file \"%s\"", file->part->file.path);
-	int code = geterrcode();
 
 	if (file->records && file->records->line > 0)
 		place = psprintf("%s, %s " INT64_FORMAT, place,
 						 file->input->format->is_text ? "line" : "row", file->records->line);
 	if (file->column)
 		place = psprintf("%s, column \"%s\"", place, file->column);
+	return place;
+}
+
+/* Clients show a detail, and often not a context. */
+static void
+say_where(void *file)
+{
+	char *place = file_place(file);
+	int code = geterrcode();
+
 	if (code == ERRCODE_CHARACTER_NOT_IN_REPERTOIRE)
 		errhint("Give the file's encoding, as in encoding => 'windows-1252', or save it as UTF-8.");
 	if (ERRCODE_TO_CATEGORY(code) == ERRCODE_DATA_EXCEPTION)

@@ -24,6 +24,7 @@ typedef struct FilePart
 	bool read; /* to its end, */
 	int64 new_rows;
 	int64 rescued;
+	char *first_rescue; /* as in a ReaderBatch */
 } FilePart;
 
 typedef struct OpenFile
@@ -43,6 +44,7 @@ extern Oid metadata_type(void);
 /* records.c */
 extern FilePart *part_of_whole(const FileInfo *file);
 extern OpenFile *file_open(const Reader *reader, FilePart *part, List *known);
+extern char *file_place(const OpenFile *file);
 extern void file_enter(OpenFile *file);
 extern void file_leave(OpenFile *file);
 extern void file_close(OpenFile *file, bool at_end);
@@ -59,6 +61,7 @@ extern bool converter_fill(Converter *converter, Row row);
 /* ledger.c */
 extern List *files_find_new(const Reader *reader, int32 flow);
 extern void files_record(const Reader *reader, int32 flow, FilePart *part);
+extern bool files_start_at_end(const Reader *reader);
 extern void files_skip_existing(Reader *reader, int32 flow);
 extern const char *files_find_loss(Reader *reader, int32 flow);
 

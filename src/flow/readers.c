@@ -57,8 +57,8 @@ readers_of_streams(Query *query)
 }
 
 /*
- * Those whose reading is recorded.  A ONCE flow's files are also without STREAM, since a full
- * refresh must know whether they are still there.
+ * Those whose reading is recorded.  A ONCE flow's are also without STREAM, since a full refresh
+ * must know whether what they read is still there.
  */
 static List *
 with_backfills(const Flow *flow, List *streams)
@@ -73,8 +73,7 @@ with_backfills(const Flow *flow, List *streams)
 	{
 		Reader *reader = lfirst(lc);
 
-		if (reader->kind == &files_reader && reader_flag(reader, "includeExistingFiles") &&
-			!list_member_int(ids, reader_id(reader)))
+		if (!list_member_int(ids, reader_id(reader)))
 		{
 			readers = lappend(readers, reader);
 			ids = lappend_int(ids, reader_id(reader));
@@ -88,11 +87,14 @@ readers_plan(FlowRun *run, bool full)
 {
 	bool loading = full || run->flow->progress.load_reason != NULL;
 	BatchMode mode = !loading ? BATCH_NEXT : full || run->flow->once ? BATCH_ALL : BATCH_FIRST;
+	List *readers =
+		loading || !run->flow->once ? with_backfills(run->flow, run->query->readers) : NIL;
 	ListCell *lc;
 
-	if (loading && run->kind->streams)
+	/* A full refresh may follow a definition that has done away with a reader. */
+	if (readers != NIL ? loading : full && run->kind->streams)
 		positions_forget(run->flow->id);
-	foreach (lc, loading || !run->flow->once ? with_backfills(run->flow, run->query->readers) : NIL)
+	foreach (lc, readers)
 		run->batches = lappend(
 			run->batches, ((Reader *) lfirst(lc))->kind->plan(lfirst(lc), run->flow->id, mode));
 }
@@ -115,6 +117,7 @@ bool
 readers_record(FlowRun *run)
 {
 	bool has_more = false;
+	const char *first_rescue = NULL;
 	ListCell *lc;
 
 	foreach (lc, run->batches)
@@ -122,7 +125,8 @@ readers_record(FlowRun *run)
 		ReaderBatch *batch = lfirst(lc);
 
 		batch->reader->kind->record(batch);
-		run->rescued += batch->reader->stream ? batch->rescued : 0;
+		run->rescued += batch->rescued;
+		first_rescue = first_rescue ? first_rescue : batch->first_rescue;
 		has_more |= batch->has_more;
 	}
 	if (run->rescued > 0)
@@ -131,6 +135,7 @@ readers_record(FlowRun *run)
 							  "flow \"%s\" of %s read %lld rows with values that fit no column",
 							  run->rescued, run->flow->name, run->dataset->name,
 							  (long long) run->rescued),
+				errdetail_internal("%s", first_rescue),
 				errhint("The reader gives them in the column _rescued_data."));
 	return has_more;
 }

@@ -36,7 +36,7 @@ typedef struct KafkaScan
 {
 	KafkaClient *client;
 	List *ranges;
-	List *places; /* of a stream, one for each range */
+	List *places; /* of a batch, one for each range */
 	int next_range;
 	KafkaRange *range; /* NULL between two */
 } KafkaScan;
@@ -99,7 +99,7 @@ kafka_begin(Reader *reader, ReaderBatch *batch)
 {
 	KafkaScan *scan = palloc0(sizeof(KafkaScan));
 
-	if (batch == NULL && kafka_starts_at_end(reader))
+	if (!reader->stream && kafka_starts_at_end(reader))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("startingOffsets => 'latest' needs STREAM"));
 	scan->client = kafka_connect(reader);

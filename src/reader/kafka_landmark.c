@@ -2,7 +2,8 @@
  * kafka_landmark.c
  *	  Telling a partition from a later one of the same name and number, by one of its messages.
  *
- * Offsets start again when a topic is made again, and not every broker gives topics an ID.
+ * Offsets start again when a topic is made again, and neither every broker nor librdkafka before
+ * 2.3 gives topics an ID.  An offset without a message serves as well, since it never gets one.
  */
 #include "postgres.h"
 

@@ -76,7 +76,8 @@ place_at(const KafkaRange *range, int64 offset)
 {
 	ReadPartition *place = palloc(sizeof(ReadPartition));
 
-	*place = (ReadPartition){pstrdup(range->topic), range->partition, offset, offset, NO_LANDMARK};
+	*place = (ReadPartition){pstrdup(range->topic), range->partition, offset, offset,
+							 GAP_BEFORE(offset)};
 	return place;
 }
 
@@ -107,7 +108,6 @@ recover_place(const Reader *reader, ReadPartition *place, const KafkaRange *held
 					 ", which %s. The topic was made again or cut short.",
 					 place->next_offset,
 					 is_replaced ? "follows other messages than before" : "does not exist"));
-		place->landmark = NO_LANDMARK;
 		place->first_offset = EARLIER_PARTITION;
 	}
 	else if (place->next_offset < start)
@@ -117,6 +117,7 @@ recover_place(const Reader *reader, ReadPartition *place, const KafkaRange *held
 	else
 		return false;
 	place->next_offset = start;
+	place->landmark = GAP_BEFORE(start);
 	if (!has_read)
 		place->first_offset = start;
 	return true;
@@ -218,7 +219,8 @@ skip_ranges(const Reader *reader, int32 flow, List *ranges)
 	{
 		ReadPartition *place = place_at(lfirst(lc), ((KafkaRange *) lfirst(lc))->end);
 
-		place->landmark = landmarks[foreach_current_index(lc)];
+		if (landmarks[foreach_current_index(lc)].offset >= 0)
+			place->landmark = landmarks[foreach_current_index(lc)];
 		read_partition_save(flow, id, place);
 	}
 }

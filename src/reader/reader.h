@@ -53,8 +53,9 @@ typedef struct ReaderBatch
 	Reader *reader;
 	int32 flow;
 	bool is_empty;
-	bool has_more; /* the limit has left something for the next refresh */
-	int64 rescued; /* rows */
+	bool has_more;		/* the limit has left something for the next refresh */
+	int64 rescued;		/* rows */
+	char *first_rescue; /* where that was, as a message's detail */
 } ReaderBatch;
 
 /* Each callback checks the current user's rights if it reaches outside. */
@@ -69,16 +70,15 @@ struct ReaderKind
 	/* At definition.  The two are what the options "schema" and "schemaHints" say, or NULL. */
 	TupleDesc (*columns)(Reader *reader, TupleDesc declared, TupleDesc hinted);
 
+	/* A reader without STREAM is planned too if its flow is ONCE, and then skips nothing. */
 	ReaderBatch *(*plan)(Reader *reader, int32 flow, BatchMode mode);
 	void (*record)(ReaderBatch *batch); /* as read, in the refresh's transaction */
 	void (*skip_existing)(Reader *reader, int32 flow);
 
-	/* Rows that the flow has read and could not read again, to follow "The table holds"; or NULL.
-	 */
+	/* Rows that the flow could not read again, to follow "The table holds"; or NULL. */
 	const char *(*find_loss)(Reader *reader, int32 flow);
 
-	/* Columns that the batch brings and the reader should gain, or NULL.  The callback may be too.
-	 */
+	/* Optional.  Columns that the batch brings and the reader should gain, or NULL. */
 	TupleDesc (*new_columns)(ReaderBatch *batch);
 
 	/*
@@ -117,7 +117,6 @@ extern char *reader_plugin_path(const char *file, const char *feature, const cha
 
 /* scan.c */
 extern void reader_scan_init(void);
-extern bool reader_scans_allow(bool allow);
-extern List *reader_batches_activate(List *batches);
+extern List **reader_scans_allow(List **batches);
 
 #endif

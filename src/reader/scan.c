@@ -37,24 +37,16 @@ typedef struct ReaderScan
 } ReaderScan;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
-static List *active_batches;
-static bool scans_allowed;
+static List **active_batches; /* NULL outside a refresh */
 
-/* Returns whether they were until now. */
-bool
-reader_scans_allow(bool allow)
+/*
+ * Lets readers be scanned, on whichever batches the list holds at the time; NULL forbids it.
+ * Returns what to restore.
+ */
+List **
+reader_scans_allow(List **batches)
 {
-	bool before = scans_allowed;
-
-	scans_allowed = allow;
-	return before;
-}
-
-/* Stream readers scan these from now on.  Returns those that they did until now. */
-List *
-reader_batches_activate(List *batches)
-{
-	List *before = active_batches;
+	List **before = active_batches;
 
 	active_batches = batches;
 	return before;
@@ -66,7 +58,7 @@ batch_of(const Reader *reader)
 {
 	ListCell *lc;
 
-	foreach (lc, active_batches)
+	foreach (lc, *active_batches)
 	{
 		const Reader *planned = ((ReaderBatch *) lfirst(lc))->reader;
 
@@ -96,7 +88,7 @@ read_row(ReaderScan *state)
 {
 	const ReaderKind *kind = state->reader->kind;
 
-	if (!scans_allowed)
+	if (active_batches == NULL)
 		reader_refuse_call(kind->name);
 	if (state->scan == NULL)
 	{

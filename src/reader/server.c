@@ -111,8 +111,7 @@ reader_server_options(const Reader *reader, const char *wrapper)
 	return options;
 }
 
-/* The path of an optional part in PostgreSQL's library folder.  An error if it has not been built.
- */
+/* The path of an optional part.  An error if it has not been built. */
 char *
 reader_plugin_path(const char *file, const char *feature, const char *package)
 {

@@ -35,6 +35,7 @@ struct Refresh
 	TimestampTz started;
 	List *steps;
 	bool streams;		 /* its flows do */
+	List *batches;		 /* of the readers of the flow at work */
 	bool in_reader_flow; /* the one at work has a reader, whose errors have hints of their own */
 	List *expectations;
 	Target *target;
@@ -95,10 +96,10 @@ perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
 	progress_phase(step->flow->name, phase);
 	settings_apply(step->flow->settings);
-	reader_batches_activate(step->batches);
+	refresh->batches = step->batches;
 	refresh->in_reader_flow = step->batches != NIL;
 	action(refresh, step);
-	reader_batches_activate(NIL);
+	refresh->batches = NIL;
 	AtEOXact_GUC(false, guc_level);
 	refresh->request->current_flow[0] = '\0';
 	step->microseconds += GetCurrentTimestamp() - started;
@@ -485,8 +486,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
-	List *outer_batches;
-	bool outer_scans;
+	List **outer_batches;
 
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
@@ -500,8 +500,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 
 	progress_begin(request->relid);
 	innermost = refresh;
-	outer_batches = reader_batches_activate(NIL);
-	outer_scans = reader_scans_allow(true);
+	outer_batches = reader_scans_allow(&refresh->batches);
 	PG_TRY();
 	{
 		error_context_stack = &callback;
@@ -510,8 +509,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	PG_FINALLY();
 	{
 		innermost = refresh->outer;
-		reader_batches_activate(outer_batches);
-		reader_scans_allow(outer_scans);
+		reader_scans_allow(outer_batches);
 		progress_end();
 	}
 	PG_END_TRY();

@@ -178,7 +178,12 @@ SKIP:
 
 mock('send old 0 2');
 execute($node, stream('strict', 'old') . ';' . stream('lax', 'old', 'failOnDataLoss => false'));
+execute($node, "CREATE STREAMING TABLE filled (n int); CREATE FLOW backfill AS INSERT ONCE INTO filled BY NAME SELECT $number AS n FROM "
+	  . kafka('old', 'maxOffsetsPerTrigger => 1'));
+sql($node, refreshing('filled') . refreshing('filled', ', full_refresh => true'));
+holds('filled', '39, 40', 'a backfill without STREAM reads all, each time');
 mock('send old 0 80 100000');
+like(messages(refreshing('filled', ', full_refresh => true')), qr/cannot be rebuilt.*topic "old"/s, 'and guards the rows of offsets that have expired');
 like(messages(refreshing('strict')), qr/ERROR: .*topic "old".*Offsets 2 to \d+ have expired/s, 'expired offsets are an error');
 my ($last_lost) = messages(refreshing('lax')) =~ /WARNING: .*Offsets 2 to (\d+) have expired/s;
 is(sql($node, 'SELECT count(*), max(n) FROM lax'), 83 - $last_lost . '|120', 'or a warning, and the rest is read');
@@ -223,6 +228,12 @@ holds('easy', '1, 6) UNION ALL SELECT generate_series(1, 11', 'and all of the ne
 new_cluster('topic again 2', 'clock - 2', 'send again 0 9');
 like(messages(refreshing('wary')), qr/ERROR: .*partition 0 .*other messages/s, 'the same values at another time are other messages');
 
+new_cluster('topic unseen 1');
+send_marker('unseen');
+execute($node, stream('unseen', 'unseen', "startingOffsets => 'latest'"));
+new_cluster('topic unseen 1', 'send unseen 0 3');
+like(messages(refreshing('unseen')), qr/ERROR: .*other messages/s, 'a message where the flow saw none is another topic too');
+
 new_cluster('topic compacted 1', 'send compacted 0 3');
 execute($node, stream('compacted', 'compacted'));
 new_cluster('topic compacted 1', 'send compacted 0 2');
@@ -230,6 +241,31 @@ send_marker('compacted');
 mock('send compacted 0 1');
 is(messages(refreshing('compacted')), '', 'a gap where the last message was, as compaction leaves, is no loss');
 holds('compacted', '1, 3) UNION ALL SELECT generate_series(3, 3', 'and the flow goes on after it');
+
+# ---- Several brokers
+
+mock('new - 8', 'topic wide 8', map { ("leader wide $_ " . ($_ + 1), "send wide $_ 1") } 0 .. 7);
+sql($node, "ALTER SERVER k OPTIONS (SET bootstrap_servers '$address')");
+execute($node, stream('wide', 'wide', 'timeoutMs => 60000'));
+mock('send wide 0 1', 'down');
+my $waiting = start_psql(refreshing('wide'), \my $complaints);
+wait_until($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND backend_type = 'client backend')", 'a wait for Kafka shows');
+mock('leader wide 0 2');
+$waiting->finish;
+mock('up');
+holds('wide', '1, 9', "a dead leader's successor is found");
+
+SKIP:
+{
+	skip 'prlimit is not installed', 1 unless grep { -x "$_/prlimit" } split /:/, $ENV{PATH};
+	mock('send wide 7 1');
+	sql($node, q{
+		DO $$ BEGIN
+			EXECUTE format('COPY (SELECT WHERE false) TO PROGRAM %L', 'prlimit --nofile=1000 --pid ' || pg_backend_pid());
+			FOR i IN 1 .. 1000 LOOP EXECUTE format('CREATE TEMP TABLE held%s AS SELECT 1', i); END LOOP;
+		END $$;} . refreshing('wide'));
+	holds('wide', '1, 10', 'a backend with all its files open makes room for the connections');
+}
 
 # ---- Dumps and crashes
 

@@ -50,6 +50,27 @@ like(outcome($node, "$rebuild)"), qr/55000.*would lose rows.*a\.csv/s, 'and a fu
 sql($node, "$rebuild, allow_data_loss => true)");
 is(values_of('filled'), '2 3', 'unless that is allowed');
 
+my $history = new_folder('a.csv' => "n\n1\n", 'b.csv' => "n\n2\n");
+execute($node, qq{
+	CREATE STREAMING TABLE snapped (n int);
+	CREATE FLOW snap AS AUTO CDC ONCE INTO snapped FROM SNAPSHOT (SELECT * FROM read_files('$history', schema => 'n int')) KEYS (n);
+	CREATE STREAMING TABLE seeded (n int);
+	CREATE FLOW seed AS INSERT ONCE INTO seeded BY NAME SELECT n FROM read_files('$history', includeExistingFiles => false)});
+for my $table (qw(snapped seeded))
+{
+	sql($node, "SELECT FROM pipeline.refresh('$table'); SELECT FROM pipeline.refresh('$table', full_refresh => true)");
+	is(values_of($table), '1 2', "$table: a full refresh reads a backfill's files again");
+}
+unlink "$history/a.csv" or die $!;
+like(outcome($node, "SELECT FROM pipeline.refresh('seeded', full_refresh => true)"), qr/55000.*would lose rows.*a\.csv/s,
+	'an option for streams does not lift the guard');
+
+my $drifting = new_folder('a.csv' => "n,day\n1,2026-01-01\n");
+execute($node, "CREATE STREAMING TABLE drifted AS SELECT * FROM STREAM read_files('$drifting')");
+put("$drifting/b.csv", "n,day\n2,2026-01-02\n3,03/04/2026\nx,2026-01-04\n");
+like(outcome($node, "SELECT FROM pipeline.refresh('drifted')"), qr/WARNING.*2 rows.*b\.csv", line 3, column "day".*dateFormat/s,
+	'a warning says where the first rescued value is, and which option would read it');
+
 # The flow's filter runs before its scan, and replaces the file after the batch is planned.
 my $racing = new_folder('a.csv' => "n\n1\n2\n");
 sql($node, "CREATE TABLE armed (); CREATE FUNCTION swap() RETURNS bool STABLE LANGUAGE plpgsql AS \$\$ BEGIN "

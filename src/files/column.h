@@ -1,0 +1,37 @@
+/*
+ * column.h
+ *	  Making a column's value of a field.
+ */
+#ifndef PIPELINE_FILES_COLUMN_H
+#define PIPELINE_FILES_COLUMN_H
+
+#include "fmgr.h"
+
+#include "files/values.h"
+
+typedef struct Column
+{
+	char *key; /* NULL for the reader's own */
+	Form_pg_attribute attribute;
+	Oid type; /* its base type */
+	char category;
+	bool declared;
+	bool rescues; /* a value that does not fit is no error */
+	const Notation *notation;
+	FmgrInfo input;
+	Oid input_parameter;
+	struct Column *element; /* of an array */
+} Column;
+
+typedef enum Fit
+{
+	FIT_VALUE,
+	FIT_BLANK,
+	FIT_NONE
+} Fit;
+
+extern void column_set_type(Column *column, Oid type);
+extern Fit column_convert(Column *column, const Field *given, Datum *value, const char **option);
+extern char *field_json(const Field *field);
+
+#endif
