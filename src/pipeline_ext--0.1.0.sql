@@ -178,6 +178,14 @@ CREATE TABLE pipeline_internal.sequenced_log (
     log regclass NOT NULL
 );
 
+CREATE TABLE pipeline_internal.mirror (
+    dataset regclass,
+    role text,
+    relation regclass NOT NULL,
+    rules text,                        -- of the flow that was last dropped, for the next to agree with
+    PRIMARY KEY (dataset, role)
+);
+
 CREATE TABLE pipeline_internal.expectation (
     dataset regclass,
     ordinal int,
@@ -518,7 +526,8 @@ SELECT pipeline_support.qualified_name(f.dataset) AS dataset,
        jsonb_object(f.settings) AS settings,
        (SELECT nullif(watermark, '-infinity') FROM pipeline_internal.progress p WHERE p.flow = f.id
         ORDER BY version DESC LIMIT 1) AS watermark,
-       (SELECT coalesce(sum(pg_total_relation_size(state)), 0)::bigint FROM unnest(f.states) state) AS state_bytes
+       (SELECT coalesce(sum(pg_total_relation_size(state)), 0)::bigint
+        FROM unnest(f.states || ARRAY(SELECT relation FROM pipeline_internal.mirror m WHERE m.dataset = f.dataset)) state) AS state_bytes
 FROM pipeline_internal.flow f
 JOIN pg_class c ON c.oid = f.dataset
 WHERE pg_has_role(c.relowner, 'USAGE');
@@ -618,6 +627,7 @@ COMMENT ON TABLE pipeline_internal.read_partition IS 'The Kafka offsets that a f
 COMMENT ON TABLE pipeline_internal.input IS 'The tables that each flow reads, and how';
 COMMENT ON TABLE pipeline_internal.change_log IS 'The change log of each captured table';
 COMMENT ON TABLE pipeline_internal.sequenced_log IS 'The change logs that a change feed reads';
+COMMENT ON TABLE pipeline_internal.mirror IS 'The state tables that the AUTO CDC flows of a dataset share';
 COMMENT ON TABLE pipeline_internal.expectation IS 'The expectations of each dataset';
 COMMENT ON TABLE pipeline_internal.note IS 'What the next refresh of a dataset has to know';
 COMMENT ON TABLE pipeline_internal.event IS 'The event log';

@@ -291,6 +291,7 @@ internal_drop_orphans(void)
 			"  SELECT unnest(ARRAY[query, clause, range_clause] || states) "
 			"  FROM pipeline_internal.flow JOIN pipeline_internal.progress ON flow = id "
 			"  UNION SELECT clause FROM pipeline_internal.expectation "
+			"  UNION SELECT relation FROM pipeline_internal.mirror "
 			"  UNION SELECT anchor FROM pipeline_internal.pipeline "
 			"  UNION SELECT call FROM pipeline_internal.hook "
 			"  UNION SELECT log FROM pipeline_internal.change_log "

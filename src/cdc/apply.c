@@ -16,7 +16,8 @@ cdc_begin(const CdcRules *rules, bool afresh, bool shared)
 
 	if (!afresh && RelationGetNumberOfBlocks(rules->target->relation) > 0)
 		cdc->rows = locator_begin(rules->target, rules->keys, MATCH_KEY);
-	memories_open(cdc, afresh, shared);
+	recall_user_writes(cdc, afresh, shared);
+	memories_open(cdc, afresh);
 	return cdc;
 }
 
@@ -66,15 +67,15 @@ apply_to_table(Cdc *cdc)
 	return writer;
 }
 
-/* Writes the table, or after a fresh start gives all its rows.  Sets the OIDs of its state. */
+/* Writes the table, or after a fresh start gives all its rows. */
 CdcCounts
-cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables)
+cdc_finish(Cdc *cdc, RowSink *all_rows)
 {
 	CdcCounts counts = {0};
 
 	if (cdc->truncation.present && !event_is_stored(cdc, cdc->truncation.row))
 	{
-		memories_revisit_all(cdc);
+		recall_all_keys(cdc);
 		memory_add(cdc->latest, cdc->truncation.row);
 	}
 	if (all_rows && cdc->history)
@@ -87,7 +88,7 @@ cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables)
 
 		counts = (CdcCounts){writer->inserted, writer->deleted};
 	}
-	*tables = memories_close(cdc);
+	memories_close(cdc);
 	counts.conflicts = cdc->conflicts;
 	return counts;
 }

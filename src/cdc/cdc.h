@@ -1,7 +1,6 @@
 /*
  * cdc.h
- *	  Applying change events to a table in sequence order, however they arrive.  See the README
- *here.
+ *	  Applying change events to a table in sequence order.  See the README here.
  */
 #ifndef PIPELINE_CDC_H
 #define PIPELINE_CDC_H
@@ -9,6 +8,7 @@
 #include "datatype/timestamp.h"
 
 #include "target/diff.h"
+#include "target/mirror.h"
 
 #define START_COLUMN "__start_at"
 #define END_COLUMN "__end_at"
@@ -21,8 +21,7 @@
 /* A flow's options.  Each is either "on" or absent. */
 #define OPTION_VERSIONS "versions"
 #define OPTION_IGNORE_NULLS "ignore_nulls"
-#define OPTION_TRACK_ONLY                                                                          \
-	"track_only" /* the clause's columns are the tracked ones, not the others */
+#define OPTION_TRACK_ONLY "track_only" /* the clause names the tracked columns, not the others */
 
 typedef enum EventKind
 {
@@ -34,8 +33,10 @@ typedef enum EventKind
 	EVENT_FORGOTTEN = 'f',
 	EVENT_ADOPTED = 'a',
 
-	/* These only ask for a look at their key. */
+	/* These ask for a look at their key.  In a lean table, they tell which sequence it had. */
 	EVENT_USER_DELETE = 'x',
+	EVENT_USER_INSERT = MIRROR_ADDED,
+	EVENT_PRESENT = 'p', /* a row of a table that ceases to be lean */
 	EVENT_REVISIT = 'r'
 } EventKind;
 
@@ -65,11 +66,14 @@ typedef struct CdcCounts
 /* apply.c */
 extern Cdc *cdc_begin(const CdcRules *rules, bool afresh, bool shared);
 extern void cdc_add_event(Cdc *cdc, Row row, EventKind kind, Row sequence);
-extern CdcCounts cdc_finish(Cdc *cdc, RowSink *all_rows, List **tables);
+extern CdcCounts cdc_finish(Cdc *cdc, RowSink *all_rows);
 
 /* memory.c */
-extern bool cdc_memories_are_behind(const CdcRules *rules, bool shared);
 extern void cdc_expire_tombstones(Oid dataset, TimestampTz before);
+
+/* recall.c */
+extern bool cdc_memories_are_behind(const CdcRules *rules, bool shared);
+extern bool cdc_column_has_only_sequence(Oid dataset, const char *column);
 
 /* snapshot.c */
 typedef struct SnapshotLoad SnapshotLoad;

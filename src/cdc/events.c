@@ -2,8 +2,7 @@
  * events.c
  *	  Change events: their shape, their order, and going through them key by key.
  *
- * They are sorted by the hash of their keys first, which is the order of the indexes that find
- *them.
+ * They are sorted by the hash of their keys first, as the indexes that find them are.
  */
 #include "postgres.h"
 
@@ -66,7 +65,7 @@ cdc_create(const CdcRules *rules)
 	cdc->rules = *rules;
 	cdc->desc = table;
 	cdc->hash = add_column(cdc, "pipeline hash", INT8OID);
-	cdc->kind = add_column(cdc, "pipeline kind", CHAROID);
+	cdc->kind = add_column(cdc, MIRROR_KIND_COLUMN, CHAROID);
 	cdc->arrival = add_column(cdc, "pipeline arrival", INT8OID);
 	cdc->deleted_at = add_column(cdc, DELETED_AT_COLUMN, TIMESTAMPTZOID);
 	add_sequence(cdc);

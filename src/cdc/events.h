@@ -72,8 +72,7 @@ struct Cdc
 	bool lean;		 /* the table's rows stand for their keys' latest upserts */
 	Memory *latest;	 /* each key's highest event */
 	Memory *history; /* all events; NULL if the highest decides alone */
-	Oid user_deletes;
-	Locator *rows; /* of the target; NULL if none counts */
+	Locator *rows;	 /* of the target; NULL if none counts */
 	int64 conflicts;
 };
 
@@ -96,15 +95,21 @@ extern void events_for_each_key(EventSort *events, void (*visit)(EventSort *even
 extern void events_advance(EventSort *events);
 
 /* memory.c */
-extern void memories_open(Cdc *cdc, bool afresh, bool shared);
-extern void memories_revisit_all(Cdc *cdc);
-extern List *memories_close(Cdc *cdc);
+extern void memories_open(Cdc *cdc, bool afresh);
+extern void memories_close(Cdc *cdc);
+extern Oid memory_shape(Cdc *cdc, const char *role, List *columns, bool afresh);
+extern Memory *memory_open(Cdc *cdc, Oid table, bool searched);
+extern void memory_close(Memory *memory, bool searched);
+extern void memory_scan(Memory *memory, RowSink *sink);
 extern void memory_seek(Memory *memory, Row event);
 extern bool memory_next(Memory *memory);
 extern bool memory_find_latest(Cdc *cdc, Row event, Held *entry);
-
 extern void memory_add(Memory *memory, Row event);
 extern void memory_remove(Memory *memory, Row stored);
+
+/* recall.c */
+extern void recall_user_writes(Cdc *cdc, bool afresh, bool shared);
+extern void recall_all_keys(Cdc *cdc);
 
 /* latest.c, history.c */
 extern void apply_latest(Cdc *cdc, Writer *writer, RowSink *inserts);

@@ -11,76 +11,126 @@ typedef struct Latest
 	Cdc *cdc;
 	Writer *writer;
 	RowSink *inserts;
-	Held best;		  /* the batch's highest */
-	Held user_delete; /* the highest row that users have deleted, if its sequence is known */
-	Held entry;		  /* as remembered */
-	Held standing;	  /* the stored row, or else the delete, as an event */
-	List *rows;		  /* ctids; more than one only if users have added some */
+	Held best;	  /* the batch's highest */
+	Held counted; /* the sequence whose rows are being counted */
+	int64 count;
+	Held former;   /* the key's sequence in a lean table, before users wrote */
+	Held entry;	   /* as remembered */
+	Held standing; /* the stored row, or else the delete, as an event */
+	List *rows;	   /* ctids; more than one only if users have added some */
 } Latest;
+
+static void
+end_count(Latest *latest)
+{
+	if (latest->count > 0)
+		hold(&latest->former, latest->counted.row);
+	latest->count = 0;
+}
+
+/* The rows that refreshes wrote are those present, plus what users deleted, less what they added.
+ */
+static void
+count_row(Latest *latest, Row event)
+{
+	if (latest->count != 0 && event_order(latest->cdc, event, latest->counted.row) > 0)
+		end_count(latest);
+	hold(&latest->counted, event);
+	latest->count += event_kind(latest->cdc, event) == EVENT_USER_INSERT ? -1 : 1;
+}
 
 static void
 choose_best(Latest *latest, EventSort *events)
 {
 	Cdc *cdc = latest->cdc;
 
-	latest->best.present = latest->user_delete.present = false;
+	latest->best.present = latest->former.present = false;
 	for (; events->in_key; events_advance(events))
 	{
 		Row event = events->next.row;
 
-		if (event.isnull[cdc->sequence] || event_is_truncated(cdc, event))
+		if (event.isnull[cdc->sequence])
 			continue;
-		if (event_kind(cdc, event) == EVENT_USER_DELETE)
-			hold(&latest->user_delete, event_bare(cdc, event, EVENT_DELETE));
-		else if (!latest->best.present || event_order(cdc, event, latest->best.row) > 0 ||
-				 event_wins_tie(cdc, event, latest->best.row))
+		if (event_kind(cdc, event) != EVENT_UPSERT && event_kind(cdc, event) != EVENT_DELETE)
+			count_row(latest, event);
+		else if (!event_is_truncated(cdc, event) &&
+				 (!latest->best.present || event_order(cdc, event, latest->best.row) > 0 ||
+				  event_wins_tie(cdc, event, latest->best.row)))
 			hold(&latest->best, event);
 	}
+	end_count(latest);
+}
+
+static void
+find_rows(Latest *latest, Row key)
+{
+	Cdc *cdc = latest->cdc;
+	TupleTableSlot *slot;
+
+	latest->rows = NIL;
+	latest->standing.present = false;
+	if (cdc->rows)
+		locator_seek(cdc->rows, key);
+	while (cdc->rows && (slot = locator_next(cdc->rows)) != NULL)
+	{
+		if (latest->rows == NIL)
+			hold(&latest->standing, event_make(cdc, row_of_slot(slot), EVENT_UPSERT, NULL));
+		latest->rows = lappend(latest->rows, memcpy(palloc(sizeof(ItemPointerData)), &slot->tts_tid,
+													sizeof(ItemPointerData)));
+	}
+}
+
+static void
+remove_entry(Latest *latest)
+{
+	if (latest->entry.present && event_is_stored(latest->cdc, latest->entry.row))
+		memory_remove(latest->cdc->latest, latest->entry.row);
+}
+
+/* A lean table's row needs none.  A former sequence makes one, which is yet to be stored. */
+static void
+find_entry(Latest *latest, Row key)
+{
+	Cdc *cdc = latest->cdc;
+
+	latest->entry.present = false;
+	if (cdc->lean && latest->rows != NIL)
+		return;
+	memory_find_latest(cdc, key, &latest->entry);
+	if (!latest->former.present ||
+		(latest->entry.present && event_order(cdc, latest->former.row, latest->entry.row) <= 0))
+		return;
+	remove_entry(latest);
+	hold(&latest->entry,
+		 event_bare(cdc, latest->former.row, latest->rows ? EVENT_UPSERT : EVENT_DELETE));
 }
 
 /* The row's sequence is its own in a lean table, and else its entry's.  It may have none. */
 static void
-hold_row(Latest *latest, Row row)
+set_sequence(Latest *latest, Row row)
 {
 	Cdc *cdc = latest->cdc;
-	Row event = event_make(cdc, row, EVENT_UPSERT, NULL);
 
 	for (int i = cdc->sequence; (cdc->lean || latest->entry.present) && i < cdc->desc->natts; i++)
 	{
 		Row from = cdc->lean ? row : latest->entry.row;
 		int column = cdc->lean ? list_nth_int(cdc->rules.own_sequence, i - cdc->sequence) : i;
 
-		event.values[i] = from.values[column];
-		event.isnull[i] = from.isnull[column];
+		row.values[i] = from.values[column];
+		row.isnull[i] = from.isnull[column];
 	}
-	hold(&latest->standing, event);
 }
 
 /* An upsert whose row is gone stands as a delete, so a repeat of it brings nothing back. */
 static void
 find_standing(Latest *latest, Row key)
 {
-	Cdc *cdc = latest->cdc;
-	TupleTableSlot *slot;
-
-	latest->rows = NIL;
-	latest->entry.present = latest->standing.present = false;
-	if (!cdc->lean)
-		memory_find_latest(cdc, key, &latest->entry);
-	if (cdc->rows)
-		locator_seek(cdc->rows, key);
-	while (cdc->rows && (slot = locator_next(cdc->rows)) != NULL)
-	{
-		if (latest->rows == NIL)
-			hold_row(latest, row_of_slot(slot));
-		latest->rows = lappend(latest->rows, memcpy(palloc(sizeof(ItemPointerData)), &slot->tts_tid,
-													sizeof(ItemPointerData)));
-	}
-	if (cdc->lean && (latest->rows == NIL || !latest->best.present ||
-					  event_kind(cdc, latest->best.row) == EVENT_DELETE))
-		memory_find_latest(cdc, key, &latest->entry);
-	if (latest->rows == NIL && latest->entry.present)
-		hold(&latest->standing, event_bare(cdc, latest->entry.row, EVENT_DELETE));
+	find_rows(latest, key);
+	find_entry(latest, key);
+	if (latest->rows != NIL)
+		set_sequence(latest, latest->standing.row);
+	else if (latest->entry.present)
+		hold(&latest->standing, event_bare(latest->cdc, latest->entry.row, EVENT_DELETE));
 }
 
 static void
@@ -106,8 +156,7 @@ replace(Latest *latest, const Row *event)
 		if (upserts)
 			sink_put(latest->inserts, *event, 1);
 	}
-	if (latest->entry.present)
-		memory_remove(cdc->latest, latest->entry.row);
+	remove_entry(latest);
 	if (event && !(upserts && cdc->lean))
 		memory_add(cdc->latest, *event);
 }
@@ -122,9 +171,6 @@ apply_key(EventSort *events, void *argument)
 
 	choose_best(latest, events);
 	find_standing(latest, events->key.row);
-	if (latest->rows == NIL && latest->user_delete.present &&
-		(!best->present || event_order(cdc, latest->user_delete.row, best->row) >= 0))
-		best = &latest->user_delete;
 	order = !best->present			   ? -1
 			: latest->standing.present ? event_order(cdc, best->row, latest->standing.row)
 									   : 1;
@@ -133,14 +179,22 @@ apply_key(EventSort *events, void *argument)
 	else if (latest->standing.present && !latest->standing.row.isnull[cdc->sequence] &&
 			 event_is_truncated(cdc, latest->standing.row))
 		replace(latest, NULL);
+	else if (latest->entry.present && !event_is_stored(cdc, latest->entry.row))
+		memory_add(cdc->latest, latest->entry.row);
 }
 
 /* The writer may be NULL if no stored row counts. */
 void
 apply_latest(Cdc *cdc, Writer *writer, RowSink *inserts)
 {
-	Latest latest = {
-		cdc, writer, inserts, held_begin(cdc), held_begin(cdc), held_begin(cdc), held_begin(cdc)};
+	Latest latest = {cdc,
+					 writer,
+					 inserts,
+					 .best = held_begin(cdc),
+					 .counted = held_begin(cdc),
+					 .former = held_begin(cdc),
+					 .entry = held_begin(cdc),
+					 .standing = held_begin(cdc)};
 
 	events_for_each_key(cdc->batch, apply_key, &latest);
 }

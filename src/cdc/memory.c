@@ -12,12 +12,10 @@
 #include "utils/typcache.h"
 
 #include "cdc/events.h"
-#include "target/mirror.h"
 #include "util/expr.h"
 #include "util/identity.h"
 #include "util/plan.h"
 #include "util/relation.h"
-#include "util/types.h"
 
 typedef struct Reader
 {
@@ -26,16 +24,7 @@ typedef struct Reader
 	RowSink *next;
 } Reader;
 
-/* Takes rows of a table, and adds an event for each to the batch. */
-typedef struct Recaller
-{
-	RowSink sink;
-	Cdc *cdc;
-	EventKind kind;
-	List *sequence; /* the columns that have it, or NIL */
-} Recaller;
-
-static Memory *
+Memory *
 memory_open(Cdc *cdc, Oid table, bool searched)
 {
 	Memory *memory = palloc0(sizeof(Memory));
@@ -61,7 +50,7 @@ memory_open(Cdc *cdc, Oid table, bool searched)
 	return memory;
 }
 
-static Oid
+void
 memory_close(Memory *memory, bool searched)
 {
 	if (memory->locator)
@@ -70,7 +59,6 @@ memory_close(Memory *memory, bool searched)
 	if (searched)
 		locator_ensure_index(memory->table, memory->keys, MATCH_KEY);
 	target_close(memory->table);
-	return memory->table->relid;
 }
 
 static Row
@@ -141,7 +129,7 @@ put_scanned(RowSink *sink, Row row, int64 weight)
 	sink_put(reader->next, reader->memory->found, 1);
 }
 
-static void
+void
 memory_scan(Memory *memory, RowSink *sink)
 {
 	Reader reader = {{put_scanned}, memory, sink};
@@ -173,83 +161,9 @@ memory_remove(Memory *memory, Row stored)
 	writer_delete(memory->writer, &tid);
 }
 
-static void
-put_recalled(RowSink *sink, Row row, int64 weight)
-{
-	Recaller *recaller = (Recaller *) sink;
-	Row sequence = row_allocate(recaller->cdc->rules.sequence->natts);
-	ListCell *lc;
-
-	foreach (lc, recaller->sequence)
-	{
-		sequence.values[foreach_current_index(lc)] = row.values[lfirst_int(lc)];
-		sequence.isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
-		event_cast_field(recaller->cdc, sequence, foreach_current_index(lc),
-						 TupleDescAttr(recaller->cdc->desc, lfirst_int(lc))->atttypid);
-	}
-	if (recaller->kind != EVENT_UPSERT || !sequence.isnull[0])
-		events_put(recaller->cdc->batch, event_make(recaller->cdc, row, recaller->kind, &sequence));
-}
-
-static void
-recall_target(Cdc *cdc, EventKind kind, List *sequence)
-{
-	Recaller recaller = {{put_recalled}, cdc, kind, sequence};
-
-	plan_run(plan_query(target_scan(cdc->rules.target, NULL)), NIL, &recaller.sink, false);
-}
-
-/* A user's delete has to leave the sequence behind only if the table was lean, and had the only
- * copy. */
-static List *
-lean_columns(const CdcRules *rules, Oid user_deletes)
-{
-	List *columns = NIL;
-	ListCell *lc;
-
-	foreach (lc, desc_names(relation_desc(user_deletes)))
-	{
-		int column = desc_find(rules->target->desc, lfirst(lc));
-
-		if (column >= 0 && !list_member_int(rules->keys, column))
-			columns = lappend_int(columns, column);
-	}
-	return list_length(columns) == rules->sequence->natts ? columns : NIL;
-}
-
-/* The columns are those that have held the sequence so far. */
-static bool
-stays_lean(const CdcRules *rules, List *columns, bool shared)
-{
-	bool lean = !rules->versions && !rules->ignore_nulls && !shared && columns != NIL &&
-				equal(columns, rules->own_sequence) &&
-				list_length(list_union_int(rules->keys, columns)) ==
-					list_length(rules->keys) + list_length(columns);
-
-	for (int i = 0; lean && i < list_length(columns); i++)
-		lean = column_types_match(TupleDescAttr(rules->target->desc, list_nth_int(columns, i)),
-								  TupleDescAttr(rules->sequence, i));
-	return lean;
-}
-
-static void
-recall_user_deletes(Cdc *cdc, Oid table, List *sequence)
-{
-	Recaller recaller = {{put_recalled}, cdc, EVENT_USER_DELETE, sequence};
-	Memory *memory;
-
-	if (!relation_has_rows(table, false))
-		return;
-	mirror_follow_types(table, cdc->desc);
-	snapshot_see_own_writes();
-	memory = memory_open(cdc, table, false);
-	memory_scan(memory, &recaller.sink);
-	memory_close(memory, false);
-	diff_empty_table(table);
-}
-
-static Oid
-shaped_table(Cdc *cdc, const char *role, List *columns, bool afresh)
+/* The dataset's table of that role, made or altered to have those of the events' columns. */
+Oid
+memory_shape(Cdc *cdc, const char *role, List *columns, bool afresh)
 {
 	Oid dataset = cdc->rules.target->relid;
 	Oid table = mirror_find(dataset, role);
@@ -264,25 +178,6 @@ shaped_table(Cdc *cdc, const char *role, List *columns, bool afresh)
 	mirror_reshape(table, desc_select(cdc->desc, columns));
 	snapshot_see_own_writes(); /* a wider type has all rows written anew */
 	return table;
-}
-
-/*
- * Takes in what users have deleted, and decides whether the table is lean.  If it ceases to be, or
- * has been adopted, its rows are read as events, which gives each key its entry.
- */
-static Oid
-open_user_deletes(Cdc *cdc, bool afresh, bool shared)
-{
-	Oid table = afresh ? InvalidOid : mirror_find(cdc->rules.target->relid, MIRROR_USER_DELETES);
-	List *before = OidIsValid(table) ? lean_columns(&cdc->rules, table) : cdc->rules.own_sequence;
-
-	cdc->lean = stays_lean(&cdc->rules, before, shared);
-	if (OidIsValid(table))
-		recall_user_deletes(cdc, table, before);
-	if (!afresh && !cdc->lean && !cdc->rules.versions && before != NIL)
-		recall_target(cdc, EVENT_UPSERT, before);
-	return shaped_table(cdc, MIRROR_USER_DELETES,
-						list_concat_copy(cdc->rules.keys, cdc->lean ? before : NIL), afresh);
 }
 
 static void
@@ -300,56 +195,34 @@ find_truncation(Cdc *cdc)
 
 /* With "afresh", they are emptied, and the table's rows do not count. */
 void
-memories_open(Cdc *cdc, bool afresh, bool shared)
+memories_open(Cdc *cdc, bool afresh)
 {
 	List *order =
 		lcons_int(cdc->kind, list_copy_tail(first_columns(cdc->desc->natts), cdc->sequence));
 
-	cdc->user_deletes = open_user_deletes(cdc, afresh, shared);
 	cdc->latest = memory_open(
 		cdc,
-		shaped_table(cdc, MIRROR_LATEST,
+		memory_shape(cdc, MIRROR_LATEST,
 					 lappend_int(list_concat_copy(cdc->rules.keys, order), cdc->deleted_at),
 					 afresh),
 		true);
 	if (cdc->rules.versions || cdc->rules.ignore_nulls)
 		cdc->history =
 			memory_open(cdc,
-						shaped_table(cdc, MIRROR_HISTORY,
+						memory_shape(cdc, MIRROR_HISTORY,
 									 list_concat_copy(order, cdc->rules.target->compared), afresh),
 						true);
+	else if (afresh)
+		mirror_drop(cdc->rules.target->relid, MIRROR_HISTORY);
 	find_truncation(cdc);
 }
 
-/* After a new truncate, any key may have something to lose. */
 void
-memories_revisit_all(Cdc *cdc)
-{
-	Recaller recaller = {{put_recalled}, cdc, EVENT_REVISIT};
-
-	memory_scan(cdc->latest, &recaller.sink);
-	if (cdc->lean && cdc->rows)
-		recall_target(cdc, EVENT_REVISIT, NIL);
-}
-
-/* Returns their OIDs. */
-List *
 memories_close(Cdc *cdc)
 {
-	List *tables = list_make2_oid(cdc->user_deletes, memory_close(cdc->latest, true));
-
-	return cdc->history ? lappend_oid(tables, memory_close(cdc->history, true)) : tables;
-}
-
-/* Whether there is work without any event: users have deleted, or the table ceases to be lean. */
-bool
-cdc_memories_are_behind(const CdcRules *rules, bool shared)
-{
-	Oid table = mirror_find(rules->target->relid, MIRROR_USER_DELETES);
-	List *before = OidIsValid(table) ? lean_columns(rules, table) : NIL;
-
-	return (before != NIL && !stays_lean(rules, before, shared)) ||
-		   (OidIsValid(table) && relation_has_rows(table, false));
+	memory_close(cdc->latest, true);
+	if (cdc->history)
+		memory_close(cdc->history, true);
 }
 
 void

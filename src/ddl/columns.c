@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
+#include "catalog/mirrors.h"
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
 #include "target/locator.h"
@@ -326,6 +327,7 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 	{
 		require_rebuild(execution, dataset, plan);
 		rebuild_check_loss(dataset, table_count(dataset->relid), execution->allow_data_loss);
+		mirror_drop(dataset->relid, NULL);
 	}
 	unbind_clauses(dataset);
 	locator_drop_indexes(dataset->relid);

@@ -93,6 +93,12 @@ extern void check_workers_are_available(const char *what);
 extern void define_schedule(Schedule *schedule, Timing timing);
 extern void schedule_try_again(Oid subject);
 
+/* cdc_memory.c */
+extern void cdc_leave_memory(const Flow *flow);
+extern void cdc_take_over_memory(Execution *execution, const Dataset *dataset, const Flow *flow,
+								 bool is_new);
+extern void cdc_check_column_can_go(Oid relid, const char *column);
+
 /* cdc_query.c */
 extern Query *cdc_query(Execution *execution, FlowDefinition *definition);
 extern List *cdc_options(const CdcDefinition *cdc);

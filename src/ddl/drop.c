@@ -12,11 +12,11 @@
 
 #include "capture/install.h"
 #include "catalog/internal.h"
+#include "catalog/mirrors.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "target/guard.h"
 #include "target/locator.h"
-#include "target/mirror.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
@@ -48,38 +48,9 @@ drop_objects(List *relids)
 		internal_drop(lfirst_oid(lc));
 }
 
-/* The state that AUTO CDC flows share stays while any of them does. */
-static void
-hand_over_shared_state(Flow *flow)
-{
-	List *shared = NIL;
-	List *others = NIL;
-	ListCell *lc;
-
-	foreach (lc, flow->states)
-	{
-		if (is_mirror(lfirst_oid(lc)))
-			shared = lappend_oid(shared, lfirst_oid(lc));
-	}
-	foreach (lc, shared && relation_exists(flow->dataset) ? flow_list(flow->dataset) : NIL)
-	{
-		if (((Flow *) lfirst(lc))->id != flow->id)
-			others = lappend(others, lfirst(lc));
-	}
-	foreach (lc, others)
-	{
-		((Flow *) lfirst(lc))->states =
-			list_concat_unique_oid(((Flow *) lfirst(lc))->states, shared);
-		flow_save(lfirst(lc));
-	}
-	if (others != NIL)
-		flow->states = list_difference_oid(flow->states, shared);
-}
-
 static void
 drop_flow(Flow *flow)
 {
-	hand_over_shared_state(flow);
 	drop_objects(flow_objects(flow));
 	capture_set_inputs(flow, NIL);
 	flow_remove(flow);
@@ -90,6 +61,7 @@ drop_flow(Flow *flow)
 void
 drop_flow_keeping_rows(Flow *flow)
 {
+	cdc_leave_memory(flow);
 	drop_flow(flow);
 	note_add(flow->dataset, NOTE_AT_RISK,
 			 psprintf("rows from the dropped flow \"%s\"", flow->name));
@@ -130,7 +102,8 @@ drop_prepare(Oid relid)
 			internal_drop_orphans();
 		return;
 	}
-	objects = lappend_oid(expectation_objects(relid), dataset->quarantine);
+	objects = lappend_oid(list_concat(expectation_objects(relid), mirror_list(relid)),
+						  dataset->quarantine);
 	foreach (lc, flow_list(relid))
 		objects = list_concat(objects, flow_objects(lfirst(lc)));
 	foreach (lc, objects)
@@ -159,6 +132,7 @@ retire_dataset(const Dataset *dataset)
 	for (List *flows = flow_list(dataset->relid); flows != NIL; flows = flow_list(dataset->relid))
 		drop_flow(linitial(flows));
 	drop_objects(expectation_objects(dataset->relid));
+	mirror_drop(dataset->relid, NULL);
 	remove_pipeline(dataset->relid);
 	dataset_retire(dataset->relid);
 	if (!relation_exists(dataset->relid))
@@ -244,6 +218,7 @@ follow_cascade(Flow *flow)
 		keeps_inputs &= relation_exists(((Input *) lfirst(lc))->source);
 	if (!keeps_inputs)
 		capture_set_inputs(flow, NIL);
+	cdc_leave_memory(flow);
 	drop_objects(flow->states);
 	flow->states = NIL;
 	flow->query = if_exists(flow->query);

@@ -19,6 +19,7 @@
 #include "capture/record.h"
 #include "catalog/internal.h"
 
+#include "ddl/define.h"
 #include "ddl/follow.h"
 #include "ddl/rebind.h"
 #include "flow/flow.h"
@@ -187,6 +188,8 @@ follow_alter_start(AlterTableStmt *statement)
 			follow_lost_values(relid, command->name);
 		if (command->subtype == AT_AlterColumnType && is_widening(relid, command))
 			start_widening(statement, relid, command->name);
+		else if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
+			cdc_check_column_can_go(relid, command->name);
 	}
 }
 

@@ -8,11 +8,11 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/mirrors.h"
 #include "ddl/cron.h"
 #include "ddl/elements.h"
 #include "ddl/follow.h"
 #include "target/guard.h"
-#include "target/mirror.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -56,7 +56,7 @@ follow_owner(Oid relid)
 		cron_sync(schedule_get(relid));
 	foreach (lc, flow_list(relid))
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
-	foreach (lc, tables)
+	foreach (lc, list_concat(tables, mirror_list(relid)))
 		sql_run_as_extension("ALTER TABLE %s OWNER TO %s", relation_name(lfirst_oid(lc)), owner);
 }
 
@@ -91,18 +91,12 @@ follow_rename_table(Oid relid, const char *from, const char *to)
 void
 follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to)
 {
-	ListCell *state;
 	ListCell *lc;
 
 	foreach (lc, flow_list(dataset->relid))
-	{
 		rename_column_of(((Flow *) lfirst(lc))->query, from, to);
-		foreach (state, ((Flow *) lfirst(lc))->states)
-		{
-			if (is_mirror(lfirst_oid(state)))
-				rename_column_of(lfirst_oid(state), from, to);
-		}
-	}
+	foreach (lc, mirror_list(dataset->relid))
+		rename_column_of(lfirst_oid(lc), from, to);
 	if (owns_quarantine(dataset))
 		rename_column_of(dataset->quarantine, from, to);
 	if (dataset->elements)

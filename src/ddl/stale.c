@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
+#include "catalog/mirrors.h"
 #include "catalog/shared.h"
 #include "ddl/follow.h"
 #include "refresh/refresh.h"
@@ -55,7 +56,7 @@ drop_hash_indexes(const Flow *flow)
 {
 	ListCell *lc;
 
-	foreach (lc, lcons_oid(flow->dataset, list_copy(flow->states)))
+	foreach (lc, lcons_oid(flow->dataset, list_concat(mirror_list(flow->dataset), flow->states)))
 		locator_drop_indexes(lfirst_oid(lc));
 }
 

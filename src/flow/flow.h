@@ -161,7 +161,7 @@ extern void readers_skip_existing(const Flow *flow);
 extern void totals_check(FlowRun *run, const StreamPlan *plan);
 extern void totals_refresh(FlowRun *run);
 
-/* auto_cdc.c */
+/* cdc_snapshot.c */
 extern void snapshot_note_history(const Flow *flow);
 
 /* replace_where.c */

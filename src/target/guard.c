@@ -23,7 +23,7 @@ typedef struct Noted
 {
 	bool done[2]; /* by whether it is a delete */
 	bool sought;
-	Oid user_deletes;
+	Oid user_writes;
 } Noted;
 
 void
@@ -105,20 +105,12 @@ note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
 	if (!noted->done[deletes])
 		note_add(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE, "");
-	if (!noted->sought && !TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
-	{
-		noted->user_deletes = mirror_find(relid, MIRROR_USER_DELETES);
-		noted->sought = true;
-	}
 	noted->done[deletes] = true;
-
-	/* A row that moves to another key is deleted from its own. */
-	if (OidIsValid(noted->user_deletes) &&
-		(deletes ||
-		 (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) &&
-		  mirror_sees_update(noted->user_deletes, trigger->tg_trigslot, trigger->tg_newslot))))
-		mirror_note_deletes(noted->user_deletes, trigger->tg_relation,
-							TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ? trigger->tg_trigslot : NULL);
+	if (!noted->sought)
+		noted->user_writes = mirror_find(relid, MIRROR_USER_WRITES);
+	noted->sought = true;
+	if (OidIsValid(noted->user_writes))
+		mirror_note_write(noted->user_writes, trigger);
 }
 
 PG_FUNCTION_INFO_V1(pipeline_guard);

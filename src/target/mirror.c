@@ -1,21 +1,16 @@
 /*
  * mirror.c
  *	  State tables that have some of their dataset's columns, by name.
- *
- * A table's comment tells its role, since that outlasts a dump.
  */
 #include "postgres.h"
 
 #include "access/tableam.h"
-#include "access/xact.h"
-#include "commands/comment.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "catalog/flows.h"
 #include "catalog/internal.h"
 #include "target/mirror.h"
 #include "target/writer.h"
@@ -23,39 +18,6 @@
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/types.h"
-
-static const char *
-role_of(Oid table)
-{
-	char *comment = GetComment(table, RelationRelationId, 0);
-
-	return comment ? comment : "";
-}
-
-bool
-is_mirror(Oid table)
-{
-	return strings_contain(list_make3(MIRROR_LATEST, MIRROR_HISTORY, MIRROR_USER_DELETES),
-						   role_of(table));
-}
-
-/* InvalidOid if there is none. */
-Oid
-mirror_find(Oid dataset, const char *role)
-{
-	ListCell *flow;
-	ListCell *lc;
-
-	foreach (flow, flow_list(dataset))
-	{
-		foreach (lc, ((Flow *) lfirst(flow))->states)
-		{
-			if (strcmp(role_of(lfirst_oid(lc)), role) == 0)
-				return lfirst_oid(lc);
-		}
-	}
-	return InvalidOid;
-}
 
 /* A delete has NULL where a domain may allow none. */
 static FormData_pg_attribute
@@ -75,6 +37,28 @@ alter_column(Oid table, const char *action, Form_pg_attribute column, const char
 {
 	sql_run_as_extension("ALTER TABLE %s %s %s %s", relation_name(table), action,
 						 quote_identifier(NameStr(column->attname)), rest);
+}
+
+/* Whether mirror_follow_types() would keep all its values. */
+bool
+mirror_can_follow(Oid table, TupleDesc desc)
+{
+	TupleDesc own = relation_desc(table);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		int position = desc_find(own, NameStr(TupleDescAttr(desc, i)->attname));
+		FormData_pg_attribute wanted;
+
+		if (position < 0)
+			continue;
+		wanted = mirrored(desc, i);
+		if (!type_is_widened(TupleDescAttr(own, position)->atttypid,
+							 TupleDescAttr(own, position)->atttypmod, wanted.atttypid,
+							 wanted.atttypmod))
+			return false;
+	}
+	return true;
 }
 
 /* For the columns that both have.  One that is not merely widened loses its values. */
@@ -127,20 +111,18 @@ mirror_reshape(Oid table, TupleDesc desc)
 	}
 }
 
-/* The caller adds it to a flow's states. */
 Oid
 mirror_create(Oid dataset, const char *role, TupleDesc desc)
 {
 	Oid table = internal_create_state(dataset, CreateTemplateTupleDesc(0));
 
-	CreateComments(table, RelationRelationId, 0, role);
-	CommandCounterIncrement();
+	mirror_register(dataset, role, table);
 	mirror_reshape(table, desc);
 	return table;
 }
 
 static void
-copy_row(Writer *writer, TupleTableSlot *slot)
+copy_row(Writer *writer, TupleTableSlot *slot, bool added)
 {
 	TupleDesc desc = writer->target->desc;
 	Row row = row_allocate(desc->natts);
@@ -152,6 +134,11 @@ copy_row(Writer *writer, TupleTableSlot *slot)
 
 		if (position >= 0)
 			row.values[i] = slot_getattr(slot, position + 1, &row.isnull[i]);
+		else if (added && namestrcmp(&TupleDescAttr(desc, i)->attname, MIRROR_KIND_COLUMN) == 0)
+		{
+			row.values[i] = CharGetDatum(MIRROR_ADDED);
+			row.isnull[i] = false;
+		}
 	}
 	sink_put(&writer->sink, row, 1);
 }
@@ -169,7 +156,7 @@ copy_all_rows(Writer *writer, Relation dataset)
 		MemoryContext old = MemoryContextSwitchTo(row_context);
 
 		CHECK_FOR_INTERRUPTS();
-		copy_row(writer, slot);
+		copy_row(writer, slot, false);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(row_context);
 	}
@@ -180,8 +167,8 @@ copy_all_rows(Writer *writer, Relation dataset)
 }
 
 /* Whether one of its columns differs between two of the dataset's rows. */
-bool
-mirror_sees_update(Oid table, TupleTableSlot *before, TupleTableSlot *after)
+static bool
+sees_update(Oid table, TupleTableSlot *before, TupleTableSlot *after)
 {
 	Row old = row_of_slot(before);
 	Row new = row_of_slot(after);
@@ -199,18 +186,29 @@ mirror_sees_update(Oid table, TupleTableSlot *before, TupleTableSlot *after)
 	return false;
 }
 
-/* Copies a row that a user has deleted; or with NULL all rows, which are about to be truncated. */
+/*
+ * Copies the rows that a user's write takes away, and the row that it adds if the table has a
+ * column to mark that in.  An update does both, or neither.
+ */
 void
-mirror_note_deletes(Oid table, Relation dataset, TupleTableSlot *row)
+mirror_note_write(Oid table, TriggerData *trigger)
 {
+	TriggerEvent event = trigger->tg_event;
+	bool takes_added = get_attnum(table, MIRROR_KIND_COLUMN) > 0;
 	Writer *writer;
 
-	mirror_follow_types(table, RelationGetDescr(dataset));
+	if ((TRIGGER_FIRED_BY_INSERT(event) && !takes_added) ||
+		(TRIGGER_FIRED_BY_UPDATE(event) &&
+		 !sees_update(table, trigger->tg_trigslot, trigger->tg_newslot)))
+		return;
+	mirror_follow_types(table, RelationGetDescr(trigger->tg_relation));
 	writer = writer_begin(target_open_whole(table), false);
-	if (row)
-		copy_row(writer, row);
+	if (TRIGGER_FIRED_BY_TRUNCATE(event))
+		copy_all_rows(writer, trigger->tg_relation);
 	else
-		copy_all_rows(writer, dataset);
+		copy_row(writer, trigger->tg_trigslot, TRIGGER_FIRED_BY_INSERT(event));
+	if (TRIGGER_FIRED_BY_UPDATE(event) && takes_added)
+		copy_row(writer, trigger->tg_newslot, true);
 	writer_finish(writer);
 	target_close(writer->target);
 }

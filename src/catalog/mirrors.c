@@ -1,0 +1,64 @@
+/*
+ * mirrors.c
+ *	  The catalog of the state tables that a dataset's AUTO CDC flows share.
+ */
+#include "postgres.h"
+
+#include "catalog/internal.h"
+#include "catalog/mirrors.h"
+#include "util/sql.h"
+
+/* InvalidOid if there is none. */
+Oid
+mirror_find(Oid dataset, const char *role)
+{
+	List *rows =
+		sql_query("SELECT relation FROM pipeline_internal.mirror WHERE dataset = $1 AND role = $2",
+				  arg_relation(dataset), arg_text(role));
+
+	return rows ? row_oid(linitial(rows), 0) : InvalidOid;
+}
+
+/* Their OIDs. */
+List *
+mirror_list(Oid dataset)
+{
+	return row_oids(
+		linitial(sql_query(
+			"SELECT ARRAY(SELECT relation FROM pipeline_internal.mirror WHERE dataset = $1)",
+			arg_relation(dataset))),
+		0);
+}
+
+void
+mirror_register(Oid dataset, const char *role, Oid table)
+{
+	sql_query("INSERT INTO pipeline_internal.mirror VALUES ($1, $2, $3)", arg_relation(dataset),
+			  arg_text(role), arg_relation(table));
+}
+
+/* With NULL, all of them. */
+void
+mirror_drop(Oid dataset, const char *role)
+{
+	ListCell *lc;
+
+	foreach (lc, sql_query("DELETE FROM pipeline_internal.mirror "
+						   "WHERE dataset = $1 AND role = coalesce($2, role) RETURNING relation",
+						   arg_relation(dataset), arg_text(role)))
+		internal_drop(row_oid(lfirst(lc), 0));
+}
+
+void
+mirror_save_rules(Oid dataset, const char *rules)
+{
+	sql_query("UPDATE pipeline_internal.mirror SET rules = $2 WHERE dataset = $1",
+			  arg_relation(dataset), arg_text(rules));
+}
+
+bool
+mirror_has_rules(Oid dataset, const char *rules)
+{
+	return sql_query("SELECT FROM pipeline_internal.mirror WHERE dataset = $1 AND rules = $2",
+					 arg_relation(dataset), arg_text(rules)) != NIL;
+}

@@ -1,0 +1,175 @@
+/*
+ * recall.c
+ *	  The events that come from no stream: users' writes, and the table's own rows.
+ *
+ * This also decides whether the table is lean.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "cdc/events.h"
+#include "util/identity.h"
+#include "util/plan.h"
+#include "util/relation.h"
+#include "util/types.h"
+
+/* Takes rows of a table, and adds an event for each to the batch. */
+typedef struct Recaller
+{
+	RowSink sink;
+	Cdc *cdc;
+	EventKind kind;
+	List *sequence; /* the columns that have it, or NIL */
+	bool saw_insert;
+} Recaller;
+
+static void
+put_recalled(RowSink *sink, Row row, int64 weight)
+{
+	Recaller *recaller = (Recaller *) sink;
+	Row sequence = row_allocate(recaller->cdc->rules.sequence->natts);
+	ListCell *lc;
+
+	foreach (lc, recaller->sequence)
+	{
+		sequence.values[foreach_current_index(lc)] = row.values[lfirst_int(lc)];
+		sequence.isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
+		event_cast_field(recaller->cdc, sequence, foreach_current_index(lc),
+						 TupleDescAttr(recaller->cdc->desc, lfirst_int(lc))->atttypid);
+	}
+	if (recaller->kind != EVENT_UPSERT || !sequence.isnull[0])
+		events_put(recaller->cdc->batch, event_make(recaller->cdc, row, recaller->kind, &sequence));
+}
+
+static void
+recall_target(Cdc *cdc, EventKind kind, List *sequence)
+{
+	Recaller recaller = {{put_recalled}, cdc, kind, sequence};
+
+	plan_run(plan_query(target_scan(cdc->rules.target, NULL)), NIL, &recaller.sink, false);
+}
+
+/* Only then are users' inserts noted, and sequences with the keys. */
+static bool
+is_of_lean_table(Oid user_writes)
+{
+	return OidIsValid(user_writes) && get_attnum(user_writes, MIRROR_KIND_COLUMN) > 0;
+}
+
+/* The columns that have had the only copy of the sequences, or NIL if the table is not lean. */
+static List *
+lean_columns(const CdcRules *rules, Oid user_writes)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	if (!is_of_lean_table(user_writes))
+		return NIL;
+	foreach (lc, desc_names(relation_desc(user_writes)))
+	{
+		int column = desc_find(rules->target->desc, lfirst(lc));
+
+		if (column >= 0 && !list_member_int(rules->keys, column))
+			columns = lappend_int(columns, column);
+	}
+	if (list_length(columns) != rules->sequence->natts)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s has lost the column that held its sequences",
+					   relation_name(rules->target->relid)),
+				errdetail("Late events could no longer be told from new ones."),
+				errhint("A full refresh rebuilds the table from its sources."));
+	return columns;
+}
+
+/* The columns are those that have held the sequence so far. */
+static bool
+stays_lean(const CdcRules *rules, List *columns, bool shared)
+{
+	bool lean = !rules->versions && !rules->ignore_nulls && !shared && columns != NIL &&
+				equal(columns, rules->own_sequence) &&
+				list_length(list_union_int(rules->keys, columns)) ==
+					list_length(rules->keys) + list_length(columns);
+
+	for (int i = 0; lean && i < list_length(columns); i++)
+		lean = column_types_match(TupleDescAttr(rules->target->desc, list_nth_int(columns, i)),
+								  TupleDescAttr(rules->sequence, i));
+	return lean;
+}
+
+static void
+put_user_write(RowSink *sink, Row row, int64 weight)
+{
+	Recaller *recaller = (Recaller *) sink;
+
+	recaller->kind = row.isnull[recaller->cdc->kind] ? EVENT_USER_DELETE : EVENT_USER_INSERT;
+	recaller->saw_insert |= recaller->kind == EVENT_USER_INSERT;
+	put_recalled(sink, row, weight);
+}
+
+/* Returns whether users have added a row, or given one another key or sequence. */
+static bool
+take_user_writes(Cdc *cdc, Oid table, List *sequence)
+{
+	Recaller recaller = {{put_user_write}, cdc, .sequence = sequence};
+	Memory *memory;
+
+	if (!relation_has_rows(table, false))
+		return false;
+	mirror_follow_types(table, cdc->desc);
+	snapshot_see_own_writes();
+	memory = memory_open(cdc, table, false);
+	memory_scan(memory, &recaller.sink);
+	memory_close(memory, false);
+	diff_empty_table(table);
+	return recaller.saw_insert;
+}
+
+/* If the table ceases to be lean, or has been adopted, its rows give each key its entry. */
+void
+recall_user_writes(Cdc *cdc, bool afresh, bool shared)
+{
+	Oid table = afresh ? InvalidOid : mirror_find(cdc->rules.target->relid, MIRROR_USER_WRITES);
+	List *before = OidIsValid(table) ? lean_columns(&cdc->rules, table) : cdc->rules.own_sequence;
+	bool edited = OidIsValid(table) && take_user_writes(cdc, table, before);
+
+	cdc->lean = !edited && stays_lean(&cdc->rules, before, shared);
+	if (!afresh && !cdc->lean && !cdc->rules.versions && before != NIL)
+		recall_target(cdc, cdc->rules.ignore_nulls ? EVENT_UPSERT : EVENT_PRESENT, before);
+	memory_shape(cdc, MIRROR_USER_WRITES,
+				 list_concat_copy(cdc->rules.keys,
+								  cdc->lean ? lappend_int(list_copy(before), cdc->kind) : NIL),
+				 afresh);
+}
+
+/* After a new truncate, any key may have something to lose. */
+void
+recall_all_keys(Cdc *cdc)
+{
+	Recaller recaller = {{put_recalled}, cdc, EVENT_REVISIT};
+
+	memory_scan(cdc->latest, &recaller.sink);
+	if (cdc->lean && cdc->rows)
+		recall_target(cdc, EVENT_REVISIT, NIL);
+}
+
+/* Whether there is work without any event: users have written, or the table ceases to be lean. */
+bool
+cdc_memories_are_behind(const CdcRules *rules, bool shared)
+{
+	Oid table = mirror_find(rules->target->relid, MIRROR_USER_WRITES);
+	List *before = lean_columns(rules, table);
+
+	return (before != NIL && !stays_lean(rules, before, shared)) ||
+		   (OidIsValid(table) && relation_has_rows(table, false));
+}
+
+/* The keys, which users' writes have too, are told apart by being in the other state table. */
+bool
+cdc_column_has_only_sequence(Oid dataset, const char *column)
+{
+	Oid table = mirror_find(dataset, MIRROR_USER_WRITES);
+
+	return is_of_lean_table(table) && get_attnum(table, column) > 0 &&
+		   get_attnum(mirror_find(dataset, MIRROR_LATEST), column) == InvalidAttrNumber;
+}
