@@ -159,5 +159,17 @@ SELECT ship(:'top' || 'CREATE MATERIALIZED VIEW middle AS SELECT id FROM src');
 SELECT rows_of('top');
 SELECT ship(:'top' || 'CREATE VIEW middle AS SELECT id FROM src');
 
+-- A forgotten STREAM is a wrong definition, and no change that a full refresh would allow.
+CALL start_over();
+SELECT ship('CREATE STREAMING TABLE copied AS SELECT id FROM STREAM(src)');
+SELECT ship('CREATE STREAMING TABLE copied AS SELECT id FROM src');
+
+-- A long name is cut short in its quarantine's, and is still defined first.
+CALL start_over();
+SELECT count(*) FROM ship(format(
+  'CREATE MATERIALIZED VIEW rejects AS SELECT id FROM %s_quarantine;
+   CREATE STREAMING TABLE %s (CONSTRAINT none EXPECT (false) ON VIOLATION QUARANTINE) AS SELECT id FROM STREAM(src)',
+  repeat('x', 52), repeat('x', 60)));
+
 SELECT pipeline.drop_pipeline('layers', drop_tables => true);
 DROP SCHEMA redeploy CASCADE;

@@ -42,8 +42,7 @@ pipeline_execute(PG_FUNCTION_ARGS)
 	return call_return_results(fcinfo, execute_text(&execution, call_text(fcinfo, 0)));
 }
 
-/* "common" is the number of the first common argument, and "allowances" that of allow_full_refresh.
- */
+/* The numbers are those of the first common argument and of allow_full_refresh. */
 static Datum
 run_definition(FunctionCallInfo fcinfo, Statement *statement, int common, int allowances)
 {

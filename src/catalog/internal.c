@@ -81,8 +81,7 @@ internal_create_table(const char *name, const char *definition)
 	return relid;
 }
 
-/* Its columns are c1, c2...  It is the dataset's owner's, since analyzing it may run their
- * functions. */
+/* Its columns are c1, c2...  It is the dataset's owner's, as ANALYZE may run their functions. */
 Oid
 internal_create_state(Oid dataset, TupleDesc desc)
 {
@@ -145,8 +144,7 @@ internal_create_anchor(const char *pipeline)
 	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
 }
 
-/* The view keeps its columns, grants and dependents, and reads nothing.  It need not be internal.
- */
+/* The view, internal or not, keeps its columns, grants and dependents, and reads nothing. */
 void
 internal_hollow_view(Oid view)
 {
@@ -224,18 +222,19 @@ internal_views_reading(Oid relid, const char *column)
 
 /* The OIDs of the views that use the object, directly or through others. */
 List *
-internal_views_using(Oid class, Oid object)
+internal_views_using(ObjectAddress object)
 {
 	return row_oids(
 		linitial(sql_query(
 			"WITH RECURSIVE user_of (class, object, part) AS ("
-			"  VALUES ($1::oid, $2::oid, 0) UNION "
+			"  VALUES ($1::oid, $2::oid, $3) UNION "
 			"  SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END, coalesce(r.ev_class, d.objid), d.objsubid "
 			"  FROM user_of u JOIN pg_depend d ON (d.refclassid, d.refobjid) = (u.class, u.object) AND u.part IN (0, d.refobjsubid) "
 			"  LEFT JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)) "
 			"SELECT ARRAY(SELECT c.oid FROM user_of u JOIN pg_class c ON (u.class, u.object) = ('pg_class'::regclass, c.oid) "
 			"WHERE c.relkind = 'v' AND c.oid <> $2)",
-			arg_relation(class), arg_relation(object))),
+			arg_relation(object.classId), arg_relation(object.objectId),
+			arg_int(object.objectSubId))),
 		0);
 }
 

@@ -6,6 +6,7 @@
 #define PIPELINE_INTERNAL_H
 
 #include "access/tupdesc.h"
+#include "catalog/objectaddress.h"
 #include "nodes/parsenodes.h"
 
 extern char *internal_name(Oid subject, const char *label);
@@ -18,7 +19,7 @@ extern void internal_hollow_view(Oid view);
 extern List *internal_views_on(Oid relid, const char *column);
 extern Query *internal_view_query(Oid view);
 extern List *internal_views_reading(Oid relid, const char *column);
-extern List *internal_views_using(Oid class, Oid object);
+extern List *internal_views_using(ObjectAddress object);
 extern void internal_replace_view(Oid view, Oid replacement);
 extern void internal_attach(Oid relid, Oid dataset);
 extern void internal_drop(Oid relid);

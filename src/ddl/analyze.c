@@ -190,13 +190,6 @@ analyze_sql(const char *sql, List *exceptions, List *temporary_views)
 	return exceptions ? (Query *) unwrap_fields((Node *) query, NULL) : query;
 }
 
-/* For what PostgreSQL itself has deparsed. */
-Query *
-analyze_stored(const char *sql)
-{
-	return analyze_sql(sql, NIL, NIL);
-}
-
 static void
 check_outputs(Query *query, Place *place)
 {

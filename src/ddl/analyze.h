@@ -19,7 +19,6 @@ typedef enum ClauseKind
 
 extern Query *analyze_query(Fragment fragment, const QueryScope *scope);
 extern Query *analyze_clause(Oid dataset, List *fragments, ClauseKind kind);
-extern Query *analyze_stored(const char *sql);
 extern int spellings_begin(void);
 
 #endif

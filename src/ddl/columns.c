@@ -90,8 +90,7 @@ is_widened(Form_pg_attribute from, Form_pg_attribute to)
 	return type_is_widened(from->atttypid, from->atttypmod, to->atttypid, to->atttypmod);
 }
 
-/* A flow's column that differs from the table's is cast to it, unless the flow has just narrowed
- * it. */
+/* A flow's column is cast to the table's type, unless the flow has just narrowed it. */
 static bool
 is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
 				Form_pg_attribute wanted)
@@ -176,8 +175,7 @@ require_rebuild(Execution *execution, const Dataset *dataset, ColumnPlan plan)
 				 format_type_with_typemod(wanted.atttypid, wanted.atttypmod)));
 }
 
-/* The views that hold the clauses depend on the columns.  They are made again from the definition.
- */
+/* The clauses' views depend on the columns.  They are made again from the definition. */
 static void
 unbind_clauses(const Dataset *dataset)
 {
@@ -379,8 +377,7 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	return removes || plan.widened != NIL || plan.added != NIL;
 }
 
-/* What a flow's query asks of a table without declared columns.  "restated" is NULL for a new flow.
- */
+/* What a flow's query asks of a table without declared columns.  "restated" may be NULL. */
 ColumnChange
 inferred_columns(const Dataset *dataset, const Flow *restated, Query *query)
 {

@@ -11,15 +11,13 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 
-#include "utils/ruleutils.h"
-
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
 #include "cdc/cdc.h"
-#include "ddl/analyze.h"
 #include "ddl/define.h"
 #include "delta/inspect.h"
 #include "source/stream.h"
+#include "util/deparse.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -38,14 +36,13 @@ typedef struct Shape
 static Query *
 as_if_just_typed(Oid view)
 {
-	return analyze_stored(pg_get_querydef(internal_view_query(view), false));
+	return deparsed_analyze(deparse(internal_view_query(view)));
 }
 
 bool
 same_meaning(Oid view, Query *query)
 {
-	return relation_exists(view) && strcmp(pg_get_querydef(as_if_just_typed(view), false),
-										   pg_get_querydef(copyObject(query), false)) == 0;
+	return relation_exists(view) && deparsed_equal(deparse(as_if_just_typed(view)), deparse(query));
 }
 
 /* Positions move when a subquery gains a column.  Names do not. */
@@ -163,8 +160,7 @@ streams_change(Shape before, Shape after)
 	return change ? change : source_change(before.streams, after.streams, "source");
 }
 
-/* Its query has been dropped, but it keeps its place in its streams for as long as all its tables
- * exist. */
+/* Its query has been dropped, but it keeps its place while all its tables exist. */
 static const char *
 broken_flow_change(const Flow *flow, Shape after)
 {
@@ -225,8 +221,11 @@ stream_carry_state(Flow *flow, Query *query)
 const char *
 stream_shape_change(const Flow *flow, Query *query)
 {
+	/* First, since no full refresh helps a query that cannot stream. */
+	StreamPlan *plan = flow->once ? NULL : plan_of(query);
 	Shape after = shape_of(query);
 	Shape before;
+	Query *stored;
 	const char *change;
 
 	if (!relation_exists(flow->query))
@@ -235,15 +234,16 @@ stream_shape_change(const Flow *flow, Query *query)
 						plan_of(query)->operators == NIL)
 				   ? broken_flow_change(flow, after)
 				   : "has lost the query that its state was made by";
-	before = shape_of(as_if_just_typed(flow->query));
+	stored = as_if_just_typed(flow->query);
+	before = shape_of(stored);
 	change = streams_change(before, after);
 	if (change == NULL)
 		change = source_change(before.tables, after.tables,
 							   before.streams || before.feeds || before.readers ? "joined table"
 																				: "source");
-	if (change == NULL && !equal(sequence_of(as_if_just_typed(flow->query)), sequence_of(query)))
+	if (change == NULL && !equal(sequence_of(stored), sequence_of(query)))
 		change = "has another sequence";
-	if (change == NULL && !flow->once)
-		change = stream_plan_change(plan_of(as_if_just_typed(flow->query)), plan_of(query));
+	if (change == NULL && plan)
+		change = stream_plan_change(plan_of(stored), plan);
 	return change || equal(before.joins, after.joins) ? change : "has other joins";
 }

@@ -101,8 +101,7 @@ set_comments(Dataset *dataset, Statement *statement)
 					   list_nth(statement->column_comments, i + 1));
 }
 
-/* One that is stated as before keeps its binding.  define_finish() checks that it still means the
- * same. */
+/* Each keeps the binding that it had.  define_finish() checks that it still means the same. */
 static bool
 set_expectations(Execution *execution, const Dataset *dataset, List *definitions)
 {

@@ -112,8 +112,7 @@ define_clustering(Execution *execution, const Mention *mention)
 	dataset_save(dataset);
 }
 
-/* For those with CLUSTER BY AUTO among the datasets and their sources, if they are the user's and
- * idle. */
+/* For the user's idle datasets with CLUSTER BY AUTO, among these and their sources. */
 void
 define_automatic_clustering(Execution *execution, List *relids)
 {

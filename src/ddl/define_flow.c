@@ -83,8 +83,7 @@ check_definition(const Dataset *dataset, const FlowDefinition *definition, Query
 	}
 }
 
-/* The flow that the definition states again, or NULL.  Refuses what that flow cannot take in place.
- */
+/* The flow that the definition states again, or NULL.  Refuses what it cannot take in place. */
 Flow *
 flow_being_restated(Execution *execution, const Dataset *dataset, const FlowDefinition *definition,
 					Query *query)

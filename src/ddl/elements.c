@@ -29,6 +29,7 @@ apply_attribute(Constraint *constraint, ConstrType attribute)
 		constraint->deferrable = true;
 	if (attribute == CONSTR_ATTR_DEFERRED)
 		constraint->initdeferred = true;
+	compat_apply_enforcement(constraint, attribute);
 }
 
 /* Moves to the table's list the column's constraints that could have been written there. */
@@ -50,7 +51,7 @@ hoist_constraints(ColumnDef *column, List *constraints)
 		if (type == CONSTR_PRIMARY || type == CONSTR_UNIQUE || type == CONSTR_FOREIGN ||
 			type == CONSTR_CHECK)
 			constraints = lappend(constraints, last = constraint);
-		else if (last && type >= CONSTR_ATTR_DEFERRABLE && type <= CONSTR_ATTR_IMMEDIATE)
+		else if (last && type >= CONSTR_ATTR_DEFERRABLE && type <= COMPAT_LAST_CONSTRAINT_ATTRIBUTE)
 			apply_attribute(last, type);
 		else
 			continue;
@@ -134,8 +135,7 @@ elements_recall(const char *sql)
 	return elements;
 }
 
-/* A name is taken for the column's where an element starts, or in brackets other than REFERENCES'.
- */
+/* A name is the column's where an element starts, or in brackets other than REFERENCES'. */
 char *
 elements_rename_column(const char *sql, const char *from, const char *to)
 {

@@ -182,8 +182,7 @@ waits_for_its_place(const Mention *mention)
 	return false;
 }
 
-/* One ordinary or full refresh, unless overrides were all that was asked for; then each override.
- */
+/* One ordinary or full refresh, unless only overrides were asked for; then each override. */
 static List *
 refresh_mentioned(Execution *execution, Mention *mention)
 {

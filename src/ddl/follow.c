@@ -16,7 +16,6 @@
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
-
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
@@ -119,11 +118,11 @@ follow_command(Node *command, ObjectAddress object)
 {
 	switch (nodeTag(command))
 	{
-
 		case T_RenameStmt:
 			follow_rename((RenameStmt *) command, object.objectId);
 			break;
 		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
 		case T_CreateSchemaStmt:
 			if (object.classId == RelationRelationId)
 				follow_new_table(object.objectId);
@@ -141,12 +140,14 @@ is_followed(Node *command)
 	{
 		case T_AlterTableStmt:
 			return ((AlterTableStmt *) command)->objtype == OBJECT_TABLE ||
+				   ((AlterTableStmt *) command)->objtype == OBJECT_FOREIGN_TABLE ||
 				   ((AlterTableStmt *) command)->objtype == OBJECT_TYPE;
 		case T_RenameStmt:
 			return ((RenameStmt *) command)->renameType == OBJECT_COLUMN ||
 				   ((RenameStmt *) command)->renameType == OBJECT_ATTRIBUTE ||
 				   ((RenameStmt *) command)->renameType == OBJECT_TABLE;
 		case T_CreateStmt:
+		case T_CreateForeignTableStmt:
 			return ((CreateStmt *) command)->inhRelations != NIL;
 		case T_ViewStmt:
 			return ((ViewStmt *) command)->replace;

@@ -10,7 +10,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_type.h"
-
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -18,7 +17,6 @@
 #include "capture/install.h"
 #include "capture/record.h"
 #include "catalog/internal.h"
-
 #include "ddl/define.h"
 #include "ddl/follow.h"
 #include "ddl/rebind.h"
@@ -120,8 +118,7 @@ record_partition_rows(Oid parent, Oid partition, ChangeKind kind)
 
 	foreach (lc, OidIsValid(partition) ? record_captured_sources(parent) : NIL)
 	{
-		/* ATTACH does not wait for a refresh, which may then scan the partition at its older
-		 * snapshot. */
+		/* ATTACH does not wait for a refresh, which may scan the partition at an older snapshot. */
 		if (relation_has_rows(partition, kind == CHANGE_GAP))
 			record_marker(lfirst_oid(lc), kind);
 	}
@@ -175,7 +172,7 @@ follow_alter_start(AlterTableStmt *statement)
 	ListCell *lc;
 
 	take_detached(statement);
-	if (statement->objtype != OBJECT_TABLE)
+	if (statement->objtype != OBJECT_TABLE && statement->objtype != OBJECT_FOREIGN_TABLE)
 		return;
 	relid = RangeVarGetRelid(statement->relation, NoLock, true);
 	if (!relation_exists(relid) || !compat_owns_relation(relid, GetUserId()))
@@ -230,6 +227,38 @@ follow_columns(Oid relid)
 	}
 }
 
+static bool
+logs_column_for_a_reader(Oid source, const char *column)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(source))
+	{
+		Input *input = input_find(input_list(lfirst(lc)), source);
+
+		if (input->captured && strings_contain(input->columns, column))
+			return true;
+	}
+	return false;
+}
+
+/* No view blocks SET EXPRESSION, and it rewrites a stored column without firing triggers. */
+static void
+follow_new_expression(Oid relid, const char *column)
+{
+	ListCell *lc;
+
+	foreach (lc, list_union_oid(relations_sharing_columns(relid), record_captured_sources(relid)))
+	{
+		Oid source = lfirst_oid(lc);
+
+		if (logs_column_for_a_reader(source, column))
+			record_marker(source, CHANGE_GAP);
+		stale_users_of((ObjectAddress){RelationRelationId, source, get_attnum(source, column)});
+		follow_whole_rows(source);
+	}
+}
+
 /* A crash may have emptied it while it was unlogged. */
 static void
 follow_logged(Oid relid)
@@ -281,8 +310,9 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AddInherit:
 			check_no_view_inherits(relid);
 			break;
-
 		default:
+			if (compat_sets_expression(command))
+				follow_new_expression(relid, command->name);
 			if (switches_triggers(command))
 				capture_follow_trigger_change(relid);
 			break;

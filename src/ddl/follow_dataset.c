@@ -13,6 +13,7 @@
 #include "ddl/elements.h"
 #include "ddl/follow.h"
 #include "target/guard.h"
+#include "target/quarantine.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -69,19 +70,18 @@ rename_column_of(Oid relid, const char *from, const char *to)
 							 quote_identifier(from), quote_identifier(to));
 }
 
-/* The flow and the quarantine that are named after a table follow it, where the new name is free.
- */
+/* The flow and the quarantine that are named after a table follow it, if the name is free. */
 void
 follow_rename_table(Oid relid, const char *from, const char *to)
 {
 	Dataset *dataset = dataset_find(relid);
-	char *name = makeObjectName(to, NULL, "quarantine");
+	char *name = quarantine_name(to);
 
 	if (dataset == NULL)
 		return;
 	flow_follow_table_rename(relid, from, to);
 	if (owns_quarantine(dataset) &&
-		strcmp(get_rel_name(dataset->quarantine), makeObjectName(from, NULL, "quarantine")) == 0 &&
+		strcmp(get_rel_name(dataset->quarantine), quarantine_name(from)) == 0 &&
 		!OidIsValid(get_relname_relid(name, get_rel_namespace(dataset->quarantine))))
 		sql_run_as_extension("ALTER TABLE %s RENAME TO %s", relation_name(dataset->quarantine),
 							 quote_identifier(name));
@@ -121,8 +121,7 @@ distrust_rows(const Dataset *dataset, const char *reason)
 	}
 }
 
-/* Such an action would write to the view, and so fail whoever writes the table that it refers to.
- */
+/* Such an action would write to the view, and so fail the referenced table's writers. */
 void
 check_has_no_actions(const Dataset *dataset)
 {

@@ -125,8 +125,7 @@ add_value(Substitution *substitution, Token place, char *value)
 	List *names;
 	ListCell *lc;
 
-	/* The brackets keep "1-${n}" from starting a comment, and the spaces two values from joining.
-	 */
+	/* Brackets keep "1-${n}" from starting a comment, and spaces two values from joining. */
 	if (is_number(value))
 		add_token(substitution,
 				  (Token){TOKEN_NUMBER, psprintf(value[0] == '-' ? "(%s)" : " %s ", value), value,

@@ -58,8 +58,7 @@ starts_query(Fragment fragment, int index)
 		   !token_is(fragment_token(fragment, index - 1), ".");
 }
 
-/* Where the query after an expression starts.  In parentheses it may be a part of the expression.
- */
+/* Where the query after an expression starts.  One in parentheses may be a part of it. */
 static int
 find_query(const Cursor *cursor)
 {

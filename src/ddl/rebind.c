@@ -8,13 +8,12 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/ruleutils.h"
 
 #include "catalog/internal.h"
 #include "cdc/cdc.h"
-#include "ddl/analyze.h"
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
+#include "util/deparse.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -24,18 +23,16 @@ typedef struct Detached
 {
 	Oid dataset;
 	Oid view;
-	char *sql;
+	Deparsed query;
 } Detached;
 
-/* Analysis can run the owner's code, and the text must read back as it was written. */
+/* Analysis and casts can run the owner's code. */
 static Identity
 assume_owner(Oid dataset)
 {
 	Identity saved = identity_assume(relation_owner(dataset));
 
 	setting_apply("search_path", "pg_catalog, pg_temp");
-	settings_apply_portable();
-	setting_apply("transform_null_equals", "off");
 	return saved;
 }
 
@@ -49,16 +46,13 @@ rebind_detach(Oid relid, const char *column)
 	foreach (lc, internal_views_reading(relid, column))
 	{
 		Detached *view = palloc(sizeof(Detached));
-		Identity saved;
 
 		view->dataset = row_oid(lfirst(lc), 0);
 		view->view = row_oid(lfirst(lc), 1);
 		lock_for(LOCK_DATASET, view->dataset, ExclusiveLock);
 		if (!relation_exists(view->view))
 			continue;
-		saved = assume_owner(view->dataset);
-		view->sql = pg_get_querydef(internal_view_query(view->view), false);
-		identity_restore(saved);
+		view->query = deparse(internal_view_query(view->view));
 		internal_drop(view->view);
 		detached = lappend(detached, view);
 	}
@@ -136,7 +130,8 @@ rebind_restore(List *detached)
 	{
 		Detached *view = lfirst(lc);
 		Identity saved = assume_owner(view->dataset);
-		Oid replacement = internal_create_view(view->dataset, "query", analyze_stored(view->sql));
+		Oid replacement =
+			internal_create_view(view->dataset, "query", deparsed_analyze(view->query));
 
 		identity_restore(saved);
 		internal_replace_view(view->view, replacement);

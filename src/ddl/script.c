@@ -24,8 +24,7 @@ unquote_name(const char *sql)
 	return name->data;
 }
 
-/* The grammar's token numbers are not installed with the server, so a token is known by its looks.
- */
+/* The grammar's token numbers are not installed, so a token is known by its looks. */
 static Token
 make_token(char *sql, int start, const core_YYSTYPE *lexed)
 {
@@ -324,8 +323,7 @@ place_pop(Place *place)
 	error_context_stack = place->callback.previous;
 }
 
-/* The SQL that the innermost place takes positions to be in, for a statement that was parsed from
- * it. */
+/* The SQL that the innermost place's positions refer to, for a statement parsed from it. */
 const char *
 place_sql(void)
 {

@@ -11,8 +11,7 @@
 
 #include "ddl/cursor.h"
 #include "ddl/source.h"
-
-#define QUARANTINE_SUFFIX "_quarantine"
+#include "target/quarantine.h"
 
 static bool
 is_plain(Fragment fragment)
@@ -201,11 +200,16 @@ static Member *
 find_maker(const Source *source, const RangeVar *name)
 {
 	Member *member = source_find(source, name);
-	int stem = (int) strlen(name->relname) - (int) strlen(QUARANTINE_SUFFIX);
+	ListCell *lc;
 
-	if (member || stem <= 0 || strcmp(name->relname + stem, QUARANTINE_SUFFIX) != 0)
-		return member;
-	return source_find(source, makeRangeVar(name->schemaname, pnstrdup(name->relname, stem), -1));
+	foreach (lc, source->members)
+	{
+		char *table = ((Member *) lfirst(lc))->name;
+
+		if (member == NULL && strcmp(quarantine_name(table), name->relname) == 0)
+			member = source_find(source, makeRangeVar(name->schemaname, table, -1));
+	}
+	return member;
 }
 
 /* The path has the members being visited, each read by the one before. */

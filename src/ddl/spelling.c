@@ -181,8 +181,7 @@ is_window_call(Fragment fragment, int index)
 		   !token_is_among(fragment_token(fragment, index - 1), ". as");
 }
 
-/* The last in the SELECT that starts here, so GROUP BY's if it has one.  Absent if there is none.
- */
+/* The last in the SELECT that starts here, so GROUP BY's if it has one.  May be absent. */
 static Fragment
 find_window_call(Cursor cursor)
 {
@@ -201,8 +200,7 @@ find_window_call(Cursor cursor)
 	return found;
 }
 
-/* The word alone stands for the call, or else for a column.  WINDOW before a name is PostgreSQL's.
- */
+/* The word alone is the call, or else a column.  WINDOW before a name is PostgreSQL's. */
 static bool
 respell_window(Respelling *state)
 {
@@ -229,8 +227,7 @@ respell_window(Respelling *state)
 	return true;
 }
 
-/* Up to the closing bracket or the end.  "in_from" tells that the brackets stand where a table may.
- */
+/* Up to the closing bracket or the end.  With "in_from", they stand where a table may. */
 static void
 respell_level(Respelling *state, bool in_from)
 {
@@ -282,8 +279,10 @@ respell_level(Respelling *state, bool in_from)
 	state->window = outer_window;
 }
 
-/* Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself.
- * Without a scope, the text can be parsed but not analyzed. */
+/*
+ * Adds the fragment to the text.  Its brackets are balanced, so it cannot reach outside itself.
+ * Without a scope, the text can be parsed but not analyzed.
+ */
 Respelled
 respell(SqlText *text, Fragment fragment, const QueryScope *scope)
 {

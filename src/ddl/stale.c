@@ -49,8 +49,7 @@ stale_flow(Flow *flow, const char *reason)
 		ReThrowError(error);
 }
 
-/* A composite's hash changes with its attributes.  The indexes are made again when they are needed.
- */
+/* A composite's hash changes with its attributes.  The indexes are made again when needed. */
 static void
 drop_hash_indexes(const Flow *flow)
 {
@@ -60,11 +59,11 @@ drop_hash_indexes(const Flow *flow)
 		locator_drop_indexes(lfirst_oid(lc));
 }
 
-/* The object is a view, a function or a type. */
+/* The object is a view, a function, a type or a generated column. */
 void
 stale_users_of(ObjectAddress object)
 {
-	List *views = internal_views_using(object.classId, object.objectId);
+	List *views = internal_views_using(object);
 	ListCell *lc;
 
 	foreach (lc, views ? flow_list_using_views(views) : NIL)

@@ -63,8 +63,7 @@ temporary_views_expand(Query *query, List *views)
 			view = temporary_view_find(views, makeRangeVar(NULL, rte->enrname, -1));
 			rte_become_subquery(lfirst(level), rte, copyObject(view->query));
 
-			/* The analyzer keeps an ephemeral relation's alias only here, and deparsing needs it.
-			 */
+			/* The analyzer keeps the alias only in eref, and deparsing needs it. */
 			rte->alias = copyObject(rte->eref);
 		}
 	}

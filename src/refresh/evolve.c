@@ -10,18 +10,15 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/analyze.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
-#include "utils/ruleutils.h"
 
 #include "catalog/internal.h"
 #include "files/records.h"
 #include "refresh/refresh.h"
-#include "util/identity.h"
+#include "util/deparse.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -137,36 +134,19 @@ table_takes(const Dataset *dataset, Form_pg_attribute column)
 	return position < 0 || column_types_match(TupleDescAttr(desc, position), column);
 }
 
-/* Until PostgreSQL 16, a view's tree refers to the view itself. */
-static Query *
-analyzed_anew(Query *query)
-{
-	int guc_level = NewGUCNestLevel();
-	char *sql;
-
-	settings_apply_portable();
-	setting_apply("transform_null_equals", "off");
-	sql = pg_get_querydef(query, false);
-	query =
-		parse_analyze_fixedparams(linitial(raw_parser(sql, RAW_PARSE_DEFAULT)), sql, NULL, 0, NULL);
-	AtEOXact_GUC(false, guc_level);
-	return query;
-}
-
 static void
 replace_query(Flow *flow, Query *query)
 {
 	Oid old = flow->query;
 
-	flow->query = internal_create_view(flow->dataset, "query", analyzed_anew(query));
+	flow->query = internal_create_view(flow->dataset, "query", deparsed_analyze(deparse(query)));
 	flow_save(flow);
 	internal_drop(old);
 	CacheInvalidateRelcacheByRelid(flow->dataset);
 	CommandCounterIncrement();
 }
 
-/* Returns whether the flow has changed, and so must be opened again.  What is not added is rescued.
- */
+/* Returns whether the flow must be opened again.  What is not added is rescued. */
 bool
 evolve_flow(FlowRun *run)
 {

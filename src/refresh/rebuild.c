@@ -16,8 +16,7 @@
 #include "util/relation.h"
 #include "util/wakeup.h"
 
-/* For a refresh that deletes.  Above READ COMMITTED it must also be able to see what users wrote.
- */
+/* For a refresh that deletes.  Above READ COMMITTED it must also see what users wrote. */
 void
 dataset_exclude_user_writes(const Dataset *dataset)
 {

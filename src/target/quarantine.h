@@ -5,10 +5,15 @@
 #ifndef PIPELINE_QUARANTINE_H
 #define PIPELINE_QUARANTINE_H
 
+#include "commands/defrem.h"
+
 #include "catalog/datasets.h"
 #include "target/target.h"
 
 #define VIOLATIONS_COLUMN "_violations"
+
+/* A long name is cut short to make room. */
+#define quarantine_name(table) makeObjectName(table, NULL, "quarantine")
 
 extern void quarantine_sync(Dataset *dataset);
 extern void quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat);

@@ -101,9 +101,11 @@ typedef RangeTblEntry RteRights;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define compat_sets_expression(command) ((command)->subtype == AT_SetExpression)
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), true)
 #else
+#define compat_sets_expression(command) false
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(text, length, GetDatabaseEncoding(), true)
 #endif
@@ -121,6 +123,16 @@ typedef RangeTblEntry RteRights;
 #define compat_form_minimal_tuple(desc, values, isnull)                                            \
 	heap_form_minimal_tuple(desc, values, isnull, 0)
 #define compat_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+#define COMPAT_LAST_CONSTRAINT_ATTRIBUTE CONSTR_ATTR_NOT_ENFORCED
+
+static inline void
+compat_apply_enforcement(Constraint *constraint, ConstrType attribute)
+{
+	if (attribute != CONSTR_ATTR_NOT_ENFORCED)
+		return;
+	constraint->is_enforced = constraint->initially_valid = false;
+	constraint->skip_validation = true;
+}
 
 /* From 18, grouped columns refer to a range table entry of their own.  This undoes that. */
 static inline void
@@ -152,6 +164,8 @@ compat_flatten_groups(Query *query)
 #define compat_form_minimal_tuple(desc, values, isnull)                                            \
 	heap_form_minimal_tuple(desc, values, isnull)
 #define compat_is_virtual(column) false
+#define COMPAT_LAST_CONSTRAINT_ATTRIBUTE CONSTR_ATTR_IMMEDIATE
+#define compat_apply_enforcement(constraint, attribute) ((void) 0)
 #define compat_flatten_groups(query) ((void) 0)
 #endif
 

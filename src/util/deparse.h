@@ -1,0 +1,20 @@
+/*
+ * deparse.h
+ *	  From an analyzed query to text and back, with the same meaning.
+ */
+#ifndef PIPELINE_DEPARSE_H
+#define PIPELINE_DEPARSE_H
+
+#include "nodes/parsenodes.h"
+
+typedef struct Deparsed
+{
+	char *sql;
+	char *search_path; /* that it must be read under */
+} Deparsed;
+
+extern Deparsed deparse(Query *query);
+extern Query *deparsed_analyze(Deparsed deparsed);
+extern bool deparsed_equal(Deparsed a, Deparsed b);
+
+#endif
