@@ -67,19 +67,9 @@ INSERT INTO sales VALUES (1, 100);
 SELECT * FROM daily ORDER BY day;
 (TABLE lines EXCEPT ALL TABLE sales) UNION ALL (TABLE sales EXCEPT ALL TABLE lines);
 
--- Runs a statement that refreshes one flow, and tells whether it read few rows of this schema's tables.
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-  SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE schemaname = current_schema
-$$;
-CREATE FUNCTION measured(statement text, most int, OUT technique text, OUT rows_inserted bigint, OUT rows_deleted bigint, OUT reads text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  n numeric := rows_read();
-BEGIN
-  SELECT r.technique, r.rows_inserted, r.rows_deleted INTO technique, rows_inserted, rows_deleted FROM pipeline.execute(statement) r;
-  n := rows_read() - n;
-  reads := CASE WHEN n <= most THEN 'few' ELSE n::text END;
-END $$;
+\set ECHO none
+\i test/psql/measured.sql
+\set ECHO all
 
 -- The first load of an aggregate reads only the range: 200 rows of 20,000.
 CREATE TABLE trips WITH (autovacuum_enabled = off) AS SELECT i / 100 AS day, i % 5 AS zone FROM generate_series(0, 19999) i;

@@ -3,19 +3,9 @@ CREATE SCHEMA work_follows_change;
 SET search_path = work_follows_change;
 \set VERBOSITY terse
 
--- Runs a statement that refreshes one flow, and tells whether it read few rows of this schema's tables.
-CREATE FUNCTION rows_read() RETURNS numeric LANGUAGE sql AS $$
-  SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables WHERE schemaname = current_schema
-$$;
-CREATE FUNCTION measured(statement text, most int, OUT technique text, OUT rows_inserted bigint, OUT rows_deleted bigint, OUT reads text)
-LANGUAGE plpgsql AS $$
-DECLARE
-  n numeric := rows_read();
-BEGIN
-  SELECT r.technique, r.rows_inserted, r.rows_deleted INTO technique, rows_inserted, rows_deleted FROM pipeline.execute(statement) r;
-  n := rows_read() - n;
-  reads := CASE WHEN n <= most THEN 'few' ELSE n::text END;
-END $$;
+\set ECHO none
+\i test/psql/measured.sql
+\set ECHO all
 
 -- Half of the orders belong to customer 1.
 CREATE TABLE customers (id int PRIMARY KEY, name text) WITH (autovacuum_enabled = off);

@@ -56,7 +56,8 @@ run_definition(FunctionCallInfo fcinfo, Statement *statement, int common, int al
 	if (statement->flow)
 		statement->flow->settings = call_pairs(fcinfo, common + ARG_SETTINGS, "settings");
 	statement->may_exist = true;
-	return call_return_results(fcinfo, execute_statement(&execution, statement));
+	return call_return_results(fcinfo,
+							   execute_statement(&execution, statement_complete(statement)));
 }
 
 static FlowDefinition *
@@ -147,7 +148,7 @@ define_flow_from_call(FunctionCallInfo fcinfo, FlowDefinition *flow, int name, i
 	Statement statement = {.type = STATEMENT_CREATE_FLOW, .place = flow->query, .flow = flow};
 
 	call_require(fcinfo, 0, "target");
-	statement.target = flow->target = relation_rangevar(PG_GETARG_OID(0));
+	statement.target = relation_rangevar(PG_GETARG_OID(0));
 	flow->comment = call_text(fcinfo, common + ARG_COMMENT);
 	flow->name = call_text(fcinfo, name);
 	if (flow->name && (flow->name[0] == '\0' || strlen(flow->name) >= NAMEDATALEN))

@@ -166,3 +166,24 @@ take_loose_text(Cursor *cursor, const char *what)
 		appendStringInfoChar(text, '.');
 	}
 }
+
+/* Where the phrase next stands outside brackets, or else the end. */
+int
+find_phrase(const Cursor *cursor, const char *phrase)
+{
+	Cursor ahead = *cursor;
+
+	for (; peek(&ahead).kind != TOKEN_END && !looking_at(&ahead, phrase); ahead.next++)
+	{
+		if (token_is_among(peek(&ahead), "( ["))
+			ahead.next = fragment_closing(ahead.fragment, ahead.next);
+	}
+	return ahead.next;
+}
+
+void
+take_target(Cursor *cursor, Statement *statement)
+{
+	statement->place = rest_of(cursor);
+	statement->target = take_relation(cursor);
+}

@@ -20,12 +20,6 @@
 #include "util/query.h"
 #include "util/relation.h"
 
-static char *
-name_of(const Dataset *dataset, const FlowDefinition *definition)
-{
-	return definition->name ? definition->name : get_rel_name(dataset->relid);
-}
-
 static bool
 is_cdc(FlowType type)
 {
@@ -67,14 +61,14 @@ check_definition(const Dataset *dataset, const FlowDefinition *definition, Query
 	{
 		Flow *other = lfirst(lc);
 
-		if (strcmp(other->name, name_of(dataset, definition)) != 0 &&
+		if (strcmp(other->name, definition->name) != 0 &&
 			(kind->exclusive || flow_kind(other->type)->exclusive))
 			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("%s has flow \"%s\" already", dataset->name, other->name),
 					errdetail("A %s flow must be its table's only flow.",
 							  (kind->exclusive ? kind : flow_kind(other->type))->label),
 					errhint("Combine the queries with UNION ALL, or drop the other flow."));
-		if (strcmp(other->name, name_of(dataset, definition)) != 0 &&
+		if (strcmp(other->name, definition->name) != 0 &&
 			is_cdc(other->type) != is_cdc(definition->type))
 			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("%s has flow \"%s\" already", dataset->name, other->name),
@@ -88,7 +82,7 @@ Flow *
 flow_being_restated(Execution *execution, const Dataset *dataset, const FlowDefinition *definition,
 					Query *query)
 {
-	Flow *flow = flow_find(dataset->relid, name_of(dataset, definition));
+	Flow *flow = flow_find(dataset->relid, definition->name);
 	const char *change = NULL;
 
 	check_definition(dataset, definition, query);
@@ -226,7 +220,7 @@ settings_differ(List *a, List *b)
 void
 define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, Query *query)
 {
-	Flow *flow = flow_find(dataset->relid, name_of(dataset, definition));
+	Flow *flow = flow_find(dataset->relid, definition->name);
 	List *settings = settings_capture(list_concat_copy(execution->settings, definition->settings));
 	bool is_new = flow == NULL;
 	const char *setting;
@@ -238,7 +232,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		flow = palloc(sizeof(Flow));
 		*flow = (Flow){.id = catalog_next_number(),
 					   .dataset = dataset->relid,
-					   .name = name_of(dataset, definition),
+					   .name = definition->name,
 					   .type = definition->type};
 		flow->progress.unplaced = flow_might_repeat_rows(execution, flow);
 	}
@@ -302,11 +296,11 @@ define_flow_statement(Execution *execution, Statement *statement)
 	Flow *restated;
 
 	dataset_check_kind(dataset, DATASET_STREAMING_TABLE);
-	if (!statement->may_exist && flow_find(dataset->relid, name_of(dataset, definition)))
-		ereport(
-			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-			errmsg("flow \"%s\" of %s already exists", name_of(dataset, definition), dataset->name),
-			errhint("To change it, write CREATE OR REFRESH FLOW."), error_at(definition->place, 0));
+	if (!statement->may_exist && flow_find(dataset->relid, definition->name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("flow \"%s\" of %s already exists", definition->name, dataset->name),
+				errhint("To change it, write CREATE OR REFRESH FLOW."),
+				error_at(definition->place, 0));
 	query = analyze_flow_query(execution, definition, dataset->relid);
 	restated = flow_being_restated(execution, dataset, definition, query);
 	if (elements_recall(dataset->elements)->columns == NIL)

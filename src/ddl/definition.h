@@ -34,7 +34,7 @@ typedef struct FlowDefinition
 	Fragment place;
 	RangeVar *target;	/* its statement's */
 	bool creates_table; /* that statement does */
-	char *name;			/* NULL for the table's */
+	char *name;			/* the table's, unless it is given one */
 	FlowType type;
 	bool once;
 	char *comment;
@@ -100,6 +100,7 @@ typedef struct Statement
 
 /* parser.c */
 extern Statement *parse_statement(Fragment fragment);
+extern Statement *statement_complete(Statement *statement);
 
 /* cdc_parser.c */
 extern ColumnChoice parse_column_choice(Fragment fragment);

@@ -11,16 +11,13 @@
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
-#include "ddl/analyze.h"
 #include "ddl/deploy.h"
 #include "ddl/private.h"
 #include "ddl/source.h"
 #include "util/attempt.h"
 #include "util/identity.h"
-#include "util/query.h"
 #include "util/relation.h"
 
 typedef struct Deployment
@@ -51,79 +48,6 @@ find_or_create_pipeline(const char *name)
 	return pipeline;
 }
 
-static Oid
-relation_in(const char *schema, const char *name)
-{
-	return schema ? get_relname_relid(name, get_namespace_oid(schema, true)) : InvalidOid;
-}
-
-static bool
-is_dataset(const Member *member)
-{
-	return member->kind == MEMBER_DATASET || member->kind == MEMBER_PRIVATE_DATASET;
-}
-
-static char *
-schema_of(Pipeline *pipeline, const Member *member)
-{
-	return member->kind == MEMBER_PRIVATE_DATASET ? private_schema_get(pipeline) : member->schema;
-}
-
-/* The dataset or retired table, if it is the pipeline's. */
-static Dataset *
-find_own_table(const Pipeline *pipeline, Oid relid)
-{
-	Dataset *dataset = dataset_find(relid);
-
-	dataset = dataset ? dataset : dataset_find_retired(relid);
-	return dataset && dataset->pipeline == pipeline->relid ? dataset : NULL;
-}
-
-/* A dataset that gains or loses PRIVATE moves, with its rows. */
-static void
-find_dataset(Deployment *deployment, Member *member)
-{
-	Pipeline *pipeline = deployment->execution.pipeline;
-	char *schema = schema_of(pipeline, member);
-	char *other = member->schema ? pipeline->private_schema : pipeline->target_schema;
-	Dataset *moved;
-
-	member->relid = relation_in(schema, member->name);
-	if (OidIsValid(member->relid) ||
-		(member->schema && strcmp(member->schema, pipeline->target_schema) != 0))
-		return;
-	moved = find_own_table(pipeline, relation_in(other, member->name));
-	if (moved == NULL)
-		return;
-	private_move_dataset(moved, schema);
-	member->relid = moved->relid;
-	execution_note_change(&deployment->execution, moved->relid,
-						  member->schema ? "it is no longer PRIVATE" : "it is PRIVATE now");
-}
-
-/* The private schema comes first on the search path, so what is left in it would be read. */
-static void
-check_reads_nothing_retired(Deployment *deployment, const Member *member)
-{
-	ListCell *lc;
-
-	foreach (lc, member->references)
-	{
-		RangeVar *name = lfirst(lc);
-		Member *meant = source_find(deployment->source, name);
-		Oid relid = relation_in(deployment->execution.pipeline->private_schema, name->relname);
-
-		if (name->schemaname == NULL && (meant == NULL || meant->schema) && OidIsValid(relid) &&
-			dataset_find_retired(relid))
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-					errmsg("\"%s\" reads \"%s\", a PRIVATE dataset that the source no longer has",
-						   member->name, name->relname),
-					errhint("Define it again, give the name a schema, or drop the table %s.",
-							relation_name(relid)),
-					error_at(((Entry *) linitial(member->entries))->text, 0));
-	}
-}
-
 static DeployAction *
 make_action(Oid relid, const char *action, char *detail)
 {
@@ -131,72 +55,6 @@ make_action(Oid relid, const char *action, char *detail)
 
 	*made = (DeployAction){relation_name(relid), action, detail};
 	return made;
-}
-
-/* Also lists the views that the deploy will replace or drop, which so need block nothing. */
-static void
-retire_the_rest(Deployment *deployment, List *kept)
-{
-	Execution *execution = &deployment->execution;
-	ListCell *lc;
-	ListCell *flow;
-
-	foreach (lc, list_difference_oid(pipeline_datasets(execution->pipeline), kept))
-	{
-		deployment->retired =
-			lappend(deployment->retired,
-					make_action(lfirst_oid(lc), "retire", "its rows stay, as a plain table"));
-		retire_dataset(dataset_get(lfirst_oid(lc)));
-	}
-	foreach (lc, pipeline_datasets(execution->pipeline))
-	{
-		foreach (flow, flow_list(lfirst_oid(lc)))
-			execution->replaced = lappend_oid(execution->replaced, ((Flow *) lfirst(flow))->query);
-	}
-	foreach (lc, deployment->old_parts)
-	{
-		if (((Part *) lfirst(lc))->kind == PART_VIEW)
-			execution->replaced = lappend_oid(execution->replaced, ((Part *) lfirst(lc))->relid);
-	}
-}
-
-/* Those of the source's datasets and views that exist. */
-static List *
-existing_members(const Source *source)
-{
-	List *relids = NIL;
-	ListCell *lc;
-
-	foreach (lc, source->members)
-	{
-		if (OidIsValid(((Member *) lfirst(lc))->relid))
-			relids = lappend_oid(relids, ((Member *) lfirst(lc))->relid);
-	}
-	return relids;
-}
-
-static void
-take_away(Deployment *deployment)
-{
-	Pipeline *pipeline = deployment->execution.pipeline;
-	ListCell *lc;
-
-	foreach (lc, pipeline_datasets(pipeline))
-		dataset_lock(lfirst_oid(lc));
-	foreach (lc, deployment->source->members)
-	{
-		Member *member = lfirst(lc);
-
-		if (is_dataset(member))
-			find_dataset(deployment, member);
-		else
-			member->relid = relation_in(member->schema, member->name);
-	}
-	retire_the_rest(deployment, existing_members(deployment->source));
-	foreach (lc, deployment->source->members)
-		check_reads_nothing_retired(deployment, lfirst(lc));
-	parts_withdraw(&deployment->execution, deployment->old_parts, deployment->source->trimmings,
-				   existing_members(deployment->source));
 }
 
 /* Applies the entry's settings, and puts the pipeline's schemas first.  Returns the GUC level. */
@@ -229,8 +87,7 @@ match_flows(Deployment *deployment, const Member *member, Dataset *dataset)
 
 		if (definition)
 		{
-			bool exists =
-				flow_find(dataset->relid, definition->name ? definition->name : member->name);
+			bool exists = flow_find(dataset->relid, definition->name);
 
 			definitions = lappend(definitions, definition);
 			queries = lappend(queries, exists ? NULL
@@ -256,7 +113,7 @@ define_entry(Deployment *deployment, Member *member, Entry *entry)
 	}
 	else
 	{
-		entry->statement->target->schemaname = schema_of(execution->pipeline, member);
+		entry->statement->target->schemaname = member_schema(execution->pipeline, member);
 		entry->statement->may_exist |= entry->statement->type == STATEMENT_CREATE_FLOW;
 		execution_run(execution, entry->statement);
 	}
@@ -268,11 +125,11 @@ define_member(Deployment *deployment, Member *member)
 {
 	Pipeline *pipeline = deployment->execution.pipeline;
 	Statement *statement = ((Entry *) linitial(member->entries))->statement;
-	Dataset *dataset = is_dataset(member) ? dataset_find(member->relid) : NULL;
+	Dataset *dataset = member_is_dataset(member) ? dataset_find(member->relid) : NULL;
 	Place place;
 	ListCell *lc;
 
-	if (is_dataset(member))
+	if (member_is_dataset(member))
 		part_yield_view(&deployment->execution, deployment->old_parts, member);
 	if (dataset)
 	{
@@ -285,10 +142,10 @@ define_member(Deployment *deployment, Member *member)
 	}
 	foreach (lc, member->entries)
 		define_entry(deployment, member, lfirst(lc));
-	member->relid = relation_in(schema_of(pipeline, member), member->name);
+	member_find(pipeline, member);
 
 	/* It has all its flows, and what follows may read its quarantine. */
-	if (is_dataset(member))
+	if (member_is_dataset(member))
 		define_finish(&deployment->execution,
 					  execution_mention(&deployment->execution, member->relid, (Fragment){0}));
 }
@@ -296,7 +153,7 @@ define_member(Deployment *deployment, Member *member)
 static void
 define_trimmings(Deployment *deployment)
 {
-	List *own = existing_members(deployment->source);
+	List *own = members_existing(deployment->source);
 	ListCell *lc;
 
 	foreach (lc, dataset_list_among(own))
@@ -349,7 +206,11 @@ deploy_as_owner(Deployment *deployment)
 	private_schema_check(pipeline);
 	deployment->source = source_read(request->source, request->parameters, request->target_schema);
 	deployment->old_parts = part_list(pipeline->relid);
-	take_away(deployment);
+	foreach (lc,
+			 deploy_take_away(&deployment->execution, deployment->source, deployment->old_parts))
+		deployment->retired =
+			lappend(deployment->retired,
+					make_action(lfirst_oid(lc), "retire", "its rows stay, as a plain table"));
 	foreach (lc, deployment->source->members)
 		define_member(deployment, lfirst(lc));
 	parts_drop_views(deployment->old_parts, deployment->parts);
@@ -360,7 +221,7 @@ deploy_as_owner(Deployment *deployment)
 	part_replace_all(pipeline->relid, deployment->parts);
 	foreach (lc, deployment->source->members)
 	{
-		if (is_dataset(lfirst(lc)))
+		if (member_is_dataset(lfirst(lc)))
 			deployment->actions = lappend(deployment->actions,
 										  action_for(deployment, ((Member *) lfirst(lc))->relid));
 	}

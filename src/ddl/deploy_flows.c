@@ -4,8 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
-
 #include "ddl/source.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -46,12 +44,6 @@ find_successor(const Flow *flow, List *definitions, List *queries)
 	return -1;
 }
 
-static char *
-name_of(const Dataset *dataset, const FlowDefinition *definition)
-{
-	return definition->name ? definition->name : get_rel_name(dataset->relid);
-}
-
 /* It is then stated again like any other. */
 static void
 rename_flow(Execution *execution, Dataset *dataset, Flow *flow, char *name)
@@ -83,7 +75,7 @@ deploy_match_flows(Execution *execution, Dataset *dataset, List *definitions, Li
 	ListCell *lc;
 
 	foreach (lc, definitions)
-		names = lappend(names, name_of(dataset, lfirst(lc)));
+		names = lappend(names, ((FlowDefinition *) lfirst(lc))->name);
 	foreach (lc, flow_list(dataset->relid))
 	{
 		Flow *flow = lfirst(lc);
@@ -97,7 +89,7 @@ deploy_match_flows(Execution *execution, Dataset *dataset, List *definitions, Li
 		else
 		{
 			rename_flow(execution, dataset, flow,
-						name_of(dataset, list_nth(definitions, successor)));
+						((FlowDefinition *) list_nth(definitions, successor))->name);
 			lfirst(list_nth_cell(queries, successor)) = NULL;
 		}
 	}

@@ -11,15 +11,6 @@
 #include "ddl/cursor.h"
 #include "util/relation.h"
 
-#define QUERY_WORDS "select values table with"
-
-static void
-take_target(Cursor *cursor, Statement *statement)
-{
-	statement->place = rest_of(cursor);
-	statement->target = take_relation(cursor);
-}
-
 static DatasetKind
 take_kind(Cursor *cursor, const char *expected)
 {
@@ -32,167 +23,6 @@ take_kind(Cursor *cursor, const char *expected)
 		syntax_error(cursor->fragment, cursor->next, expected);
 	expect(cursor, "view");
 	return DATASET_MATERIALIZED_VIEW;
-}
-
-/* Where the phrase next stands outside brackets, or else the end. */
-static int
-find_phrase(const Cursor *cursor, const char *phrase)
-{
-	Cursor ahead = *cursor;
-
-	for (; peek(&ahead).kind != TOKEN_END && !looking_at(&ahead, phrase); ahead.next++)
-	{
-		if (token_is_among(peek(&ahead), "( ["))
-			ahead.next = fragment_closing(ahead.fragment, ahead.next);
-	}
-	return ahead.next;
-}
-
-static bool
-starts_query(Fragment fragment, int index)
-{
-	while (token_is(fragment_token(fragment, index), "("))
-		index++;
-	return token_is_among(fragment_token(fragment, index), QUERY_WORDS) &&
-		   !token_is(fragment_token(fragment, index + 1), "time") &&
-		   !token_is(fragment_token(fragment, index - 1), ".");
-}
-
-/* Where the query after an expression starts.  One in parentheses may be a part of it. */
-static int
-find_query(const Cursor *cursor)
-{
-	Fragment fragment = cursor->fragment;
-	int bracketed = fragment.count;
-
-	for (int i = cursor->next; i < fragment.count; i++)
-	{
-		if (token_is_among(fragment.tokens[i], "union intersect except") &&
-			bracketed < fragment.count)
-			break;
-		if (token_is_among(fragment.tokens[i], "( ["))
-		{
-			bracketed = starts_query(fragment, i) ? i : bracketed;
-			i = fragment_closing(fragment, i);
-		}
-		else if (starts_query(fragment, i) || token_is(fragment.tokens[i], "select"))
-			return i;
-	}
-	return bracketed;
-}
-
-static FlowDefinition *
-new_flow(const Cursor *cursor, FlowType type)
-{
-	FlowDefinition *flow = palloc0(sizeof(FlowDefinition));
-
-	flow->place = rest_of(cursor);
-	flow->type = type;
-	return flow;
-}
-
-static void
-take_query(Cursor *cursor, FlowDefinition *flow)
-{
-	flow->query = take_until(cursor, cursor->fragment.count, "a query");
-}
-
-/* What follows REPLACE.  Its expression ends at BY NAME, or else where the query starts. */
-static void
-take_replacement(Cursor *cursor, FlowDefinition *flow, bool before_by_name)
-{
-	int end;
-
-	if (take(cursor, "using"))
-	{
-		flow->type = FLOW_REPLACE_USING;
-		flow->keys = parse_names(take_brackets(cursor));
-		expect(cursor, "sequence by");
-	}
-	else if (take(cursor, "where"))
-		flow->type = FLOW_REPLACE_WHERE;
-	else
-		syntax_error(cursor->fragment, cursor->next, "WHERE or USING");
-	end = before_by_name ? find_phrase(cursor, "by name") : cursor->fragment.count;
-	if (end == cursor->fragment.count || find_phrase(cursor, "select") < end)
-		end = find_query(cursor);
-	if (flow->type == FLOW_REPLACE_USING)
-		flow->sequence = parse_sequence(take_until(cursor, end, "an expression"));
-	else
-		flow->predicate = take_until(cursor, end, "a predicate");
-}
-
-/* What follows FLOW in CREATE STREAMING TABLE. */
-static FlowDefinition *
-take_inline_flow(Cursor *cursor)
-{
-	FlowDefinition *flow = new_flow(cursor, FLOW_APPEND);
-
-	if (take(cursor, "auto"))
-	{
-		expect(cursor, "cdc");
-		flow->once = take(cursor, "once");
-		take_cdc(cursor, flow);
-		return flow;
-	}
-	if (take(cursor, "insert"))
-		flow->once = take(cursor, "once");
-	else if (take(cursor, "replace"))
-		take_replacement(cursor, flow, true);
-	else
-		syntax_error(cursor->fragment, cursor->next,
-					 "INSERT, REPLACE WHERE, REPLACE USING or AUTO CDC");
-	expect(cursor, "by name");
-	take_query(cursor, flow);
-	return flow;
-}
-
-static void
-parse_cdc_into(Cursor *cursor, Statement *statement)
-{
-	expect(cursor, "into");
-	take_target(cursor, statement);
-	take_cdc(cursor, statement->flow);
-}
-
-/* It has no word for OR REFRESH, and so means it. */
-static void
-parse_apply_changes(Cursor *cursor, Statement *statement)
-{
-	statement->type = STATEMENT_CREATE_FLOW;
-	statement->may_exist = true;
-	statement->flow = new_flow(cursor, FLOW_AUTO_CDC);
-	expect(cursor, "changes");
-	parse_cdc_into(cursor, statement);
-}
-
-static void
-parse_create_flow(Cursor *cursor, Statement *statement)
-{
-	FlowDefinition *flow = statement->flow = new_flow(cursor, FLOW_APPEND);
-
-	statement->type = STATEMENT_CREATE_FLOW;
-	flow->name = take_identifier(cursor, "the flow's name");
-	if (take(cursor, "comment"))
-		flow->comment = take_string(cursor);
-	expect(cursor, "as");
-	if (take(cursor, "auto") || looking_at(cursor, "apply"))
-	{
-		expect(cursor, looking_at(cursor, "apply") ? "apply changes" : "cdc");
-		flow->once = take(cursor, "once");
-		parse_cdc_into(cursor, statement);
-		return;
-	}
-	expect(cursor, "insert");
-	flow->once = take(cursor, "once");
-	expect(cursor, "into");
-	if (!looking_at(cursor, "once by name") && !looking_at(cursor, "once ."))
-		flow->once |= take(cursor, "once");
-	take_target(cursor, statement);
-	expect(cursor, "by name");
-	if (take(cursor, "replace"))
-		take_replacement(cursor, flow, false);
-	take_query(cursor, flow);
 }
 
 static bool
@@ -263,10 +93,7 @@ parse_create_dataset(Cursor *cursor, Statement *statement)
 		parse_elements(statement, take_brackets(cursor));
 	take_clauses(cursor, statement);
 	if (take(cursor, "as"))
-	{
-		statement->flow = new_flow(cursor, is_view ? FLOW_VIEW : FLOW_APPEND);
-		take_query(cursor, statement->flow);
-	}
+		statement->flow = take_query_flow(cursor, is_view ? FLOW_VIEW : FLOW_APPEND);
 	else if (is_view)
 		syntax_error(cursor->fragment, cursor->next,
 					 "COMMENT, TBLPROPERTIES, CLUSTER BY, REFRESH POLICY, SCHEDULE or AS");
@@ -285,8 +112,7 @@ parse_temporary_view(Cursor *cursor, Statement *statement)
 	if (take(cursor, "comment"))
 		take_string(cursor);
 	expect(cursor, "as");
-	statement->flow = new_flow(cursor, FLOW_VIEW);
-	take_query(cursor, statement->flow);
+	statement->flow = take_query_flow(cursor, FLOW_VIEW);
 }
 
 static void
@@ -353,7 +179,7 @@ parse_drop(Cursor *cursor, Statement *statement)
 	{
 		statement->type = STATEMENT_DROP_FLOW;
 		statement->may_skip = take(cursor, "if exists");
-		statement->flow = new_flow(cursor, FLOW_APPEND);
+		statement->flow = palloc0(sizeof(FlowDefinition));
 		statement->flow->name = take_identifier(cursor, "the flow's name");
 		expect(cursor, "on");
 		take_target(cursor, statement);
@@ -379,6 +205,21 @@ parse_set(Cursor *cursor, Statement *statement)
 		statement->value = psprintf("%s, %s", statement->value, take_loose_text(cursor, "a value"));
 }
 
+/* The last step for a statement, be it parsed or made from a function's arguments. */
+Statement *
+statement_complete(Statement *statement)
+{
+	FlowDefinition *flow = statement->flow;
+
+	if (flow)
+	{
+		flow->target = statement->target;
+		flow->creates_table = statement->type == STATEMENT_CREATE_DATASET;
+		flow->name = flow->name ? flow->name : statement->target->relname;
+	}
+	return statement;
+}
+
 Statement *
 parse_statement(Fragment fragment)
 {
@@ -400,10 +241,5 @@ parse_statement(Fragment fragment)
 	else
 		syntax_error(fragment, 0, "CREATE, APPLY CHANGES, REFRESH, ALTER, DROP or SET");
 	expect_end(&cursor, "\";\"");
-	if (statement->flow)
-	{
-		statement->flow->target = statement->target;
-		statement->flow->creates_table = statement->type == STATEMENT_CREATE_DATASET;
-	}
-	return statement;
+	return statement_complete(statement);
 }

@@ -128,11 +128,9 @@ place_entry(Source *source, Entry *entry)
 }
 
 static const char *
-flow_name(const Member *member, const Entry *entry)
+flow_name(const Entry *entry)
 {
-	FlowDefinition *flow = entry->statement->flow;
-
-	return flow == NULL ? "" : flow->name ? flow->name : member->name;
+	return entry->statement->flow ? entry->statement->flow->name : "";
 }
 
 static void
@@ -149,11 +147,11 @@ place_flow(Source *source, Entry *entry)
 				error_at(statement->place, 0));
 	foreach (lc, member->entries)
 	{
-		if (strcmp(flow_name(member, lfirst(lc)), flow_name(member, entry)) == 0)
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-					errmsg("flow \"%s\" of \"%s\" is defined twice", flow_name(member, entry),
-						   member->name),
-					error_at(statement->flow->place, 0));
+		if (strcmp(flow_name(lfirst(lc)), flow_name(entry)) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("flow \"%s\" of \"%s\" is defined twice", flow_name(entry), member->name),
+				error_at(statement->flow->place, 0));
 	}
 	member->entries = lappend(member->entries, entry);
 }

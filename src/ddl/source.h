@@ -52,6 +52,13 @@ extern Member *source_find(const Source *source, const RangeVar *name);
 extern List *relations_named_in(Node *statement);
 extern List *relations_named_by(Fragment query);
 
+/* deploy_members.c */
+extern bool member_is_dataset(const Member *member);
+extern char *member_schema(Pipeline *pipeline, const Member *member);
+extern void member_find(Pipeline *pipeline, Member *member);
+extern List *members_existing(const Source *source);
+extern List *deploy_take_away(Execution *execution, const Source *source, List *parts);
+
 /* deploy_flows.c */
 extern void deploy_match_flows(Execution *execution, Dataset *dataset, List *definitions,
 							   List *queries);
