@@ -5,10 +5,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "tcop/pquery.h"
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
@@ -135,15 +133,6 @@ can_commit(FunctionCallInfo fcinfo)
 		   !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 }
 
-static void
-commit(void)
-{
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	SPI_commit();
-	SPI_finish();
-	EnsurePortalSnapshotExists();
-}
-
 /* Goes round again for as long as a reader has limited its batch. */
 static void
 run_update(FunctionCallInfo fcinfo, Update *update)
@@ -157,7 +146,7 @@ run_update(FunctionCallInfo fcinfo, Update *update)
 		else
 			update_run(update);
 		if (can_commit(fcinfo) && (error || update->behind))
-			commit();
+			sql_commit();
 		if (error)
 			ReThrowError(error);
 		update->full = false;

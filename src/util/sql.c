@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "tcop/pquery.h"
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -331,4 +332,14 @@ sql_run_parsed(Node *statement, const char *text)
 	wrapper->stmt_location = -1;
 	ProcessUtility(wrapper, text, true, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
 	CommandCounterIncrement();
+}
+
+/* From a procedure that may commit.  The next transaction starts at once. */
+void
+sql_commit(void)
+{
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	SPI_commit();
+	SPI_finish();
+	EnsurePortalSnapshotExists();
 }

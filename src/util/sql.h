@@ -50,6 +50,7 @@ extern void sql_run(const char *format, ...) pg_attribute_printf(1, 2);
 extern void sql_run_as_extension(const char *format, ...) pg_attribute_printf(1, 2);
 extern void sql_run_on_stores(const char *text, List *stores);
 extern void sql_run_parsed(Node *statement, const char *text);
+extern void sql_commit(void);
 
 extern List *array_to_strings(Datum array);
 
