@@ -92,7 +92,7 @@ readers_plan(FlowRun *run, bool full)
 	ListCell *lc;
 
 	/* A full refresh may follow a definition that has done away with a reader. */
-	if (readers != NIL ? loading : full && run->kind->streams)
+	if (full || (loading && readers != NIL))
 		positions_forget(run->flow->id);
 	foreach (lc, readers)
 		run->batches = lappend(

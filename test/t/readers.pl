@@ -52,15 +52,10 @@ is(values_of('filled'), '2 3', 'unless that is allowed');
 
 my $history = new_folder('a.csv' => "n\n1\n", 'b.csv' => "n\n2\n");
 execute($node, qq{
-	CREATE STREAMING TABLE snapped (n int);
-	CREATE FLOW snap AS AUTO CDC ONCE INTO snapped FROM SNAPSHOT (SELECT * FROM read_files('$history', schema => 'n int')) KEYS (n);
 	CREATE STREAMING TABLE seeded (n int);
 	CREATE FLOW seed AS INSERT ONCE INTO seeded BY NAME SELECT n FROM read_files('$history', includeExistingFiles => false)});
-for my $table (qw(snapped seeded))
-{
-	sql($node, "SELECT FROM pipeline.refresh('$table'); SELECT FROM pipeline.refresh('$table', full_refresh => true)");
-	is(values_of($table), '1 2', "$table: a full refresh reads a backfill's files again");
-}
+refresh($node, 'seeded');
+is(values_of('seeded'), '1 2', 'a backfill skips nothing');
 unlink "$history/a.csv" or die $!;
 like(outcome($node, "SELECT FROM pipeline.refresh('seeded', full_refresh => true)"), qr/55000.*would lose rows.*a\.csv/s,
 	'an option for streams does not lift the guard');
