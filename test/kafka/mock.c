@@ -5,11 +5,11 @@
  *	  new [- BROKERS]				start again, with no topics and at another address
  *	  leader NAME PARTITION BROKER
  *	  topic NAME PARTITIONS
- *	  deny NAME						refuse access to the topic
+ *	  error NAME ERROR				of the topic, until another is given; 0 is none
  *	  send NAME PARTITION COUNT [PADDING]	messages whose values count on from the last one sent
  *	  odd NAME PARTITION			a message with an empty key, no value, headers and a fixed time
  *	  clock - MILLISECONDS			the time of the messages that "send" makes; 1 in a new cluster
- *	  down, up						of the first broker
+ *	  down, up
  *	  delay - MILLISECONDS			of every answer
  *	  fail - REQUEST ERROR			the next request of that kind
  */
@@ -115,8 +115,8 @@ obey(const char *line)
 		check(rd_kafka_mock_partition_set_leader(cluster, name, a, b));
 	else if (strcmp(verb, "topic") == 0)
 		check(rd_kafka_mock_topic_create(cluster, name, a, 1));
-	else if (strcmp(verb, "deny") == 0)
-		rd_kafka_mock_topic_set_error(cluster, name, RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED);
+	else if (strcmp(verb, "error") == 0)
+		rd_kafka_mock_topic_set_error(cluster, name, a);
 	else if (strcmp(verb, "send") == 0)
 		send_numbers(name, a, b, c);
 	else if (strcmp(verb, "odd") == 0)

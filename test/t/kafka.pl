@@ -68,7 +68,7 @@ sql($node, q{
 	CREATE SERVER k FOREIGN DATA WRAPPER pipeline_kafka OPTIONS (bootstrap_servers '');
 	CREATE ROLE alice; GRANT CREATE ON SCHEMA public TO alice});
 new_cluster('topic a 3', 'topic b 1', 'topic odd 1', 'topic marked 1', 'topic shut 1', 'topic old 1',
-	'send a 0 10', 'send a 2 5', 'send b 0 5', 'odd odd 0', 'deny shut');
+	'send a 0 10', 'send a 2 5', 'send b 0 5', 'odd odd 0', 'error shut 29');
 
 # ---- Columns and options
 
@@ -244,25 +244,27 @@ holds('compacted', '1, 3) UNION ALL SELECT generate_series(3, 3', 'and the flow 
 
 # ---- Several brokers
 
-mock('new - 8', 'topic wide 8', map { ("leader wide $_ " . ($_ + 1), "send wide $_ 1") } 0 .. 7);
+mock('new - 8', 'topic wide 8', 'topic zany 1', map { ("leader wide $_ " . ($_ + 1), "send wide $_ 1") } 0 .. 7);
 sql($node, "ALTER SERVER k OPTIONS (SET bootstrap_servers '$address')");
-execute($node, stream('wide', 'wide', 'timeoutMs => 60000'));
-mock('send wide 0 1', 'down');
+execute($node, stream('wide', 'wide,zany', 'timeoutMs => 60000'));
+
+# The refresh knows the first topic's leaders, and waits for the second to get one.
+mock('send wide 0 1', 'error zany 5');
 my $waiting = start_psql(refreshing('wide'), \my $complaints);
 wait_until($node, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Extension' AND backend_type = 'client backend')", 'a wait for Kafka shows');
-mock('leader wide 0 2');
+mock('leader wide 0 2', 'error zany 0');
 $waiting->finish;
-mock('up');
-holds('wide', '1, 9', "a dead leader's successor is found");
+holds('wide', '1, 9', "a leader's successor is found");
 
 SKIP:
 {
 	skip 'prlimit is not installed', 1 unless grep { -x "$_/prlimit" } split /:/, $ENV{PATH};
 	mock('send wide 7 1');
 	sql($node, q{
+		SELECT format('CREATE TEMP TABLE held%s AS SELECT 1', generate_series(1, 1000)) \gexec
 		DO $$ BEGIN
 			EXECUTE format('COPY (SELECT WHERE false) TO PROGRAM %L', 'prlimit --nofile=1000 --pid ' || pg_backend_pid());
-			FOR i IN 1 .. 1000 LOOP EXECUTE format('CREATE TEMP TABLE held%s AS SELECT 1', i); END LOOP;
+			FOR i IN 1 .. 1000 LOOP EXECUTE format('TABLE held%s', i); END LOOP;
 		END $$;} . refreshing('wide'));
 	holds('wide', '1, 10', 'a backend with all its files open makes room for the connections');
 }

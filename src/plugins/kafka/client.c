@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
+#include "storage/latch.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -183,7 +184,7 @@ should_retry(KafkaClient *client, Patience *patience, rd_kafka_resp_err_t error)
 	if (error == RD_KAFKA_RESP_ERR__TIMED_OUT)
 		patience->request_ms = Min(patience->request_ms * 2, LONGEST_REQUEST_MS);
 	else
-		pg_usleep(POLL_MS * 1000L);
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS, PG_WAIT_EXTENSION);
 	left = check_patience(client, patience, error);
 	patience->request_ms = (int) Min(patience->request_ms, left);
 	return true;
