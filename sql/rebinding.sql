@@ -31,6 +31,13 @@ SELECT rows_inserted FROM pipeline.execute(:'near' || $$ '1'::float8 $$);
 SELECT rows_deleted FROM pipeline.execute(:'near' || $$ '1.0000000000000002'::float8 $$);
 RESET extra_float_digits;
 
+-- A view can also be replaced through its rule.
+CREATE VIEW doubled AS SELECT n * 2 AS n FROM people;
+SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW ruled AS TABLE doubled');
+CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO doubled DO INSTEAD SELECT n * 3 AS n FROM people;
+SELECT technique FROM pipeline.refresh('ruled');
+TABLE ruled;
+
 -- A foreign table is followed like any other.
 CREATE FOREIGN DATA WRAPPER rebinding;
 CREATE SERVER rebinding FOREIGN DATA WRAPPER rebinding;

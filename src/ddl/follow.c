@@ -127,6 +127,11 @@ follow_command(Node *command, ObjectAddress object)
 			if (object.classId == RelationRelationId)
 				follow_new_table(object.objectId);
 			break;
+		case T_RuleStmt:
+			ObjectAddressSet(object, RelationRelationId,
+							 RangeVarGetRelid(((RuleStmt *) command)->relation, NoLock, false));
+			stale_users_of(object);
+			break;
 		default:
 			stale_users_of(object);
 			break;
@@ -151,6 +156,8 @@ is_followed(Node *command)
 			return ((CreateStmt *) command)->inhRelations != NIL;
 		case T_ViewStmt:
 			return ((ViewStmt *) command)->replace;
+		case T_RuleStmt: /* the other way to replace a view */
+			return ((RuleStmt *) command)->event == CMD_SELECT;
 		case T_CreateFunctionStmt:
 			return ((CreateFunctionStmt *) command)->replace;
 		case T_DefineStmt:
