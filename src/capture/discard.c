@@ -62,7 +62,7 @@ choose_cut(Relation log, Oid source, int64 limit)
 	List *readers = NIL;
 	ListCell *lc;
 
-	foreach (lc, input_list_checkpoints(source))
+	foreach (lc, input_list_checkpoints(source, NULL))
 	{
 		Reader *reader = palloc(sizeof(Reader));
 

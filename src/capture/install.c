@@ -7,22 +7,14 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
-#include "storage/lmgr.h"
-#include "utils/fmgroids.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
-#include "capture/buffer.h"
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
 #include "catalog/internal.h"
-#include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
@@ -52,188 +44,6 @@ capture_obstacle(Oid source, bool with_children)
 			return "has a foreign table as a partition";
 	}
 	return NULL;
-}
-
-static List *
-local_leaves(Oid relid, LOCKMODE mode)
-{
-	List *leaves = NIL;
-	ListCell *lc;
-
-	if (mode != NoLock)
-		LockRelationOid(relid, mode);
-	foreach (lc, relation_leaves(relid, mode))
-	{
-		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_RELATION)
-			leaves = lappend_oid(leaves, lfirst_oid(lc));
-	}
-	return leaves;
-}
-
-/* Also makes every writer look its logs up again. */
-static void
-lock_out_writers(Oid source)
-{
-	ListCell *lc;
-
-	foreach (lc, local_leaves(source, ShareRowExclusiveLock))
-		CacheInvalidateRelcacheByRelid(lfirst_oid(lc));
-	buffer_flush_all();
-}
-
-/* A copy of the leaf's row or TRUNCATE trigger.  Its tgoid is invalid if there is none. */
-static Trigger
-find_trigger(Oid leaf, bool for_each_row)
-{
-	Relation relation = table_open(leaf, NoLock);
-	Trigger *found = relation_trigger(relation, catalog_function("capture"), for_each_row);
-	Trigger copy = {0};
-
-	if (found)
-		copy = (Trigger){
-			.tgoid = found->tgoid, .tgname = pstrdup(found->tgname), .tgenabled = found->tgenabled};
-	table_close(relation, NoLock);
-	return copy;
-}
-
-static void
-enable_always(Oid leaf, const Trigger *trigger)
-{
-	Relation relation = table_open(leaf, ShareRowExclusiveLock);
-
-	compat_enable_trigger_always(relation, trigger->tgname);
-	table_close(relation, NoLock);
-	CommandCounterIncrement();
-}
-
-static void
-sync_trigger(Oid leaf, bool for_each_row, bool wanted)
-{
-	Trigger trigger = find_trigger(leaf, for_each_row);
-
-	if (wanted && !OidIsValid(trigger.tgoid))
-		relation_add_trigger(leaf, for_each_row ? "pipeline_capture" : "pipeline_capture_truncate",
-							 catalog_function("capture"), TRIGGER_TYPE_AFTER,
-							 for_each_row
-								 ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
-								 : TRIGGER_TYPE_TRUNCATE,
-							 for_each_row, NULL);
-	else if (wanted && trigger.tgenabled != TRIGGER_FIRES_ALWAYS)
-		enable_always(leaf, &trigger);
-	else if (!wanted && OidIsValid(trigger.tgoid))
-	{
-		ObjectAddress address = {TriggerRelationId, trigger.tgoid, 0};
-
-		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-		CommandCounterIncrement();
-	}
-}
-
-/* Gives the relation's leaves working triggers if they feed a log, and none if they do not. */
-void
-capture_sync_triggers(Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, local_leaves(relid, ShareRowExclusiveLock))
-	{
-		bool wanted = record_captured_sources(lfirst_oid(lc)) != NIL;
-
-		sync_trigger(lfirst_oid(lc), true, wanted);
-		sync_trigger(lfirst_oid(lc), false, wanted);
-		CacheInvalidateRelcacheByRelid(lfirst_oid(lc));
-	}
-}
-
-static void
-record_gap(Oid leaf)
-{
-	ListCell *lc;
-
-	foreach (lc, record_captured_sources(leaf))
-		record_marker(lfirst_oid(lc), CHANGE_GAP);
-}
-
-static void
-follow_trigger(Oid leaf, bool for_each_row)
-{
-	Trigger trigger = find_trigger(leaf, for_each_row);
-
-	if (!OidIsValid(trigger.tgoid) || trigger.tgenabled == TRIGGER_FIRES_ALWAYS)
-		return;
-	if (trigger.tgenabled == TRIGGER_FIRES_ON_ORIGIN)
-		enable_always(leaf, &trigger);
-	else
-		record_gap(leaf);
-}
-
-/* After ALTER TABLE has enabled or disabled triggers.  A plain ENABLE leaves replicas out. */
-void
-capture_follow_trigger_change(Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, local_leaves(relid, AccessShareLock))
-	{
-		follow_trigger(lfirst_oid(lc), true);
-		follow_trigger(lfirst_oid(lc), false);
-	}
-}
-
-static bool
-leaf_is_whole(Oid leaf, Oid function, bool *unlogged)
-{
-	Relation relation = table_open(leaf, NoLock);
-	Trigger *rows = relation_trigger(relation, function, true);
-	Trigger *truncates = relation_trigger(relation, function, false);
-	bool whole = rows && rows->tgenabled == TRIGGER_FIRES_ALWAYS && truncates &&
-				 truncates->tgenabled == TRIGGER_FIRES_ALWAYS;
-
-	*unlogged |= relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
-	table_close(relation, NoLock);
-	return whole;
-}
-
-/* Is every change being logged?  Sets *unlogged if a crash would empty some of the source. */
-bool
-capture_is_whole(Oid source, bool *unlogged)
-{
-	Oid function = catalog_function("capture");
-	bool whole = relation_exists(change_log_find(source));
-	ListCell *lc;
-
-	foreach (lc, local_leaves(source, AccessShareLock))
-		whole &= leaf_is_whole(lfirst_oid(lc), function, unlogged);
-	return whole;
-}
-
-/* A partition's rows leave with the first transaction of DETACH CONCURRENTLY, and the mark with the
- * second. */
-bool
-capture_is_detaching(Oid source)
-{
-	bool detaching = false;
-	ListCell *lc;
-
-	foreach (lc, get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE
-					 ? find_all_inheritors(source, NoLock, NULL)
-					 : NIL)
-		find_inheritance_children_extended(lfirst_oid(lc), false, NoLock, &detaching, NULL);
-	return detaching;
-}
-
-/* Marks the logs that the relation's leaves are failing to feed. */
-void
-capture_record_gaps(Oid relid)
-{
-	bool unlogged = false;
-	ListCell *lc;
-
-	foreach (lc, local_leaves(relid, AccessShareLock))
-	{
-		if (!leaf_is_whole(lfirst_oid(lc), catalog_function("capture"), &unlogged))
-			record_gap(lfirst_oid(lc));
-	}
 }
 
 /* The log holds the columns that its readers use.  Streams get all, for their next definition. */
@@ -286,7 +96,7 @@ capture_sync_columns(Oid source)
 	columns = wanted_columns(source, readers);
 	if (layout_matches(log, columns))
 		return;
-	lock_out_writers(source);
+	capture_lock_out_writers(source);
 	foreach (lc, layout_alter(log, columns))
 	{
 		/* The column is still read, but has a type that its logged values could not be given. */
@@ -301,7 +111,7 @@ capture_rename_column(Oid source, const char *from, const char *to)
 	input_rename_column(source, from, to);
 	if (relation_exists(change_log_find(source)))
 	{
-		lock_out_writers(source);
+		capture_lock_out_writers(source);
 		layout_rename(change_log_find(source), from, to);
 	}
 }
@@ -312,7 +122,7 @@ remove_capture(Oid source, Oid log)
 	bool source_remains = relation_exists(source);
 
 	if (source_remains)
-		lock_out_writers(source);
+		capture_lock_out_writers(source);
 	change_log_unregister(source);
 	layout_drop(log);
 	if (source_remains)
@@ -324,7 +134,7 @@ static void
 install_capture(Oid source, List *readers)
 {
 	Oid log = change_log_find(source);
-	lock_out_writers(source);
+	capture_lock_out_writers(source);
 	capture_record_gaps(source);
 	if (!relation_exists(log))
 	{
@@ -347,7 +157,7 @@ sync_sequencing(Oid source, List *readers)
 		wanted |= ((Input *) lfirst(lc))->feed;
 	if (wanted == change_log_is_sequenced(source))
 		return;
-	lock_out_writers(source);
+	capture_lock_out_writers(source);
 	change_log_set_sequenced(source, wanted);
 	CommandCounterIncrement();
 }
@@ -404,30 +214,4 @@ capture_set_inputs(const Flow *flow, List *inputs)
 	input_replace_all(flow, inputs);
 	foreach (lc, sources)
 		capture_sync(lfirst_oid(lc));
-}
-
-/*
- * A statement's rows are in the table before its triggers log them.  It has the table open until
- * then, unless it is a foreign key's action, whose triggers wait their turn among other triggers.
- */
-void
-capture_check_not_being_written(Oid source)
-{
-	ListCell *lc;
-
-	foreach (lc, lcons_oid(source, relation_leaves(source, AccessShareLock)))
-	{
-		Relation relation = table_open(lfirst_oid(lc), NoLock);
-		bool being_written =
-			CheckRelationLockedByMe(relation, RowExclusiveLock, false) &&
-			(relation->rd_refcnt > 1 || (DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0 &&
-										 AfterTriggerPendingOnRel(lfirst_oid(lc))));
-
-		table_close(relation, NoLock);
-		if (being_written)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot read the changes of %s inside a statement that is writing it",
-						   relation_name(source)),
-					errhint("Refresh in a later statement. The same transaction will do."));
-	}
 }

@@ -7,11 +7,15 @@
 
 #include "catalog/flows.h"
 
+/* install.c */
 extern const char *capture_obstacle(Oid source, bool with_children);
 extern void capture_set_inputs(const Flow *flow, List *inputs);
 extern void capture_sync(Oid source);
 extern void capture_sync_columns(Oid source);
 extern void capture_rename_column(Oid source, const char *from, const char *to);
+
+/* triggers.c */
+extern void capture_lock_out_writers(Oid source);
 extern void capture_sync_triggers(Oid relid);
 extern void capture_follow_trigger_change(Oid relid);
 extern void capture_record_gaps(Oid relid);

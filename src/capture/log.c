@@ -48,6 +48,13 @@ typedef struct ReadScan
 	MemoryContext row_context;
 } ReadScan;
 
+/* The rows of an entry that are still to be read. */
+typedef struct LoggedRows
+{
+	char *next;
+	int left;
+} LoggedRows;
+
 typedef struct FeedScan
 {
 	ReadScan rows;
@@ -113,54 +120,81 @@ refuse_column(Oid source, const char *column, const char *hint)
 			errhint("%s", hint));
 }
 
-static Row
-next_row(ReadScan *scan, ArrayIterator iterator, Row row)
+static LoggedRows
+rows_of_entry(TupleTableSlot *entry)
 {
-	HeapTupleData tuple = {0};
-	Datum composite;
-	bool isnull;
+	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
 
-	if (!array_iterate(iterator, &composite, &isnull) || isnull)
+	return (LoggedRows){ARR_DATA_PTR(array),
+						ARR_NDIM(array) == 1 && !ARR_HASNULL(array) ? ARR_DIMS(array)[0] : 0};
+}
+
+static HeapTupleHeader
+take_row(ReadScan *scan, LoggedRows *rows)
+{
+	HeapTupleHeader row = (HeapTupleHeader) rows->next;
+
+	if (rows->left-- <= 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("change log of %s lacks a row", relation_name(scan->source)));
-	tuple.t_data = DatumGetHeapTupleHeader(composite);
+	rows->next += DOUBLEALIGN(HeapTupleHeaderGetDatumLength(row));
+	return row;
+}
+
+static void
+fill_absent_columns(ReadScan *scan, int width, Row row)
+{
+	for (int i = 0; i < scan->width; i++)
+	{
+		LoggedColumn *column = &scan->columns[i];
+
+		if (column->position < width)
+			continue;
+		if (column->absent_is_unknown)
+			refuse_column(
+				scan->source, NameStr(TupleDescAttr(scan->desc, column->position)->attname),
+				"Refresh with the definition that does not use the column, and then state the new one.");
+		row.values[i] = column->absent.value;
+		row.isnull[i] = column->absent.isnull;
+	}
+}
+
+static Row
+next_row(ReadScan *scan, LoggedRows *rows, Row row)
+{
+	HeapTupleData tuple = {.t_data = take_row(scan, rows)};
+	int width = HeapTupleHeaderGetNatts(tuple.t_data);
+
 	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
 	slot_getsomeattrs(ExecStoreHeapTuple(&tuple, scan->logged, false), scan->logged_width);
 	for (int i = 0; i < scan->width; i++)
 	{
-		LoggedColumn *column = &scan->columns[i];
-		bool absent = column->position >= (int) HeapTupleHeaderGetNatts(tuple.t_data);
-
-		if (absent && column->absent_is_unknown)
-			refuse_column(
-				scan->source, NameStr(TupleDescAttr(scan->desc, column->position)->attname),
-				"Refresh with the definition that does not use the column, and then state the new one.");
-		row.values[i] = absent ? column->absent.value : scan->logged->tts_values[column->position];
-		row.isnull[i] = absent ? column->absent.isnull : scan->logged->tts_isnull[column->position];
+		row.values[i] = scan->logged->tts_values[scan->columns[i].position];
+		row.isnull[i] = scan->logged->tts_isnull[scan->columns[i].position];
 	}
 	ExecClearTuple(scan->logged);
+	if (width < scan->logged_width)
+		fill_absent_columns(scan, width, row);
 	return row;
 }
 
 /* Passes on the change at the head of "kinds", and returns how many it has taken. */
 static int
-pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count)
+pass_change(ReadScan *scan, LoggedRows *rows, const char *kinds, int count)
 {
 	bool added = kinds[0] == CHANGE_INSERT || kinds[0] == CHANGE_UPDATE_NEW;
-	Datum skipped;
-	bool isnull;
 
 	if (!added && kinds[0] != CHANGE_DELETE && kinds[0] != CHANGE_UPDATE_OLD &&
 		kinds[0] != CHANGE_SURVIVOR)
 		return 1;
 	if (scan->inserts_only ? kinds[0] != CHANGE_INSERT : kinds[0] == CHANGE_SURVIVOR)
-		array_iterate(iterator, &skipped, &isnull);
+		take_row(scan, rows);
 	else if (kinds[0] != CHANGE_UPDATE_OLD || count < 2 || kinds[1] != CHANGE_UPDATE_NEW)
-		sink_put(scan->sink, next_row(scan, iterator, scan->passed[0]), added ? 1 : -1);
+		sink_put(scan->sink, next_row(scan, rows, scan->passed[0]), added ? 1 : -1);
 	else
 	{
-		Row old = next_row(scan, iterator, scan->passed[0]);
-		Row new = next_row(scan, iterator, scan->passed[1]);
+		Row old = next_row(scan, rows, scan->passed[0]);
+		Row new = next_row(scan, rows, scan->passed[1]);
 
 		/* Many updates are of other columns. */
 		if (!matcher_same(scan->matcher, old, new))
@@ -173,16 +207,6 @@ pass_change(ReadScan *scan, ArrayIterator iterator, const char *kinds, int count
 	return 1;
 }
 
-static ArrayIterator
-iterate_rows(TupleTableSlot *entry)
-{
-	ArrayMetaState element = {.typlen = -1, .typbyval = false, .typalign = TYPALIGN_DOUBLE};
-	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
-
-	element.element_type = ARR_ELEMTYPE(array);
-	return array_create_iterator(array, 0, &element);
-}
-
 static void
 read_changes(TupleTableSlot *entry, void *argument)
 {
@@ -190,13 +214,13 @@ read_changes(TupleTableSlot *entry, void *argument)
 	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
 	const char *kinds = VARDATA_ANY(letters);
 	int count = VARSIZE_ANY_EXHDR(letters);
-	ArrayIterator iterator = iterate_rows(entry);
+	LoggedRows rows = rows_of_entry(entry);
 
 	for (int i = 0; i < count;)
 	{
 		MemoryContext old = MemoryContextSwitchTo(scan->row_context);
 
-		i += pass_change(scan, iterator, kinds + i, count - i);
+		i += pass_change(scan, &rows, kinds + i, count - i);
 		MemoryContextSwitchTo(old);
 		MemoryContextReset(scan->row_context);
 	}
@@ -245,13 +269,17 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 	return scan;
 }
 
-/* Passes on the input's columns of the batch's rows, with weights of 1 and -1. */
+/* Passes on the input's columns of the batch's rows, weighted 1 or -1.  A stream's keep their
+ * order. */
 void
 log_read(Batch batch, const Input *input, RowSink *sink)
 {
 	ReadScan scan = begin_reading(batch, input, sink);
 
-	scan_batch_in_order(batch, read_changes, &scan);
+	if (input->stream)
+		scan_batch_in_order(batch, read_changes, &scan);
+	else
+		scan_batch(batch, read_changes, &scan);
 	MemoryContextDelete(scan.row_context);
 }
 
@@ -286,7 +314,7 @@ pass_sealed(ReadScan *scan, TupleTableSlot *entry, Seal seal)
 	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
 	ChangePlace *places =
 		(ChangePlace *) ARR_DATA_PTR(DatumGetArrayTypeP(entry->tts_values[LOG_PLACES]));
-	ArrayIterator iterator = iterate_rows(entry);
+	LoggedRows rows = rows_of_entry(entry);
 
 	for (int i = 0; i < (int) VARSIZE_ANY_EXHDR(letters); i++)
 	{
@@ -297,7 +325,7 @@ pass_sealed(ReadScan *scan, TupleTableSlot *entry, Seal seal)
 		if (kind == CHANGE_TRUNCATE)
 			memset(scan->passed[0].isnull, true, scan->width);
 		else
-			next_row(scan, iterator, scan->passed[0]);
+			next_row(scan, &rows, scan->passed[0]);
 		if (kind == CHANGE_SURVIVOR)
 			put_feed_row(scan, change_type(CHANGE_UPDATE_OLD, 0), seal.time, sequence - 1);
 		put_feed_row(scan, change_type(kind, places[i]), seal.time, sequence);

@@ -88,7 +88,7 @@ extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 
 /* prune.c */
-extern Stamp log_prune(Batch batch, Stamp from);
+extern Stamp log_prune(const Flow *reader, Batch batch, Stamp from);
 
 /* discard.c */
 extern Stamp log_discard(Oid source, int64 limit);

@@ -11,6 +11,7 @@
 
 #include "capture/checkpoint.h"
 #include "capture/scan.h"
+#include "capture/zones.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
@@ -55,9 +56,10 @@ prune_entry(TupleTableSlot *entry, void *argument)
 }
 
 static Pruning
-plan_pruning(Oid source)
+plan_pruning(Oid source, const Flow *reader)
 {
-	Pruning pruning = {.checkpoints = input_list_checkpoints(source),
+	Pruning pruning = {.checkpoints = lcons(unconstify(Checkpoint *, &reader->progress.checkpoint),
+											input_list_checkpoints(source, reader)),
 					   .limit = PG_INT64_MAX,
 					   .reached = PG_INT64_MAX};
 	ListCell *lc;
@@ -74,37 +76,44 @@ plan_pruning(Oid source)
 
 /* While a slow reader or a long transaction holds "from" back, only the batch can be due. */
 static Stamp
-prune(Batch batch, Stamp from)
+prune(Relation log, const Flow *reader, Batch batch, Stamp from)
 {
-	Pruning pruning = plan_pruning(batch.source);
+	Pruning pruning = plan_pruning(batch.source, reader);
 	Stamp since = pruning.reached > from ? from : batch_first_stamp(batch);
-	Oid log = change_log_find(batch.source);
 
-	if (pruning.checkpoints == NIL || since >= pruning.limit ||
-		!ConditionalLockRelationOid(log, RowExclusiveLock))
+	if (since >= pruning.limit)
 		return from;
+	pruning.log = log;
 	pruning.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	pruning.log = table_open(log, NoLock);
-	scan_since(pruning.log, pruning.snapshot, since, prune_entry, &pruning);
-	table_close(pruning.log, NoLock);
+	scan_since(log, pruning.snapshot, since, prune_entry, &pruning);
 	UnregisterSnapshot(pruning.snapshot);
 	return Max(from, pruning.reached);
 }
 
 /*
- * For a flow that has just read the batch.  It waits for nothing.  No row is left before "from",
- * and the result is the same for the next call: it spares that call the dead rows, which an old
- * snapshot may keep for hours.
+ * For a flow that has just read the batch, and whose progress this transaction saves.  It waits for
+ * nothing.  No row is left before "from", and the result is the same for the next call: it spares
+ * that call the dead rows, which an old snapshot may keep for hours.
  */
 Stamp
-log_prune(Batch batch, Stamp from)
+log_prune(const Flow *reader, Batch batch, Stamp from)
 {
+	Oid relid;
+
 	wait_point("before_prune");
 
 	/* If this fails, a reader that cannot be seen yet is being defined. */
 	if (!lock_for_nowait(LOCK_READERS, batch.source, ShareLock))
 		return from;
-	from = prune(batch, from);
+	relid = change_log_find(batch.source);
+	if (ConditionalLockRelationOid(relid, RowExclusiveLock) && relation_exists(relid))
+	{
+		Relation log = table_open(relid, NoLock);
+
+		if (zones_reach(log, from))
+			from = prune(log, reader, batch, from);
+		table_close(log, NoLock);
+	}
 	unlock_for(LOCK_READERS, batch.source, ShareLock);
 	return from;
 }

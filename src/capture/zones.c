@@ -316,3 +316,19 @@ zones_visit(Relation log, Stamp since, PagesVisitor visit, void *argument)
 	}
 	index_close(index, AccessShareLock);
 }
+
+static void
+note_pages(BlockNumber first, BlockNumber last, void *found)
+{
+	*(bool *) found = true;
+}
+
+/* False if the log has no row with this stamp or a later one. */
+bool
+zones_reach(Relation log, Stamp since)
+{
+	bool found = false;
+
+	zones_visit(log, since, note_pages, &found);
+	return found;
+}

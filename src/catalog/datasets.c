@@ -175,12 +175,11 @@ dataset_save(const Dataset *dataset)
 }
 
 void
-dataset_record_refresh(Oid relid, TimestampTz started)
+dataset_record_refresh(const Dataset *dataset, TimestampTz started)
 {
-	add_revision(relid, started);
-	sql_query("UPDATE pipeline_internal.dataset SET last_error = NULL "
-			  "WHERE relation = $1 AND last_error IS NOT NULL",
-			  arg_relation(relid));
+	add_revision(dataset->relid, started);
+	if (dataset->has_failed)
+		dataset_record_failure(dataset->relid, NULL);
 }
 
 void

@@ -84,7 +84,7 @@ extern List *dataset_list(void);
 extern List *dataset_list_among(List *relids);
 extern Dataset *dataset_find_retired(Oid relid);
 extern void dataset_save(const Dataset *dataset);
-extern void dataset_record_refresh(Oid relid, TimestampTz started);
+extern void dataset_record_refresh(const Dataset *dataset, TimestampTz started);
 extern void dataset_record_failure(Oid relid, const char *message);
 extern void dataset_retire(Oid relid);
 extern void dataset_forget_relations(List *relids);

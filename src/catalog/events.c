@@ -22,26 +22,36 @@ event_new_update_id(void)
 	return DatumGetCString(OidFunctionCall1(F_UUID_OUT, OidFunctionCall0(F_GEN_RANDOM_UUID)));
 }
 
+static void
+queue_for_hooks(Oid pipeline, Oid dataset, int64 event)
+{
+	List *calls = sql_query(
+		"INSERT INTO pipeline_internal.hook_queue SELECT id, $3 FROM pipeline_internal.hook "
+		"WHERE pipeline IN ($1, $2) AND NOT disabled "
+		"RETURNING (SELECT call FROM pipeline_internal.hook WHERE id = hook)",
+		arg_relation(pipeline), arg_relation(dataset), arg_bigint(event));
+	ListCell *lc;
+
+	foreach (lc, calls)
+		wakeup_topic_at_commit(row_oid(lfirst(lc), 0));
+}
+
 /* An event of a dataset goes to its pipeline's log, and to the hooks of both. */
 static void
 insert_event(EventOrigin origin, const char *level, const char *type, const char *message,
 			 const char *details, const char *error)
 {
-	List *queued = sql_query(
-		"WITH event AS ("
-		"  INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error) "
-		"  SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb "
-		"  FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 RETURNING pipeline, id) "
-		"INSERT INTO pipeline_internal.hook_queue SELECT h.id, e.id FROM event e "
-		"JOIN pipeline_internal.hook h ON h.pipeline IN (e.pipeline, $1) "
-		"WHERE NOT h.disabled AND $5 <> 'hook_progress' RETURNING (SELECT call FROM pipeline_internal.hook WHERE id = hook)",
+	Row *event = linitial(sql_query(
+		"INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error) "
+		"SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb "
+		"FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 "
+		"RETURNING pipeline, id, EXISTS (SELECT FROM pipeline_internal.hook)",
 		arg_relation(origin.dataset), arg_text(origin.update_id), arg_text(origin.flow),
 		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error),
-		arg_text(relation_name(origin.dataset)));
-	ListCell *lc;
+		arg_text(relation_name(origin.dataset))));
 
-	foreach (lc, queued)
-		wakeup_topic_at_commit(row_oid(lfirst(lc), 0));
+	if (row_bool(event, 2) && strcmp(type, "hook_progress") != 0)
+		queue_for_hooks(row_oid(event, 0), origin.dataset, row_bigint(event, 1));
 }
 
 /* The details are a JSON object. */

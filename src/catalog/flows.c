@@ -290,14 +290,14 @@ input_list_sources(Oid dataset)
 		arg_relation(dataset)));
 }
 
-/* The checkpoints of all that read the source's change log. */
+/* The checkpoints of all that read the source's change log, but for one flow if it is given. */
 List *
-input_list_checkpoints(Oid source)
+input_list_checkpoints(Oid source, const Flow *except)
 {
 	List *rows =
 		sql_query("SELECT " CHECKPOINT_COLUMNS " FROM pipeline_internal.input i " JOIN_PROGRESS(
-					  "i.flow") "WHERE i.source = $1 AND i.captured",
-				  arg_relation(source));
+					  "i.flow") "WHERE i.source = $1 AND i.captured AND i.flow <> $2",
+				  arg_relation(source), arg_int(except ? except->id : 0));
 	ListCell *lc;
 
 	foreach (lc, rows)

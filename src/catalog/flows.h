@@ -102,7 +102,7 @@ extern List *input_list(const Flow *flow);
 extern List *input_list_captured(Oid source);
 extern Input *input_find(List *inputs, Oid source);
 extern List *input_list_sources(Oid dataset);
-extern List *input_list_checkpoints(Oid source);
+extern List *input_list_checkpoints(Oid source, const Flow *except);
 extern void input_replace_all(const Flow *flow, List *inputs);
 extern void input_rename_column(Oid source, const char *from, const char *to);
 extern List *input_forget_sources(List *relids);

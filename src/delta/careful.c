@@ -111,9 +111,10 @@ nested_terms(Query *join, int last, DeltaRun *run)
 	List *terms = NIL;
 
 	if (item_is_changed(llast(nested->rtable), run->changes))
-		terms = lappend(terms, linear_term(nested, list_length(nested->rtable), 1, run));
+		terms = lappend(terms, linear_term(nested, list_length(nested->rtable),
+										   changed_items(nested, run->changes), run));
 	if (item_is_changed(rt_fetch(last, join->rtable), run->changes))
-		terms = lappend(terms, linear_term(join, last, list_length(join->rtable) + 1, run));
+		terms = lappend(terms, linear_term(join, last, NIL, run));
 	return query_union_all(terms);
 }
 

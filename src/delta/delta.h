@@ -17,6 +17,7 @@ typedef struct DeltaPlan
 	List
 		*key_columns; /* of Probe: columns of sources that stages need and the query may not read */
 	List *probes;	  /* of Probe: what refreshes look rows up by */
+	List *uses;		  /* where the sources are read; see relevance.c */
 	bool only_gains;  /* no source ever loses a row */
 	bool bound;		  /* the stages have their tables */
 } DeltaPlan;
@@ -62,6 +63,9 @@ extern PlannedStmt *delta_find_plan(DeltaRun *run, const char *name);
 extern PlannedStmt *delta_add_plan(DeltaRun *run, const char *name, Query *query);
 extern void delta_execute(DeltaRun *run, PlannedStmt *plan, RowSink *sink, bool weighted);
 extern void delta_end(DeltaRun *run);
+
+/* relevance.c */
+extern Expr *delta_relevant_rows(DeltaPlan *plan, Oid source);
 
 /* scope.c */
 extern List *delta_scopes(DeltaPlan *plan, Query *over_root, Expr *condition);

@@ -15,14 +15,18 @@ typedef struct Reading
 	char *obstacle; /* why its changes do not tell how the query's result changes, or NULL */
 } Reading;
 
+/* inspect.c */
 extern List *inspect_readings(Query *query);
-extern char *inspect_hidden_inputs(Node *node);
-
-extern bool reads_tables(Node *node);
-extern bool inspect_reads_only_clock(Node *node);
 extern void inspect_add_columns(List *readings, Oid source, List *columns);
+extern bool reads_tables(Node *node);
 extern bool is_correlated(Node *node);
 extern List *jointree_items(Node *jointree, bool with_joins);
+
+/* hidden_inputs.c */
+extern char *inspect_hidden_inputs(Node *node);
+extern bool inspect_reads_only_clock(Node *node);
+
+/* ctes.c */
 extern Query *inline_ctes(Query *query);
 
 #endif

@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 
 #include "delta/inspect.h"
@@ -174,4 +175,18 @@ Node *
 lift_atoms(Node *expr, List *keys, List **atoms)
 {
 	return lift(expr, &(Lifting){keys, atoms});
+}
+
+/* A subquery that reads tables is computed below, where its changes can be followed. */
+Node *
+lift_operand(Node *argument, Query *rows)
+{
+	return reads_tables(argument) ? (Node *) column_for(rows, argument)
+								  : lift_columns(argument, rows);
+}
+
+Node *
+expression_of_ref(Query *query, Index ref)
+{
+	return (Node *) get_sortgroupref_tle(ref, query->targetList)->expr;
 }

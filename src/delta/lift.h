@@ -15,5 +15,7 @@ extern Query *same_shape_over(Query *query, Query *input);
 extern Var *column_for(Query *below, Node *expr);
 extern Node *lift_columns(Node *expr, Query *below);
 extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
+extern Node *lift_operand(Node *argument, Query *rows);
+extern Node *expression_of_ref(Query *query, Index ref);
 
 #endif

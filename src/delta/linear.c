@@ -46,6 +46,39 @@ linear_is_changed(Query *query, List *changes)
 	return false;
 }
 
+static int64
+changed_rows(RangeTblEntry *rte, List *changes)
+{
+	Changes *own = rte_is_table(rte) ? changes_find(changes, rte->relid) : NULL;
+	int64 rows = own ? own->rows->count : 0;
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, rte->rtekind == RTE_SUBQUERY ? rte->subquery->rtable : NIL)
+		rows += changed_rows(lfirst(lc), changes);
+	return rows;
+}
+
+/* Those with fewer changes come first. */
+List *
+changed_items(Query *query, List *changes)
+{
+	int64 *rows = palloc((list_length(query->rtable) + 1) * sizeof(int64));
+	List *items = NIL;
+
+	for (int item = 1; item <= list_length(query->rtable); item++)
+	{
+		int at = list_length(items);
+
+		rows[item] = changed_rows(rt_fetch(item, query->rtable), changes);
+		while (at > 0 && rows[list_nth_int(items, at - 1)] > rows[item])
+			at--;
+		if (item_is_changed(rt_fetch(item, query->rtable), changes))
+			items = list_insert_nth_int(items, at, item);
+	}
+	return items;
+}
+
 static int
 changed_tables_joined(Query *query, List *changes)
 {
@@ -215,12 +248,9 @@ order_from(Query *query, int first)
 		query->jointree->fromlist = list;
 }
 
-/*
- * The query over one item's changes, or none with NO_ITEM.  The other items before first_old are as
- * they are, and the rest as they were.
- */
+/* The query over one item's changes, or none with NO_ITEM, and with the old items as they were. */
 Query *
-linear_term(Query *query, int changed_item, int first_old, DeltaRun *run)
+linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
 {
 	Expr *weight = NULL;
 	ListCell *lc;
@@ -237,7 +267,7 @@ linear_term(Query *query, int changed_item, int first_old, DeltaRun *run)
 		Changes *was;
 		Expr *factor;
 
-		if ((item < first_old && item != changed_item) || !item_is_changed(rte, run->changes))
+		if (item != changed_item && !list_member_int(old_items, item))
 			continue;
 		replacement = item == changed_item ? item_delta(rte, run) : item_old(rte, run);
 		was = item != changed_item && rte_is_table(rte) ? changes_find(run->changes, rte->relid)
@@ -259,25 +289,26 @@ linear_old(Query *query, DeltaRun *run)
 	ListCell *lc;
 
 	if (query->setOperations == NULL)
-		return linear_term(query, NO_ITEM, 1, run);
+		return linear_term(query, NO_ITEM, changed_items(query, run->changes), run);
 	foreach (lc, query->rtable)
 		arms = lappend(arms, linear_old(lfirst_node(RangeTblEntry, lc)->subquery, run));
 	return query_union_all(arms);
 }
 
+/* Each item's changes meet the later ones as they were, so the most changes meet only tables. */
 Query *
 linear_terms(Query *query, DeltaRun *run)
 {
+	List *items = changed_items(query, run->changes);
 	List *terms = NIL;
-	ListCell *lc;
 
-	foreach (lc, query->rtable)
+	while (items != NIL)
 	{
-		int item = foreach_current_index(lc) + 1;
+		int item = linitial_int(items);
 
-		if (item_is_changed(lfirst(lc), run->changes))
-			terms = lappend(terms, query->setOperations ? item_delta(lfirst(lc), run)
-														: linear_term(query, item, item, run));
+		items = list_delete_first(items);
+		terms = lappend(terms, query->setOperations ? item_delta(rt_fetch(item, query->rtable), run)
+													: linear_term(query, item, items, run));
 	}
 	return query_union_all(terms);
 }

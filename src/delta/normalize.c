@@ -281,6 +281,9 @@ delta_plan(Query *query, bool only_gains)
 	if (plan->obstacle)
 		plan->stages = plan->key_columns = NIL;
 	else
+	{
 		find_probes(plan);
+		find_source_uses(plan);
+	}
 	return plan;
 }

@@ -8,6 +8,7 @@
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
@@ -65,6 +66,39 @@ partial_column(Stage *stage, int index)
 							aggregate->aggcollid, 0);
 }
 
+static bool
+is_numeric_arithmetic(Node *node)
+{
+	Oid function = IsA(node, OpExpr) ? get_opcode(((OpExpr *) node)->opno) : InvalidOid;
+
+	return function == F_NUMERIC_ADD || function == F_NUMERIC_SUB || function == F_NUMERIC_MUL;
+}
+
+/* Does the numeric have the same number of decimals in every row? */
+static bool
+has_fixed_scale(Node *value)
+{
+	check_stack_depth();
+	if (is_numeric_arithmetic(value))
+		return has_fixed_scale(get_leftop(value)) && has_fixed_scale(get_rightop(value));
+	if (IsA(value, FuncExpr) && exprTypmod(value) < 0)
+		return ((FuncExpr *) value)->funcid == F_NUMERIC_INT2 ||
+			   ((FuncExpr *) value)->funcid == F_NUMERIC_INT4 ||
+			   ((FuncExpr *) value)->funcid == F_NUMERIC_INT8;
+	return IsA(value, Const) || exprTypmod(value) >= 0;
+}
+
+/* "value IS NOT NULL" for a value that a sum computes anyway, without computing it again. */
+static Node *
+operands_are_present(Node *value)
+{
+	check_stack_depth();
+	if (is_numeric_arithmetic(value))
+		return make_and_qual(operands_are_present(get_leftop(value)),
+							 operands_are_present(get_rightop(value)));
+	return (Node *) expr_null_test((Expr *) value, IS_NOT_NULL);
+}
+
 static int
 add_count(Stage *stage, Expr *argument, Expr *filter)
 {
@@ -105,6 +139,16 @@ partials_begin(Stage *stage, List *keys)
 }
 
 static int
+add_count_of_summed(Stage *stage, Expr *argument, Expr *filter)
+{
+	if (!is_numeric_arithmetic((Node *) argument))
+		return add_count(stage, argument, filter);
+	return add_count(
+		stage, NULL,
+		(Expr *) make_and_qual((Node *) filter, operands_are_present((Node *) argument)));
+}
+
+static int
 add_sum(Stage *stage, Expr *argument, Expr *filter)
 {
 	Partial sum = partial_of(expr_aggregate("pg_catalog", "sum", argument, filter), MERGE_NEVER);
@@ -117,11 +161,11 @@ add_sum(Stage *stage, Expr *argument, Expr *filter)
 		sum.subtract = arithmetics[i].subtract;
 		sum.rule = OidIsValid(sum.subtract) ? MERGE_SUM : MERGE_ADD_ONLY;
 	}
-	sum.count = add_count(stage, argument, filter);
+	sum.count = add_count_of_summed(stage, argument, filter);
 
 	/* A sum of numerics shows as many decimals as the longest of those still in it. */
 	if (!stage->only_gains && exprType((Node *) argument) == NUMERICOID &&
-		exprTypmod((Node *) argument) < 0)
+		!has_fixed_scale((Node *) argument))
 		sum.scales = add_partial(
 			stage, partial_of(expr_aggregate(SUPPORT_SCHEMA, "count_scales", argument, filter),
 							  MERGE_SCALES));
@@ -134,7 +178,7 @@ add_average(Stage *stage, Aggref *average, Expr *argument)
 {
 	Expr *summed = average->aggtype == FLOAT8OID ? expr_cast(argument, FLOAT8OID, -1) : argument;
 	Expr *sum = partial_column(stage, add_sum(stage, summed, average->aggfilter));
-	Expr *count = partial_column(stage, add_count(stage, summed, average->aggfilter));
+	Expr *count = partial_column(stage, add_count_of_summed(stage, summed, average->aggfilter));
 
 	if (average->aggtype == NUMERICOID)
 		return expr_call(F_NUMERIC_DIV, list_make2(expr_cast(sum, NUMERICOID, -1),

@@ -35,6 +35,7 @@ typedef struct Entry
 {
 	struct Entry *next;
 	MinimalTuple tuple;
+	uint32 hash;
 } Entry;
 
 /* An equality between a column of the changes and something from outside. */
@@ -58,6 +59,7 @@ typedef struct ProbeScanState
 	Entry **buckets; /* NULL until the first row is asked for */
 	uint32 mask;
 	bool started;
+	uint32 hash; /* of what is sought */
 	Entry *next;
 	TupleTableSlot *stored;
 } ProbeScanState;
@@ -81,7 +83,7 @@ load_buckets(ProbeScanState *state)
 	while (tuplestore_gettupleslot(rows->reldata, true, false, state->stored))
 	{
 		Row row = row_of_slot(state->stored);
-		uint32 bucket = 0;
+		uint32 hash = 0;
 		bool copied;
 		Entry *entry;
 
@@ -89,15 +91,15 @@ load_buckets(ProbeScanState *state)
 		if (state->column >= 0 && row.isnull[state->column])
 			continue;
 		if (state->column >= 0)
-			bucket = DatumGetUInt32(FunctionCall1Coll(&state->column_hash, state->collation,
-													  row.values[state->column])) &
-					 state->mask;
+			hash = DatumGetUInt32(FunctionCall1Coll(&state->column_hash, state->collation,
+													row.values[state->column]));
 		entry = palloc(sizeof(Entry));
-		*entry =
-			(Entry){state->buckets[bucket], tuplestore_in_memory(rows->reldata)
-												? ExecFetchSlotMinimalTuple(state->stored, &copied)
-												: ExecCopySlotMinimalTuple(state->stored)};
-		state->buckets[bucket] = entry;
+		*entry = (Entry){state->buckets[hash & state->mask],
+						 tuplestore_in_memory(rows->reldata)
+							 ? ExecFetchSlotMinimalTuple(state->stored, &copied)
+							 : ExecCopySlotMinimalTuple(state->stored),
+						 hash};
+		state->buckets[hash & state->mask] = entry;
 	}
 	MemoryContextSwitchTo(old);
 }
@@ -109,7 +111,6 @@ first_entry(ProbeScanState *state)
 	MemoryContext old;
 	Datum sought;
 	bool isnull;
-	uint32 hash;
 
 	if (state->buckets == NULL)
 		load_buckets(state);
@@ -117,11 +118,11 @@ first_entry(ProbeScanState *state)
 		return state->buckets[0];
 	old = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	sought = ExecEvalExpr(state->sought, context, &isnull);
-	hash = isnull
-			   ? 0
+	state->hash =
+		isnull ? 0
 			   : DatumGetUInt32(FunctionCall1Coll(&state->sought_hash, state->collation, sought));
 	MemoryContextSwitchTo(old);
-	return isnull ? NULL : state->buckets[hash & state->mask];
+	return isnull ? NULL : state->buckets[state->hash & state->mask];
 }
 
 /* The plan's conditions, the hashed one too, are checked by ExecScan(). */
@@ -131,6 +132,8 @@ next_candidate(ScanState *node)
 	ProbeScanState *state = (ProbeScanState *) node;
 	Entry *entry = state->started ? state->next : first_entry(state);
 
+	while (entry && entry->hash != state->hash)
+		entry = entry->next;
 	state->started = true;
 	state->next = entry ? entry->next : NULL;
 	if (entry == NULL)

@@ -14,6 +14,13 @@
 typedef struct Scope Scope;
 typedef struct Leaf Leaf;
 
+/* Items that are joined by inner joins.  A nullable side or a subquery is a scope within it. */
+struct Scope
+{
+	Scope *parent;
+	List *conditions; /* that hold wherever its rows have any effect */
+};
+
 /* A table or uncorrelated subquery anywhere in the block. */
 struct Leaf
 {
@@ -31,11 +38,18 @@ struct Leaf
 struct Reach
 {
 	List *leaves;
+	Scope *scope;		  /* the outermost */
 	Leaf *root;			  /* NULL without keys */
 	List *keys;			  /* its columns */
 	bool root_is_joined;  /* by an inner join */
 	StringInfo signature; /* of how they were chosen, or NULL */
 };
+
+/* leaves.c */
+extern Leaf **leaves_collect(DeltaPlan *plan, Reach *reach, Query *query);
+extern Leaf *leaf_add(Reach *reach, Query *query, Scope *scope);
+extern Leaf *leaf_of(const Reach *reach, Node *expr);
+extern bool leaf_is_needed_by(const Leaf *leaf, Node *expr, const Scope *scope);
 
 /* reach.c */
 extern Reach *reach_of_input(Query *input, List *keys);

@@ -190,7 +190,7 @@ reach_keys_query(Reach *reach, DeltaRun *run)
 	foreach (lc, reach->leaves)
 	{
 		if (is_followed(reach, lfirst(lc), run->changes))
-			chains = lappend(chains, chain_query(reach, lfirst(lc), run));
+			chains = list_append_unique(chains, chain_query(reach, lfirst(lc), run));
 	}
 	foreach (lc, query_from_subquery(query, query_union_all(chains)))
 		query_group_by(query, lfirst(lc));

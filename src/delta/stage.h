@@ -69,7 +69,7 @@ extern bool joins_are_linear(Query *query);
 /* prune.c */
 extern void prune_columns(Query *query);
 
-/* layers.c */
+/* grouping.c, windows.c, distinct_limit.c: each returns an equivalent query without its clause. */
 extern Query *split_groups(DeltaPlan *plan, Query *query);
 extern Query *split_windows(DeltaPlan *plan, Query *query);
 extern Query *split_distinct(DeltaPlan *plan, Query *query);
@@ -88,13 +88,15 @@ extern void replace_clock(DeltaPlan *plan, Query *query);
 
 /* linear.c, careful.c */
 extern bool item_is_changed(RangeTblEntry *rte, List *changes);
-extern Query *linear_term(Query *query, int changed_item, int first_old, DeltaRun *run);
+extern List *changed_items(Query *query, List *changes);
+extern Query *linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run);
 extern Query *linear_terms(Query *query, DeltaRun *run);
 extern bool flatten_inner_joins(Query *query);
 extern List *join_order(Query *query, int first);
 extern Query *careful_delta(Query *query, DeltaRun *run);
 
-/* probes.c */
+/* probes.c, relevance.c */
 extern void find_probes(DeltaPlan *plan);
+extern void find_source_uses(DeltaPlan *plan);
 
 #endif

@@ -71,9 +71,11 @@ apply(void *argument)
 	foreach (lc, application->pending)
 	{
 		Pending *table = lfirst(lc);
+		Expr *relevant = delta_relevant_rows(delta.plan, table->input->source);
 
-		delta.changes = changes_add(delta.changes, changes_read_net(flow_batch(run, table->input),
-																	table->input, table->counts));
+		delta.changes =
+			changes_add(delta.changes, changes_read_net(flow_batch(run, table->input), table->input,
+														table->counts, relevant));
 	}
 	if (application->range && delta.plan->stages != NIL)
 		delta.scopes = delta_scopes(delta.plan, flow_conform(run, delta.plan->root, false),

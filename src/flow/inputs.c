@@ -218,7 +218,7 @@ flow_pending_changes(FlowRun *run, List **pending)
 	return NULL;
 }
 
-/* Records that the flow has read everything that the refresh's snapshot sees. */
+/* Notes that the flow has read all that the refresh's snapshot sees.  The caller saves that. */
 void
 flow_advance(FlowRun *run)
 {
@@ -235,7 +235,6 @@ flow_advance(FlowRun *run)
 			   (OidIsValid(run->flow->clause) &&
 				contain_mutable_functions((Node *) target_clause(run->flow->clause))));
 	flow_set_canary(run->flow);
-	flow_save_progress(run->flow);
 }
 
 static Stamp
@@ -251,14 +250,13 @@ pruned_up_to(const Progress *progress, Oid source)
 	return 0;
 }
 
-/* Returns whether the flow's progress has changed, and is worth saving. */
-bool
+/* Deletes from the flow's logs what it was the last to read, and notes how far that has come. */
+void
 flow_prune(FlowRun *run)
 {
 	Progress *progress = &run->flow->progress;
 	Stamp *pruned = palloc(list_length(run->inputs) * sizeof(Stamp));
 	List *sources = NIL;
-	bool changed = false;
 	ListCell *lc;
 
 	foreach (lc, run->inputs)
@@ -268,13 +266,11 @@ flow_prune(FlowRun *run)
 
 		if (!input->captured)
 			continue;
-		pruned[list_length(sources)] = log_prune(flow_batch(run, input), from);
-		changed |= pruned[list_length(sources)] != from;
+		pruned[list_length(sources)] = log_prune(run->flow, flow_batch(run, input), from);
 		sources = lappend_oid(sources, input->source);
 	}
 	progress->pruned_sources = sources;
 	progress->pruned = pruned;
-	return changed;
 }
 
 /*

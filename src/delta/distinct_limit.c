@@ -1,0 +1,86 @@
+/*
+ * distinct_limit.c
+ *	  Taking DISTINCT and then LIMIT off a query, into stages.
+ */
+#include "postgres.h"
+
+#include "delta/reach.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+static void
+clear_limit(Query *query)
+{
+	query->limitCount = query->limitOffset = NULL;
+	query->limitOption = LIMIT_OPTION_COUNT;
+}
+
+/* The query over its own input, with its hidden columns shown. */
+static Query *
+body_over(Query *query, Query *input)
+{
+	Query *body = same_shape_over(query, input);
+	ListCell *lc;
+
+	foreach (lc, body->targetList)
+		lfirst_node(TargetEntry, lc)->resjunk = false;
+	return body;
+}
+
+Query *
+split_distinct(DeltaPlan *plan, Query *query)
+{
+	Query *input = unordered_input(query);
+	Query *body = body_over(query, input);
+	List *keys = NIL;
+	Query *result;
+	ListCell *lc;
+
+	foreach (lc, query->distinctClause)
+		keys = lappend_int(keys, get_sortgroupclause_tle(lfirst(lc), query->targetList)->resno - 1);
+	clear_limit(body);
+	if (query->hasDistinctOn)
+		result = keyed_stage(plan, body, list_select(query_outputs(body), keys),
+							 reach_of_input(input, keys), "DISTINCT ON groups");
+	else
+		result = group_stage(plan, input, query_outputs(body), NIL);
+	result = same_shape_over(query, result);
+	result->distinctClause = NIL;
+	result->hasDistinctOn = false;
+	return result;
+}
+
+/* -1 if it is not a constant. */
+static int64
+limit_value(Node *expr, int64 absent)
+{
+	Const *value = (Const *) eval_const_expressions(NULL, expr);
+
+	if (value == NULL || (IsA(value, Const) && value->constisnull))
+		return absent;
+	return IsA(value, Const) && DatumGetInt64(value->constvalue) < PG_INT32_MAX
+			   ? DatumGetInt64(value->constvalue)
+			   : -1;
+}
+
+/* The leading rows are kept with some to spare, and the limit is applied to those afresh. */
+Query *
+split_limit(DeltaPlan *plan, Query *query)
+{
+	int64 count = limit_value(query->limitCount, -1);
+	int64 offset = limit_value(query->limitOffset, 0);
+	Query *input = unordered_input(query);
+	Query *result;
+
+	if (count < 0 || offset < 0)
+	{
+		plan->obstacle = "the query has OFFSET without LIMIT, or a LIMIT that is not a constant";
+		return query;
+	}
+	if (query->sortClause != NIL)
+		input = top_stage(plan, body_over(query, input), offset + count);
+	result = same_shape_over(query, keyed_stage(plan, body_over(query, input), NIL,
+												reach_of_input(input, NIL), "LIMIT"));
+	clear_limit(result);
+	return result;
+}

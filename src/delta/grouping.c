@@ -1,0 +1,184 @@
+/*
+ * grouping.c
+ *	  Taking GROUP BY off a query, into a group stage for each grouping set.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_agg.h"
+
+#include "delta/partial.h"
+#include "util/compat.h"
+#include "util/query.h"
+
+#define MAX_GROUPING_SETS 64
+
+typedef struct Grouping
+{
+	Query *query;
+	Query *rows; /* what is grouped */
+	List *keys;	 /* the expressions of GROUP BY */
+	List *atoms; /* the keys, aggregates and GROUPING() calls that the query uses */
+} Grouping;
+
+static Aggref *
+lift_aggregate(Aggref *aggregate, Query *rows)
+{
+	ListCell *lc;
+
+	aggregate = copyObject(aggregate);
+	foreach (lc, aggregate->args)
+		lfirst_node(TargetEntry, lc)->expr =
+			(Expr *) lift_operand((Node *) lfirst_node(TargetEntry, lc)->expr, rows);
+	foreach (lc, aggregate->aggdirectargs)
+		lfirst(lc) = lift_operand(lfirst(lc), rows);
+	aggregate->aggfilter = (Expr *) lift_operand((Node *) aggregate->aggfilter, rows);
+	return aggregate;
+}
+
+static Expr *
+grouping_value(Grouping *grouping, const GroupingFunc *call, List *set)
+{
+	int32 bits = 0;
+	ListCell *lc;
+
+	foreach (lc, call->refs)
+		bits = (bits << 1) | !list_member(set, expression_of_ref(grouping->query, lfirst_int(lc)));
+	return expr_int(bits);
+}
+
+/* The atoms' values for one grouping set.  "aggregates" are those among them, over the input. */
+static Query *
+group_by_set(DeltaPlan *plan, Grouping *grouping, Query *input, List *set, List *aggregates)
+{
+	Query *arm = query_new();
+	List *keys = NIL;
+	List *columns;
+	int next_aggregate;
+	ListCell *lc;
+
+	/* A column that is not grouped by depends on a primary key that is, so it splits no group. */
+	foreach (lc, grouping->atoms)
+	{
+		if (IsA(lfirst(lc), Var) && !list_member(grouping->keys, lfirst(lc)))
+			set = lappend(set, lfirst(lc));
+	}
+	foreach (lc, set)
+		keys = lappend(keys, column_for(grouping->rows, lfirst(lc)));
+	columns = query_from_subquery(arm, group_stage(plan, input, keys, aggregates));
+	next_aggregate = list_length(keys);
+	foreach (lc, plan->obstacle ? NIL : grouping->atoms)
+	{
+		Node *atom = lfirst(lc);
+		int position = list_position(set, atom);
+
+		if (IsA(atom, Aggref))
+			query_output(arm, list_nth(columns, next_aggregate++), NULL);
+		else if (IsA(atom, GroupingFunc))
+			query_output(arm, grouping_value(grouping, (GroupingFunc *) atom, set), NULL);
+		else
+			query_output(arm,
+						 position >= 0 ? list_nth(columns, position)
+									   : (Expr *) makeNullConst(exprType(atom), exprTypmod(atom),
+																exprCollation(atom)),
+						 NULL);
+	}
+	return arm;
+}
+
+/* A list of lists of expressions. */
+static List *
+grouping_sets(DeltaPlan *plan, Grouping *grouping)
+{
+	Query *query = grouping->query;
+	List *sets = query->groupingSets ? expand_grouping_sets(query->groupingSets,
+															query->groupDistinct, MAX_GROUPING_SETS)
+									 : NIL;
+	ListCell *set;
+	ListCell *lc;
+
+	if (query->groupingSets == NIL)
+		return list_make1(list_union(NIL, grouping->keys));
+	if (sets == NIL)
+		plan->obstacle = psprintf("the query has more than %d grouping sets", MAX_GROUPING_SETS);
+	foreach (set, sets)
+	{
+		List *keys = NIL;
+
+		foreach (lc, (List *) lfirst(set))
+			keys = list_append_unique(keys, expression_of_ref(query, lfirst_int(lc)));
+		lfirst(set) = keys;
+	}
+	return sets;
+}
+
+/* People order a subquery for the sake of an aggregate like array_agg(), and a stage would not. */
+static void
+check_order_is_not_needed(DeltaPlan *plan, Query *rows, List *aggregates)
+{
+	bool ordered = false;
+	ListCell *lc;
+
+	foreach (lc, rows->rtable)
+		ordered |= lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY &&
+				   lfirst_node(RangeTblEntry, lc)->subquery->sortClause != NIL;
+	foreach (lc, ordered ? aggregates : NIL)
+	{
+		if (aggregate_collects(lfirst(lc)))
+			plan->obstacle =
+				"an aggregate relies on a subquery's order; put the ORDER BY inside the aggregate";
+	}
+}
+
+/* Gives the rows all the columns that grouping takes, and returns the aggregates over those. */
+static List *
+lift_grouping(Grouping *grouping)
+{
+	List *aggregates = NIL;
+	ListCell *lc;
+
+	foreach (lc, grouping->keys)
+		column_for(grouping->rows, lfirst(lc));
+	foreach (lc, grouping->atoms)
+	{
+		if (IsA(lfirst(lc), Aggref))
+			aggregates = lappend(aggregates, lift_aggregate(lfirst(lc), grouping->rows));
+		else if (IsA(lfirst(lc), Var))
+			column_for(grouping->rows, lfirst(lc));
+	}
+	return aggregates;
+}
+
+Query *
+split_groups(DeltaPlan *plan, Query *query)
+{
+	Grouping grouping = {query};
+	List *target_list;
+	Node *having;
+	List *aggregates;
+	List *arms = NIL;
+	Query *input;
+	Query *above;
+	ListCell *lc;
+
+	query->targetList = (List *) compat_flatten_join_vars(query, (Node *) query->targetList);
+	grouping.rows = from_and_where(query);
+	grouping.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	target_list = (List *) lift_atoms((Node *) query->targetList, grouping.keys, &grouping.atoms);
+	having = lift_atoms(compat_flatten_join_vars(query, query->havingQual), grouping.keys,
+						&grouping.atoms);
+	aggregates = lift_grouping(&grouping);
+	check_order_is_not_needed(plan, grouping.rows, aggregates);
+	input = normalize(plan, copyObject(grouping.rows));
+	foreach (lc, plan->obstacle ? NIL : grouping_sets(plan, &grouping))
+		arms = lappend(arms, group_by_set(plan, &grouping, input, lfirst(lc), aggregates));
+	if (plan->obstacle)
+		return query;
+	above = query_over(query, target_list, query_union_all(arms));
+	above->windowClause = query->windowClause;
+	above->hasWindowFuncs = query->hasWindowFuncs;
+	if (having)
+		query_filter(above, (Expr *) having);
+	return above;
+}

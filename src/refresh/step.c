@@ -1,0 +1,232 @@
+/*
+ * step.c
+ *	  One flow's part in a refresh, from opening it to its last warning.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/timestamp.h"
+
+#include "capture/checkpoint.h"
+#include "capture/install.h"
+#include "refresh/step.h"
+#include "target/guard.h"
+#include "util/identity.h"
+#include "util/progress.h"
+#include "util/query.h"
+
+/* Under the flow's settings and name, and on its time. */
+void
+step_perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
+{
+	TimestampTz started = GetCurrentTimestamp();
+	int guc_level = NewGUCNestLevel();
+
+	strlcpy(refresh->request->current_flow, step->flow->name, NAMEDATALEN);
+	progress_phase(step->flow->name, phase);
+	settings_apply(step->flow->settings);
+	refresh->batches = step->batches;
+	refresh->in_reader_flow = step->batches != NIL;
+	action(refresh, step);
+	refresh->batches = NIL;
+	AtEOXact_GUC(false, guc_level);
+	refresh->request->current_flow[0] = '\0';
+	step->microseconds += GetCurrentTimestamp() - started;
+}
+
+void
+steps_perform(Refresh *refresh, StepAction action, const char *phase)
+{
+	ListCell *lc;
+
+	foreach (lc, refresh->steps)
+		step_perform(refresh, lfirst(lc), action, phase);
+}
+
+/* A full refresh is the way past missed changes, so it also mends the cause. */
+static void
+mend_capture(Step *step)
+{
+	ListCell *lc;
+
+	foreach (lc, step->run->inputs)
+	{
+		Input *input = lfirst(lc);
+		bool unlogged = false;
+
+		if (input->captured && !capture_is_whole(input->source, &unlogged))
+		{
+			capture_sync(input->source);
+			step->newly_captured = true;
+		}
+		else if (input->captured)
+			capture_sync_columns(input->source);
+	}
+}
+
+static void
+open_flow(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run = flow_open(refresh->dataset, step->flow);
+	ListCell *lc;
+
+	run->override = refresh->request->override;
+	run->allow_data_loss = refresh->request->allow_data_loss;
+	run->stale = refresh->stale;
+	run->whole = true;
+
+	/* Then users' writes to the table go unseen, also those between this refresh and the next. */
+	if (!run->kind->streams && !guard_is_whole(refresh->dataset->relid))
+	{
+		run->missed = "its guard trigger is disabled or gone";
+		run->whole = false;
+	}
+	if (streaming_updates_in_place(run))
+		dataset_exclude_user_writes(refresh->dataset);
+	step->newly_captured = flow_sync_inputs(run, false);
+	if (step->newly_captured)
+		datasets_check_no_cycle(list_make1_oid(refresh->dataset->relid));
+	if (refresh->request->full)
+		mend_capture(step);
+	foreach (lc, run->inputs)
+		capture_check_not_being_written(((Input *) lfirst(lc))->source);
+	flow_check_capture(run);
+}
+
+/* A trigger that was disabled before a shared snapshot may have been enabled since. */
+static void
+recall_readiness(Step *step, const Readiness *readiness)
+{
+	if (step->newly_captured)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent change of the sources of %s",
+					   step->run->dataset->name),
+				errhint("Run the pipeline again."));
+	step->newly_captured = readiness->newly_captured;
+	step->run->whole &= readiness->whole;
+	if (step->run->missed == NULL)
+		step->run->missed = readiness->missed;
+}
+
+void
+steps_open(Refresh *refresh, List *flows)
+{
+	ListCell *lc;
+
+	foreach (lc, flows)
+	{
+		Step *step = palloc0(sizeof(Step));
+
+		step->flow = lfirst(lc);
+		refresh->steps = lappend(refresh->steps, step);
+		step_perform(refresh, step, open_flow, "opening");
+		if (refresh->request->readied)
+			recall_readiness(step, list_nth(refresh->request->readied, foreach_current_index(lc)));
+	}
+}
+
+void
+step_list_batches(Refresh *refresh, Step *step)
+{
+	refresh->in_reader_flow = true;
+	readers_plan(step->run, refresh->request->full);
+	while (evolve_flow(step->run))
+	{
+		open_flow(refresh, step);
+		readers_plan(step->run, refresh->request->full);
+	}
+	step->batches = step->run->batches;
+}
+
+void
+step_start(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run;
+	Progress *progress = &step->flow->progress;
+
+	/* Then the log may start later than an old snapshot ends. */
+	bool just_started =
+		step->newly_captured ||
+		(progress->load_reason && progress->checkpoint.own_stamp == refresh->now.own_stamp);
+	ListCell *lc;
+
+	run->before = progress->checkpoint;
+	run->now = refresh->now;
+	run->target = refresh->target;
+	run->checker = checker_begin(refresh->dataset, refresh->target,
+								 query_result_desc(run->query->query), refresh->expectations);
+	foreach (lc, refresh->steps)
+		run->runs = lappend(run->runs, ((Step *) lfirst(lc))->run);
+	if (run->kind->prepare)
+		run->kind->prepare(run);
+	flow_check_capture(run);
+	if (progress->load_reason == NULL)
+		checkpoint_check_order(&progress->checkpoint, &refresh->now);
+	foreach (lc, run->inputs)
+		checkpoint_check_source_is_current(((Input *) lfirst(lc))->source,
+										   just_started && ((Input *) lfirst(lc))->captured);
+}
+
+void
+step_refresh(Refresh *refresh, Step *step)
+{
+	step->run->kind->refresh(step->run);
+}
+
+void
+step_produce(Refresh *refresh, Step *step)
+{
+	step->run->technique = TECHNIQUE_RECOMPUTE;
+	step->run->reason = "a full refresh was asked for";
+	refresh->diff->tally = &step->run->inserted;
+	step->run->kind->produce(step->run, &refresh->diff->sink);
+}
+
+/* Removed rows belong to no flow, and are counted for the one that this is called for. */
+void
+step_write_rebuilt(Refresh *refresh, Step *step)
+{
+	diff_finish(refresh->diff);
+	step->run->deleted = refresh->diff->writer->deleted;
+}
+
+static void
+warn_of_late_rows(const FlowRun *run)
+{
+	if (run->kind->streams)
+		ereport(
+			WARNING,
+			errmsg_plural("flow \"%s\" of %s dropped %lld row that came late or had no event time",
+						  "flow \"%s\" of %s dropped %lld rows that came late or had no event time",
+						  run->late, run->flow->name, run->dataset->name, (long long) run->late),
+			errhint("A full refresh takes in late rows. A longer WATERMARK delay waits for more."));
+	else
+		ereport(
+			WARNING,
+			errmsg_plural(
+				"changes to the sources of %s fall outside its range, and %lld row was not written",
+				"changes to the sources of %s fall outside its range, and %lld rows were not written",
+				run->late, run->dataset->name, (long long) run->late),
+			errhint(
+				"To backfill them, refresh once with replace_where => a predicate that covers them."));
+}
+
+void
+step_finish(Refresh *refresh, Step *step)
+{
+	FlowRun *run = step->run;
+	bool recomputed = run->technique == TECHNIQUE_RECOMPUTE;
+
+	if (refresh->request->verdict)
+	{
+		verify_flow(run, refresh->request->verdict);
+		return;
+	}
+	if (run->late > 0)
+		warn_of_late_rows(run);
+	if (readers_record(run) && refresh->request->update)
+		refresh->request->update->behind = true;
+	checker_finish(run->checker, recomputed && !run->kind->streams && !refresh->request->full);
+	if (recomputed && run->kind->loaded)
+		run->kind->loaded(run);
+}
