@@ -211,6 +211,7 @@ results_of(Refresh *refresh)
 		Step *step = lfirst(lc);
 		FlowRun *run = step->run;
 		FlowResult *result = palloc(sizeof(FlowResult));
+		int64 quarantined = run->checker->quarantined ? run->checker->quarantined->count : 0;
 
 		*result = (FlowResult){pstrdup(refresh->dataset->name),
 							   pstrdup(step->flow->name),
@@ -218,7 +219,9 @@ results_of(Refresh *refresh)
 							   run->reason ? pstrdup(run->reason) : NULL,
 							   run->inserted,
 							   run->deleted,
-							   step->microseconds};
+							   step->microseconds,
+							   run->checker->dropped - quarantined,
+							   quarantined};
 		results = lappend(results, result);
 	}
 	return results;

@@ -38,8 +38,8 @@ summary(const FlowRun *run)
 {
 	StringInfo text = makeStringInfo();
 
-	appendStringInfo(text, "flow \"%s\" inserted " INT64_FORMAT " rows and deleted " INT64_FORMAT,
-					 run->flow->name, run->inserted, run->deleted);
+	appendStringInfo(text, "flow \"%s\" inserted " INT64_FORMAT " row%s and deleted " INT64_FORMAT,
+					 run->flow->name, run->inserted, run->inserted == 1 ? "" : "s", run->deleted);
 	if (run->late > 0)
 		appendStringInfo(text, "; " INT64_FORMAT " came late", run->late);
 	if (run->conflicts > 0)

@@ -25,6 +25,11 @@ sql($node, "UPDATE divisor SET n = 1; CALL pipeline.run('copy')");
 is_bag($node, 'copy', 'TABLE source', 'the failures have lost nothing');
 is(sql($node, 'SELECT last_error IS NULL FROM pipeline.datasets'), 't', 'success clears the error');
 
+execute($node, q{CREATE STREAMING TABLE picky (CONSTRAINT small EXPECT (id < 13) ON VIOLATION DROP ROW,
+	CONSTRAINT not_ten EXPECT (id <> 10) ON VIOLATION QUARANTINE) AS SELECT id FROM STREAM(source)});
+like(($node->psql('postgres', "INSERT INTO source VALUES (10), (11), (13), (14); CALL pipeline.run('picky')"))[2],
+	qr/1 row inserted and 0 deleted, 2 dropped, 1 quarantined/, 'run counts the rows that were kept out');
+
 # Without the library preloaded, only the schedules that need workers are refused.
 sql($node, q{SELECT pipeline.deploy('by_hand', '')});
 is(sqlstate($node, "SELECT pipeline.configure('by_hand', $_)"), '55000', "$_ needs the workers")
