@@ -33,7 +33,7 @@ compare_stamps(const void *a, const void *b)
 }
 
 /* Log rows carry top-level transaction ids, so subtransactions play no part. */
-Checkpoint
+static Checkpoint
 checkpoint_of(Snapshot snapshot)
 {
 	FullTransactionId next = ReadNextFullTransactionId();

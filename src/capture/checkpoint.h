@@ -12,7 +12,7 @@
 extern Checkpoint checkpoint_push_snapshot(void);
 extern Checkpoint checkpoint_push(Snapshot earlier);
 extern Checkpoint checkpoint_latest(void);
-extern Checkpoint checkpoint_of(Snapshot snapshot);
+
 extern bool checkpoint_covers(const Checkpoint *checkpoint, Stamp stamp, int64 position);
 extern Stamp checkpoint_first_unseen(const Checkpoint *checkpoint);
 extern void checkpoint_check_order(const Checkpoint *earlier, const Checkpoint *later);

@@ -171,7 +171,7 @@ why_changes_fall_short(Oid source, ChangeCounts counts)
 {
 	if (counts.gaps > 0)
 		return psprintf(
-			"changes of %s may have been missed, because a trigger was disabled or a partition with rows was attached",
+			"changes of %s may have been missed, because a trigger was disabled, a partition with rows was attached or a column was rewritten",
 			relation_name(source));
 	if (counts.discards > 0)
 		return psprintf(

@@ -65,13 +65,14 @@ check_history_is_kept(FlowRun *run, Expr *history, int64 before)
 	snapshot_see_own_writes();
 	after = target_count(run->target, history);
 	if (after < before)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("refreshing %s with this predicate would lose rows", run->dataset->name),
-				errdetail("Outside the standing range it covers " INT64_FORMAT
-						  " rows, and the query gives only " INT64_FORMAT
-						  " in their place. The source may have expired the others.",
-						  before, after),
-				errhint("Narrow the predicate, or pass allow_data_loss => true."));
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("refreshing %s with this predicate would lose rows", run->dataset->name),
+			errdetail_plural(
+				"Outside the standing range it covers %lld row, and the query gives only %lld in its place. The source may have expired it.",
+				"Outside the standing range it covers %lld rows, and the query gives only %lld in their place. The source may have expired the others.",
+				before, (long long) before, (long long) after),
+			errhint("Narrow the predicate, or pass allow_data_loss => true."));
 }
 
 /* "standing", if not NULL, is the range that the table has been keeping up to date. */
@@ -193,7 +194,8 @@ replace_where_note_history(const Flow *flow)
 	target_close(target);
 	if (outside > 0)
 		note_add(flow->dataset, NOTE_AT_RISK,
-				 psprintf(INT64_FORMAT " rows outside the REPLACE WHERE range", outside));
+				 psprintf(INT64_FORMAT " %s outside the REPLACE WHERE range", outside,
+						  outside == 1 ? "row" : "rows"));
 }
 
 const FlowKind replace_where_flow = {

@@ -72,13 +72,6 @@ class_row(Oid relid)
 	return row;
 }
 
-/* Looks the name up on the search path, and takes no lock. */
-Oid
-relation_named(const char *name)
-{
-	return RangeVarGetRelid(makeRangeVarFromNameList(compat_parse_name(name)), NoLock, false);
-}
-
 /* Qualified and quoted, for SQL and for messages. */
 char *
 relation_name(Oid relid)

@@ -23,7 +23,6 @@ extern void lock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
 extern bool lock_for_nowait(LockPurpose purpose, Oid relid, LOCKMODE mode);
 extern void unlock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
 
-extern Oid relation_named(const char *name);
 extern char *relation_name(Oid relid);
 extern RangeVar *relation_rangevar(Oid relid);
 extern bool relation_exists(Oid relid);
