@@ -10,12 +10,12 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "cdc/events.h"
-#include "util/compat.h"
 #include "util/expr.h"
 
 static Oid
@@ -69,6 +69,11 @@ cdc_create(const CdcRules *rules)
 	cdc->arrival = add_column(cdc, "pipeline arrival", INT8OID);
 	cdc->deleted_at = add_column(cdc, DELETED_AT_COLUMN, TIMESTAMPTZOID);
 	add_sequence(cdc);
+	for (int i = 0; i < cdc->desc->natts; i++)
+	{
+		if (!TupleDescAttr(cdc->desc, i)->attbyval)
+			cdc->by_reference = lappend_int(cdc->by_reference, i);
+	}
 	cdc->start = rules->start;
 	cdc->end = rules->end;
 	cdc->same_key = matcher_create(table, rules->keys, MATCH_KEY);
@@ -191,20 +196,30 @@ event_place(Cdc *cdc, Row event)
 Held
 held_begin(Cdc *cdc)
 {
-	return (Held){MakeSingleTupleTableSlot(cdc->desc, &TTSOpsMinimalTuple)};
+	return (Held){cdc, row_allocate(cdc->desc->natts), false, row_context_create(), row_context_create()};
 }
 
 /* The event may have values of the one that it replaces. */
 void
 hold(Held *held, Row event)
 {
-	MemoryContext old = MemoryContextSwitchTo(held->slot->tts_mcxt);
+	MemoryContext context = held->spare;
+	MemoryContext old = MemoryContextSwitchTo(context);
+	TupleDesc desc = held->cdc->desc;
+	ListCell *lc;
 
-	ExecStoreMinimalTuple(
-		compat_form_minimal_tuple(held->slot->tts_tupleDescriptor, event.values, event.isnull),
-		held->slot, true);
+	MemoryContextReset(context);
+	row_assign(held->row, event, desc->natts);
+	foreach (lc, held->cdc->by_reference)
+	{
+		int i = lfirst_int(lc);
+
+		if (!event.isnull[i])
+			held->row.values[i] = datumCopy(event.values[i], false, TupleDescAttr(desc, i)->attlen);
+	}
 	MemoryContextSwitchTo(old);
-	held->row = row_of_slot(held->slot);
+	held->spare = held->context;
+	held->context = context;
 	held->present = true;
 }
 
@@ -234,7 +249,7 @@ events_begin(Cdc *cdc)
 	events->sort = tuplesort_begin_heap(cdc->desc, count, numbers, operators, collations,
 										nulls_first, work_mem, NULL, TUPLESORT_NONE);
 	events->given = MakeSingleTupleTableSlot(cdc->desc, &TTSOpsVirtual);
-	events->next = held_begin(cdc);
+	events->taken = MakeSingleTupleTableSlot(cdc->desc, &TTSOpsMinimalTuple);
 	events->key = held_begin(cdc);
 	events->context = row_context_create();
 	return events;
@@ -255,13 +270,13 @@ events_advance(EventSort *events)
 
 	CHECK_FOR_INTERRUPTS();
 	MemoryContextReset(events->context);
-	events->next.present =
-		tuplesort_gettupleslot(events->sort, true, false, events->next.slot, NULL);
-	if (events->next.present)
-		events->next.row = row_of_slot(events->next.slot);
-	events->in_key = events->next.present && events->key.present &&
-					 events->next.row.values[cdc->hash] == events->key.row.values[cdc->hash] &&
-					 matcher_same(cdc->same_key, events->next.row, events->key.row);
+	events->in_key = false;
+	if (!tuplesort_gettupleslot(events->sort, true, false, events->taken, NULL))
+		return;
+	events->next = row_of_slot(events->taken);
+	events->in_key = events->key.present &&
+					 events->next.values[cdc->hash] == events->key.row.values[cdc->hash] &&
+					 matcher_same(cdc->same_key, events->next, events->key.row);
 }
 
 /* The visitor advances while the sort is in the key.  This ends the sort. */
@@ -273,9 +288,9 @@ events_for_each_key(EventSort *events, void (*visit)(EventSort *events, void *ar
 
 	tuplesort_performsort(events->sort);
 	old = MemoryContextSwitchTo(events->context);
-	for (events_advance(events); events->next.present;)
+	for (events_advance(events); !TupIsNull(events->taken);)
 	{
-		hold(&events->key, events->next.row);
+		hold(&events->key, events->next);
 		events->in_key = true;
 		visit(events, argument);
 		Assert(!events->in_key);

@@ -18,9 +18,11 @@
 /* A copy of an event, which lasts until another is put in its place. */
 typedef struct Held
 {
-	TupleTableSlot *slot;
+	Cdc *cdc;
 	Row row;
 	bool present;
+	MemoryContext context; /* for its values */
+	MemoryContext spare;   /* for the next one's */
 } Held;
 
 /* Gives events key by key, in sequence order, and then in order of arrival. */
@@ -29,8 +31,9 @@ typedef struct EventSort
 	Cdc *cdc;
 	Tuplesortstate *sort;
 	TupleTableSlot *given;
-	Held next; /* points into the sort */
-	Held key;  /* the first of the key at hand */
+	TupleTableSlot *taken;
+	Row next; /* points into the sort */
+	Held key; /* the first of the key at hand */
 	bool in_key;
 	MemoryContext context; /* reset at each event */
 } EventSort;
@@ -60,6 +63,7 @@ struct Cdc
 	int sequence; /* its first field */
 	int start;	  /* the target's columns for versions, or -1 */
 	int end;
+	List *by_reference; /* columns */
 	SortSupport field_order;
 	Matcher *same_key;
 	Matcher *same_row;

@@ -156,9 +156,9 @@ skip_outdated(History *history, EventSort *events)
 {
 	Cdc *cdc = history->cdc;
 
-	while (events->in_key && (event_is_truncated(cdc, events->next.row) ||
+	while (events->in_key && (event_is_truncated(cdc, events->next) ||
 							  (history->floor.present &&
-							   event_order(cdc, events->next.row, history->floor.row) <= 0)))
+							   event_order(cdc, events->next, history->floor.row) <= 0)))
 		events_advance(events);
 }
 
@@ -169,16 +169,16 @@ take_winner(History *history, EventSort *events)
 	Cdc *cdc = history->cdc;
 	Held *winner = &history->winner;
 
-	hold(winner, events->next.row);
+	hold(winner, events->next);
 	for (events_advance(events);
-		 events->in_key && event_order(cdc, events->next.row, winner->row) == 0;
+		 events->in_key && event_order(cdc, events->next, winner->row) == 0;
 		 events_advance(events))
 	{
-		if (!event_wins_tie(cdc, events->next.row, winner->row))
+		if (!event_wins_tie(cdc, events->next, winner->row))
 			continue;
 		if (event_is_stored(cdc, winner->row))
 			memory_remove(cdc->history, winner->row);
-		hold(winner, events->next.row);
+		hold(winner, events->next);
 	}
 	if (!event_is_stored(cdc, winner->row))
 		memory_add(cdc->history, winner->row);
@@ -222,7 +222,7 @@ queue_replay(History *history, EventSort *events)
 			hold(&history->floor, stored->found);
 	}
 	for (skip_outdated(history, events); events->in_key; events_advance(events))
-		events_put(history->replays, events->next.row);
+		events_put(history->replays, events->next);
 }
 
 static void
@@ -235,10 +235,10 @@ apply_key(EventSort *events, void *argument)
 	bool revisited = false;
 	bool restarted;
 
-	for (; events->in_key && events->next.row.isnull[cdc->sequence]; events_advance(events))
+	for (; events->in_key && events->next.isnull[cdc->sequence]; events_advance(events))
 	{
-		user_deleted |= event_kind(cdc, events->next.row) == EVENT_USER_DELETE;
-		revisited |= event_kind(cdc, events->next.row) == EVENT_REVISIT;
+		user_deleted |= event_kind(cdc, events->next) == EVENT_USER_DELETE;
+		revisited |= event_kind(cdc, events->next) == EVENT_REVISIT;
 	}
 	history->floor.present = false;
 	if (!memory_find_latest(cdc, key, &history->entry) && cdc->rows && events->in_key)
@@ -251,7 +251,7 @@ apply_key(EventSort *events, void *argument)
 	skip_outdated(history, events);
 	if (!restarted && history->entry.present &&
 		(revisited ||
-		 (events->in_key && event_order(cdc, events->next.row, history->entry.row) <= 0)))
+		 (events->in_key && event_order(cdc, events->next, history->entry.row) <= 0)))
 		queue_replay(history, events);
 	else if (events->in_key)
 		go_on(history, events);
@@ -268,13 +268,13 @@ replay_key(EventSort *events, void *argument)
 
 	if (current)
 		diff_add_stored(history->diff, row_of_slot(current), &current->tts_tid);
-	for (; events->in_key && event_is_truncated(cdc, events->next.row); events_advance(events))
-		memory_remove(cdc->history, events->next.row);
+	for (; events->in_key && event_is_truncated(cdc, events->next); events_advance(events))
+		memory_remove(cdc->history, events->next);
 	history->winner.present = false;
 	while (events->in_key)
 	{
-		if (cdc->rules.versions && event_is_stored(cdc, events->next.row))
-			fold_event(&history->before, events->next.row);
+		if (cdc->rules.versions && event_is_stored(cdc, events->next))
+			fold_event(&history->before, events->next);
 		take_winner(history, events);
 		fold_event(&history->after, history->winner.row);
 	}
@@ -349,7 +349,7 @@ find_outdated(EventSort *events, void *argument)
 	int64 left = 0;
 
 	for (; events->in_key; events_advance(events), left++)
-		add_end(history, ends, context, end_of(cdc, events->next.row));
+		add_end(history, ends, context, end_of(cdc, events->next));
 	locator_seek(cdc->rows, events->key.row);
 	while (left > 0 && (stored = locator_next(cdc->rows)) != NULL)
 	{

@@ -47,7 +47,7 @@ choose_best(Latest *latest, EventSort *events)
 	latest->best.present = latest->former.present = false;
 	for (; events->in_key; events_advance(events))
 	{
-		Row event = events->next.row;
+		Row event = events->next;
 
 		if (event.isnull[cdc->sequence])
 			continue;

@@ -106,16 +106,16 @@ apply_key(EventSort *events, void *argument)
 	SnapshotLoad *load = argument;
 	Cdc *cdc = load->cdc;
 
-	for (; events->in_key && event_is_stored(cdc, events->next.row); events_advance(events))
+	for (; events->in_key && event_is_stored(cdc, events->next); events_advance(events))
 	{
-		ItemPointerData tid = event_place(cdc, events->next.row);
+		ItemPointerData tid = event_place(cdc, events->next);
 
 		fold_event(&load->fold, event_now(load, events->key.row, EVENT_DELETE));
-		diff_add_stored(load->diff, events->next.row, &tid);
-		hold(&load->fold.open, events->next.row);
+		diff_add_stored(load->diff, events->next, &tid);
+		hold(&load->fold.open, events->next);
 	}
 	fold_event(&load->fold,
-			   events->in_key ? events->next.row : event_now(load, events->key.row, EVENT_DELETE));
+			   events->in_key ? events->next : event_now(load, events->key.row, EVENT_DELETE));
 	fold_end_key(&load->fold);
 	if (events->in_key)
 		events_advance(events);

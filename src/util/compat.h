@@ -120,8 +120,6 @@ typedef RangeTblEntry RteRights;
 	index_beginscan(rel, index, snapshot, NULL, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0)
 #define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel, false)
-#define compat_form_minimal_tuple(desc, values, isnull)                                            \
-	heap_form_minimal_tuple(desc, values, isnull, 0)
 #define compat_is_virtual(column) ((column)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
 #define COMPAT_LAST_CONSTRAINT_ATTRIBUTE CONSTR_ATTR_NOT_ENFORCED
 
@@ -161,8 +159,6 @@ compat_flatten_groups(Query *query)
 	index_beginscan(rel, index, snapshot, nkeys, 0)
 #define compat_executor_run(desc) ExecutorRun(desc, ForwardScanDirection, 0, true)
 #define compat_primary_key(rel) RelationGetPrimaryKeyIndex(rel)
-#define compat_form_minimal_tuple(desc, values, isnull)                                            \
-	heap_form_minimal_tuple(desc, values, isnull)
 #define compat_is_virtual(column) false
 #define COMPAT_LAST_CONSTRAINT_ATTRIBUTE CONSTR_ATTR_IMMEDIATE
 #define compat_apply_enforcement(constraint, attribute) ((void) 0)
