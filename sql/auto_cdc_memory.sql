@@ -61,6 +61,15 @@ INSERT INTO later TABLE others;
 SELECT FROM pipeline.refresh('shared');
 SELECT * FROM shared ORDER BY id;
 
+-- Nor does one that takes the sequence column make the table forget.
+CREATE DOMAIN step AS int;
+CREATE TABLE stepped AS SELECT id, seq::step, op, v FROM events;
+SELECT FROM define('cascaded', 'a', 'stepped', 'COLUMNS id, seq, v');
+DROP DOMAIN step CASCADE;
+SELECT FROM pipeline.execute('DROP FLOW a ON cascaded', refresh => false);
+SELECT FROM define('cascaded', 'b', 'others', 'COLUMNS id, seq, v');
+SELECT * FROM cascaded ORDER BY id;
+
 -- Users write the sequence column.  Every key has had 5, so 4 is late and 6 is not.
 CREATE TABLE steps (LIKE events);
 INSERT INTO steps SELECT id, 5, CASE id WHEN 6 THEN 'gone' ELSE 'set' END, 'first' FROM generate_series(1, 7) id;

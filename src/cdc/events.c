@@ -196,7 +196,8 @@ event_place(Cdc *cdc, Row event)
 Held
 held_begin(Cdc *cdc)
 {
-	return (Held){cdc, row_allocate(cdc->desc->natts), false, row_context_create(), row_context_create()};
+	return (Held){cdc, row_allocate(cdc->desc->natts), false, row_context_create(),
+				  row_context_create()};
 }
 
 /* The event may have values of the one that it replaces. */
@@ -275,7 +276,8 @@ events_advance(EventSort *events)
 		return;
 	events->next = row_of_slot(events->taken);
 	events->in_key = events->key.present &&
-					 events->next.values[cdc->hash] == events->key.row.values[cdc->hash] &&
+					 DatumGetInt64(events->next.values[cdc->hash]) ==
+						 DatumGetInt64(events->key.row.values[cdc->hash]) &&
 					 matcher_same(cdc->same_key, events->next, events->key.row);
 }
 

@@ -156,9 +156,9 @@ skip_outdated(History *history, EventSort *events)
 {
 	Cdc *cdc = history->cdc;
 
-	while (events->in_key && (event_is_truncated(cdc, events->next) ||
-							  (history->floor.present &&
-							   event_order(cdc, events->next, history->floor.row) <= 0)))
+	while (events->in_key &&
+		   (event_is_truncated(cdc, events->next) ||
+			(history->floor.present && event_order(cdc, events->next, history->floor.row) <= 0)))
 		events_advance(events);
 }
 
@@ -170,8 +170,7 @@ take_winner(History *history, EventSort *events)
 	Held *winner = &history->winner;
 
 	hold(winner, events->next);
-	for (events_advance(events);
-		 events->in_key && event_order(cdc, events->next, winner->row) == 0;
+	for (events_advance(events); events->in_key && event_order(cdc, events->next, winner->row) == 0;
 		 events_advance(events))
 	{
 		if (!event_wins_tie(cdc, events->next, winner->row))
@@ -250,8 +249,7 @@ apply_key(EventSort *events, void *argument)
 		hold(&history->floor, history->entry.row);
 	skip_outdated(history, events);
 	if (!restarted && history->entry.present &&
-		(revisited ||
-		 (events->in_key && event_order(cdc, events->next, history->entry.row) <= 0)))
+		(revisited || (events->in_key && event_order(cdc, events->next, history->entry.row) <= 0)))
 		queue_replay(history, events);
 	else if (events->in_key)
 		go_on(history, events);

@@ -28,8 +28,7 @@ end_count(Latest *latest)
 	latest->count = 0;
 }
 
-/* The rows that refreshes wrote are those present, plus what users deleted, less what they added.
- */
+/* Refreshes wrote the rows that are present or that users deleted, less those that users added. */
 static void
 count_row(Latest *latest, Row event)
 {

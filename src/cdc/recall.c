@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/lsyscache.h"
 
 #include "cdc/events.h"
@@ -82,6 +83,14 @@ lean_columns(const CdcRules *rules, Oid user_writes)
 	return columns;
 }
 
+/* A CASCADE could take a column whose type or collation is not built in. */
+static bool
+can_hold_sequence(Form_pg_attribute column, Form_pg_attribute field)
+{
+	return column_types_match(column, field) && column->atttypid < FirstUnpinnedObjectId &&
+		   column->attcollation < FirstUnpinnedObjectId;
+}
+
 /* The columns are those that have held the sequence so far. */
 static bool
 stays_lean(const CdcRules *rules, List *columns, bool shared)
@@ -92,8 +101,8 @@ stays_lean(const CdcRules *rules, List *columns, bool shared)
 					list_length(rules->keys) + list_length(columns);
 
 	for (int i = 0; lean && i < list_length(columns); i++)
-		lean = column_types_match(TupleDescAttr(rules->target->desc, list_nth_int(columns, i)),
-								  TupleDescAttr(rules->sequence, i));
+		lean = can_hold_sequence(TupleDescAttr(rules->target->desc, list_nth_int(columns, i)),
+								 TupleDescAttr(rules->sequence, i));
 	return lean;
 }
 

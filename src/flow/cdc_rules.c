@@ -32,8 +32,7 @@ cdc_clause_columns(const Flow *flow)
 	return columns;
 }
 
-/* The positions of the sequence's fields among the columns of a flow's query, or of a state table.
- */
+/* The positions of the sequence's fields, in a flow's query or a state table. */
 static List *
 sequence_outputs(TupleDesc given)
 {

@@ -205,8 +205,7 @@ read_batch(FlowRun *run)
 	return replacer;
 }
 
-/* Takes a key's newest row.  Deletes the stored rows that it outdates, and tells whether it counts.
- */
+/* Deletes the stored rows that a key's newest row outdates, and tells whether that counts. */
 static bool
 make_way(Replacer *replacer, Row newest)
 {

@@ -58,7 +58,7 @@ add_interval(TimeSum *sum, const Interval *span, int sign)
 
 	sum->constant += sign * ((double) span->time +
 							 (span->day + span->month * (double) DAYS_PER_MONTH) * USECS_PER_DAY);
-	sum->slack += span->month == 0 ? 0 : (3.0 + abs(span->month) * 0.5) * USECS_PER_DAY;
+	sum->slack += span->month == 0 ? 0 : (3.0 + fabs((double) span->month) * 0.5) * USECS_PER_DAY;
 	if (zoned && (span->day != 0 || span->month != 0) &&
 		!pg_get_timezone_offset(session_timezone, &offset))
 		sum->slack += 2.0 * USECS_PER_HOUR;

@@ -125,8 +125,7 @@ sides_read(const Side *sides, Node *condition)
 	return reads;
 }
 
-/* What WHERE says of a side that is never null-extended applies to its rows before they are kept.
- */
+/* What WHERE says of a side that is never null-extended applies before its rows are kept. */
 static void
 push_filters(Query *query, JoinType type, Side *sides)
 {

@@ -310,8 +310,7 @@ state_scan_end(IndexScanDesc scan)
 	index_close(index, NoLock);
 }
 
-/* Calls back with each stored row that this batch frees.  Earlier ones are dead, and not visited.
- */
+/* Calls back with each stored row that this batch frees.  Earlier, dead ones are not visited. */
 void
 state_visit_expired(StateRun *run,
 					void (*visit)(StateRun *run, TupleTableSlot *row, void *argument),

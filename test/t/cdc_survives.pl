@@ -71,6 +71,16 @@ check('after a restore, what was pending is applied', 'copy');
 add_events(3, 'copy');
 execute($node, $definitions, 'copy');
 check('and the definitions, stated again, go on in place', 'copy');
+
+# A table that has no flow at the time of a dump still remembers.
+execute($node, 'DROP FLOW plain ON plain');
+command_ok([ 'pg_dump', '-Fc', '--no-sync', '-f', $dump, $node->connstr('postgres') ], 'dump, without a flow');
+sql($node, 'CREATE DATABASE flowless');
+command_ok([ 'pg_restore', '--exit-on-error', '-d', $node->connstr('flowless'), $dump ], 'restore that');
+sql($node, "CREATE TABLE late AS SELECT id, -9 AS seq, 'late' AS v FROM events", 'flowless');
+execute($node, 'CREATE FLOW next AS AUTO CDC INTO plain FROM STREAM(late) KEYS (id) SEQUENCE BY seq COLUMNS id, v', 'flowless');
+is(sql($node, difference('plain', $tables{plain}[1]), 'flowless'), '', "the next flow's late events change nothing");
+
 sql($node, 'DROP TABLE ' . join(', ', @names), 'copy');
 is(sql($node, "SELECT typname FROM pg_type WHERE typname LIKE 'paired%'", 'copy'), '', "the sequence's type goes with its table");
 
