@@ -148,13 +148,14 @@ replace(Latest *latest, const Row *event)
 	Cdc *cdc = latest->cdc;
 	bool upserts = event && event_kind(cdc, *event) == EVENT_UPSERT;
 
-	if (!upserts || list_length(latest->rows) != 1 ||
-		!matcher_same(cdc->same_row, *event, latest->standing.row))
+	if (!upserts || list_length(latest->rows) != 1)
 	{
 		delete_rows(latest);
 		if (upserts)
 			sink_put(latest->inserts, *event, 1);
 	}
+	else if (!matcher_same(cdc->same_row, *event, latest->standing.row))
+		writer_replace(latest->writer, linitial(latest->rows), *event);
 	remove_entry(latest);
 	if (event && !(upserts && cdc->lean))
 		memory_add(cdc->latest, *event);

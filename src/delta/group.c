@@ -8,13 +8,13 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
-#include "util/filter.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
 #include "delta/partial.h"
 #include "target/locator.h"
 #include "target/writer.h"
+#include "util/filter.h"
 #include "util/query.h"
 #include "util/types.h"
 
@@ -30,6 +30,7 @@ typedef struct GroupRun
 	KeySet *to_regroup; /* the groups to compute from their rows */
 	RowFilter *scope;
 	int64 late;
+	Row stored;
 	Row merged;
 	bool out_of_step;
 } GroupRun;
@@ -84,58 +85,67 @@ put_regrouped(RowSink *sink, Row row, int64 weight)
 	insert_group(((GroupSink *) sink)->run, row);
 }
 
-/* Deletes the group's row from the table and returns it, or NULL if it has none. */
+/* The group's row and its place in the table, or NULL if it has none. */
 static Row *
-take_stored_group(GroupRun *run, Row keys)
+find_stored_group(GroupRun *run, Row keys, ItemPointer *tid)
 {
-	Row *stored = run->only_group;
-	ItemPointer tid;
+	TupleTableSlot *found;
 
-	if (run->locator)
+	if (run->locator == NULL)
 	{
-		TupleTableSlot *found;
-
-		locator_seek(run->locator, keys);
-		if ((found = locator_next(run->locator)) == NULL)
-			return NULL;
-		stored = palloc(sizeof(Row));
-		*stored = row_of_slot(found);
-		tid = &found->tts_tid;
+		if (run->only_group)
+			*tid = (ItemPointer) DatumGetPointer(run->only_group->values[run->stage->desc->natts]);
+		return run->only_group;
 	}
-	else if (stored)
-		tid = (ItemPointer) DatumGetPointer(stored->values[run->stage->desc->natts]);
-	else
+	locator_seek(run->locator, keys);
+	if ((found = locator_next(run->locator)) == NULL)
 		return NULL;
-	writer_delete(run->writer, tid);
-	sink_put(&run->changes->rows->sink, *stored, -1);
-	return stored;
+	run->stored = row_of_slot(found);
+	*tid = &found->tts_tid;
+	return &run->stored;
+}
+
+static void
+apply_change(GroupRun *run, Row change)
+{
+	int keys = run->stage->key_count;
+	ItemPointer tid = NULL;
+	Row *stored = find_stored_group(run, change, &tid);
+	bool merged = merge_group(run->merger, stored, change, run->merged);
+	int64 rows = DatumGetInt64(run->merged.values[keys]);
+	bool remains = rows > 0 || keys == 0;
+
+	run->out_of_step |= rows < 0;
+	if (stored)
+		sink_put(&run->changes->rows->sink, *stored, -1);
+	if (stored && remains && merged)
+	{
+		sink_put(&run->changes->rows->sink, run->merged, 1);
+		writer_replace(run->writer, tid, run->merged);
+		return;
+	}
+	if (stored)
+		writer_delete(run->writer, tid);
+	if (remains && merged)
+		insert_group(run, run->merged);
+	else if (remains)
+		sink_put(&run->to_regroup->sink, change, 1);
 }
 
 static void
 put_change(RowSink *sink, Row change, int64 weight)
 {
 	GroupRun *run = (GroupRun *) sink;
-	int keys = run->stage->key_count;
-	bool merged;
-	int64 rows;
+	int64 gained = DatumGetInt64(change.values[run->stage->key_count]);
+	int64 lost = DatumGetInt64(change.values[run->stage->key_count + 1]);
 
 	/* Without keys there is a row even when no input row has changed. */
-	if (DatumGetInt64(change.values[keys]) == 0 && DatumGetInt64(change.values[keys + 1]) == 0)
+	if (gained == 0 && lost == 0)
 		return;
 	if (run->scope && !filter_accepts(run->scope, change))
-	{
-		run->late += DatumGetInt64(change.values[keys]) > 0;
-		return;
-	}
-	merged = merge_group(run->merger, take_stored_group(run, change), change, run->merged);
-	rows = DatumGetInt64(run->merged.values[keys]);
-	run->out_of_step |= rows < 0;
-	if (rows <= 0 && keys > 0)
-		return;
-	if (merged)
-		insert_group(run, run->merged);
+		run->late += gained > 0;
 	else
-		sink_put(&run->to_regroup->sink, change, 1);
+		apply_change(run, change);
 }
 
 static GroupRun *

@@ -30,7 +30,8 @@ struct DirectWriter
 	ExprState **defaults; /* by column */
 	bool captured;
 	CommandId first_command; /* in a change feed, its deletes come before its inserts */
-	TupleTableSlot *deleted;
+	TupleTableSlot *removed;
+	TupleTableSlot *updated;
 	TupleTableSlot *batch[BATCH_ROWS];
 	int batch_rows;
 	Size batch_bytes;
@@ -71,15 +72,12 @@ flush_batch(DirectWriter *writer)
 	writer->batch_bytes = 0;
 }
 
+/* Gives the row its defaults and generated columns, and checks it. */
 static void
-insert_row(DirectWriter *writer, Row row)
+fill_slot(DirectWriter *writer, Row row, TupleTableSlot *slot)
 {
 	TupleConstr *constraints = RelationGetDescr(writer->target->relation)->constr;
-	TupleTableSlot *slot;
 
-	if (writer->batch[writer->batch_rows] == NULL)
-		writer->batch[writer->batch_rows] = make_slot(writer);
-	slot = writer->batch[writer->batch_rows++];
 	row_into_slot(row, slot);
 	foreach_member (i, writer->target->late)
 	{
@@ -91,6 +89,17 @@ insert_row(DirectWriter *writer, Row row)
 		ExecComputeStoredGenerated(writer->result, writer->estate, slot, CMD_INSERT);
 	if (constraints)
 		ExecConstraints(writer->result, slot, writer->estate);
+}
+
+static void
+insert_row(DirectWriter *writer, Row row)
+{
+	TupleTableSlot *slot;
+
+	if (writer->batch[writer->batch_rows] == NULL)
+		writer->batch[writer->batch_rows] = make_slot(writer);
+	slot = writer->batch[writer->batch_rows++];
+	fill_slot(writer, row, slot);
 	writer->batch_bytes +=
 		heap_compute_data_size(writer->target->desc, slot->tts_values, slot->tts_isnull);
 	ExecMaterializeSlot(slot);
@@ -138,34 +147,71 @@ direct_sink(DirectWriter *writer)
 	return &writer->sink;
 }
 
-void
-direct_delete(DirectWriter *writer, ItemPointer tid)
+/* Users' writes are locked out, unless they came before an old snapshot or past the guard. */
+static void
+after_removal(DirectWriter *writer, ItemPointer tid, TM_Result result)
 {
 	Relation relation = writer->target->relation;
-	TM_FailureData failure;
 
-	if (writer->deleted == NULL)
-	{
-		CheckCmdReplicaIdentity(relation, CMD_DELETE);
-		writer->deleted = make_slot(writer);
-	}
-
-	/* Users' writes are locked out, unless they came before an old snapshot or past the guard. */
-	if (table_tuple_delete(relation, tid, GetCurrentCommandId(true), GetActiveSnapshot(),
-						   InvalidSnapshot, true, &failure, false) != TM_Ok)
+	if (result != TM_Ok)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to a concurrent write to %s",
 					   relation_name(writer->target->relid)),
 				errhint("The refresh might succeed if retried."));
 	if (writer->captured &&
-		table_tuple_fetch_row_version(relation, tid, SnapshotAny, writer->deleted))
-	{
-		MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+		table_tuple_fetch_row_version(relation, tid, SnapshotAny, writer->removed))
+		record_delete(relation, writer->removed, writer->first_command);
+}
 
-		record_delete(relation, writer->deleted, writer->first_command);
-		MemoryContextSwitchTo(old);
-		ResetPerTupleExprContext(writer->estate);
+static void
+begin_removals(DirectWriter *writer)
+{
+	if (writer->removed)
+		return;
+	CheckCmdReplicaIdentity(writer->target->relation, CMD_DELETE);
+	writer->removed = make_slot(writer);
+}
+
+void
+direct_delete(DirectWriter *writer, ItemPointer tid)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+	TM_FailureData failure;
+
+	begin_removals(writer);
+	after_removal(writer, tid,
+				  table_tuple_delete(writer->target->relation, tid, GetCurrentCommandId(true),
+									 GetActiveSnapshot(), InvalidSnapshot, true, &failure, false));
+	MemoryContextSwitchTo(old);
+	ResetPerTupleExprContext(writer->estate);
+}
+
+/* Capture records a delete and an insert, as it would for the two calls. */
+void
+direct_update(DirectWriter *writer, ItemPointer tid, Row row)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetPerTupleMemoryContext(writer->estate));
+	Relation relation = writer->target->relation;
+	IndexesToUpdate indexes;
+	TM_FailureData failure;
+	LockTupleMode lock;
+
+	begin_removals(writer);
+	if (writer->updated == NULL)
+	{
+		CheckCmdReplicaIdentity(relation, CMD_UPDATE);
+		writer->updated = make_slot(writer);
 	}
+	fill_slot(writer, row, writer->updated);
+	after_removal(writer, tid,
+				  table_tuple_update(relation, tid, writer->updated, GetCurrentCommandId(true),
+									 GetActiveSnapshot(), InvalidSnapshot, true, &failure, &lock,
+									 &indexes));
+	compat_update_index_tuples(writer->result, writer->updated, writer->estate, indexes);
+	if (writer->captured)
+		record_insert(relation, writer->updated);
+	MemoryContextSwitchTo(old);
+	ResetPerTupleExprContext(writer->estate);
 }
 
 void

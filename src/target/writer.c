@@ -146,6 +146,25 @@ writer_delete(Writer *writer, ItemPointer tid)
 	progress_count(1);
 }
 
+/*
+ * Deletes a row and inserts its successor.  Where no write is held back that is an update, which
+ * PostgreSQL can often make without touching an index.
+ */
+void
+writer_replace(Writer *writer, ItemPointer tid, Row row)
+{
+	if (writer->fresh || writer->sorter)
+	{
+		writer_delete(writer, tid);
+		sink_put(&writer->sink, row, 1);
+		return;
+	}
+	direct_update(writer->direct, tid, row);
+	writer->deleted++;
+	writer->inserted++;
+	progress_count(2);
+}
+
 /* The counts stay readable. */
 void
 writer_finish(Writer *writer)

@@ -27,12 +27,14 @@ typedef struct Writer
 
 extern Writer *writer_begin(Target *target, bool may_delete);
 extern void writer_delete(Writer *writer, ItemPointer tid);
+extern void writer_replace(Writer *writer, ItemPointer tid, Row row);
 extern void writer_finish(Writer *writer);
 
 /* For writer.c alone. */
 extern DirectWriter *direct_begin(Target *target);
 extern RowSink *direct_sink(DirectWriter *writer);
 extern void direct_delete(DirectWriter *writer, ItemPointer tid);
+extern void direct_update(DirectWriter *writer, ItemPointer tid, Row row);
 extern void direct_finish(DirectWriter *writer);
 extern bool is_surrogate(Target *target, int column);
 extern void statements_write(Target *target, RowStore *gone, RowStore *fresh);

@@ -46,6 +46,9 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 				true)
 #define compat_insert_index_tuples(info, slot, estate)                                             \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
+#define IndexesToUpdate TU_UpdateIndexes
+#define compat_update_index_tuples(info, slot, estate, which) \
+	((which) == TU_None ? NIL : ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, (which) == TU_Summarizing))
 #define compat_enable_trigger_always(rel, name)                                                    \
 	EnableDisableTrigger(rel, name, InvalidOid, TRIGGER_FIRES_ALWAYS, false, false,                \
 						 ShareRowExclusiveLock)
@@ -87,6 +90,9 @@ typedef RangeTblEntry RteRights;
 	DefineIndex(relid, stmt, InvalidOid, InvalidOid, InvalidOid, false, false, false, false, true)
 #define compat_insert_index_tuples(info, slot, estate)                                             \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
+#define IndexesToUpdate bool
+#define compat_update_index_tuples(info, slot, estate, which) \
+	((which) ? compat_insert_index_tuples(info, slot, estate) : NIL)
 #define compat_enable_trigger_always(rel, name)                                                    \
 	EnableDisableTrigger(rel, name, TRIGGER_FIRES_ALWAYS, false, ShareRowExclusiveLock)
 #define compat_expand_item(pstate, item, location, names) expandNSItemVars(item, 0, location, names)
