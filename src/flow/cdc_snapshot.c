@@ -42,6 +42,8 @@ snapshot_note_history(const Flow *flow)
 {
 	if (pairs_get(flow->options, OPTION_VERSIONS) && relation_has_rows(flow->dataset, false))
 		note_add(flow->dataset, NOTE_AT_RISK, "the history that FROM SNAPSHOT has recorded");
+	if (flow->once)
+		readers_note_losses(flow);
 }
 
 const FlowKind snapshot_flow = {

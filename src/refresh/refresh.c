@@ -128,7 +128,7 @@ prepare(Refresh *refresh, List *flows)
 		progress->load_reason = progress->load_reason ? progress->load_reason : reload;
 	}
 	steps_open(refresh, flows);
-	if (refresh->streams)
+	if (refresh->streams || ((Flow *) linitial(flows))->once)
 		steps_perform(refresh, step_list_batches, "listing");
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));

@@ -47,8 +47,10 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 #define compat_insert_index_tuples(info, slot, estate)                                             \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, false)
 #define IndexesToUpdate TU_UpdateIndexes
-#define compat_update_index_tuples(info, slot, estate, which) \
-	((which) == TU_None ? NIL : ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL, (which) == TU_Summarizing))
+#define compat_update_index_tuples(info, slot, estate, which)                                      \
+	((which) == TU_None ? NIL                                                                      \
+						: ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL,       \
+												(which) == TU_Summarizing))
 #define compat_enable_trigger_always(rel, name)                                                    \
 	EnableDisableTrigger(rel, name, InvalidOid, TRIGGER_FIRES_ALWAYS, false, false,                \
 						 ShareRowExclusiveLock)
@@ -91,7 +93,7 @@ typedef RangeTblEntry RteRights;
 #define compat_insert_index_tuples(info, slot, estate)                                             \
 	ExecInsertIndexTuples(info, slot, estate, false, false, NULL, NIL)
 #define IndexesToUpdate bool
-#define compat_update_index_tuples(info, slot, estate, which) \
+#define compat_update_index_tuples(info, slot, estate, which)                                      \
 	((which) ? compat_insert_index_tuples(info, slot, estate) : NIL)
 #define compat_enable_trigger_always(rel, name)                                                    \
 	EnableDisableTrigger(rel, name, TRIGGER_FIRES_ALWAYS, false, ShareRowExclusiveLock)

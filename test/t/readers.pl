@@ -52,6 +52,11 @@ is(values_of('filled'), '2 3', 'unless that is allowed');
 
 my $history = new_folder('a.csv' => "n\n1\n", 'b.csv' => "n\n2\n");
 execute($node, qq{
+	CREATE STREAMING TABLE snapped (n int);
+	CREATE FLOW snap AS AUTO CDC ONCE INTO snapped FROM SNAPSHOT (SELECT n FROM read_files('$history')) KEYS (n)});
+refresh($node, 'snapped');
+is(values_of('snapped'), '1 2', 'a snapshot of files is taken once');
+execute($node, qq{
 	CREATE STREAMING TABLE seeded (n int);
 	CREATE FLOW seed AS INSERT ONCE INTO seeded BY NAME SELECT n FROM read_files('$history', includeExistingFiles => false)});
 refresh($node, 'seeded');
@@ -59,6 +64,8 @@ is(values_of('seeded'), '1 2', 'a backfill skips nothing');
 unlink "$history/a.csv" or die $!;
 like(outcome($node, "SELECT FROM pipeline.refresh('seeded', full_refresh => true)"), qr/55000.*would lose rows.*a\.csv/s,
 	'an option for streams does not lift the guard');
+like(outcome($node, "SELECT FROM pipeline.refresh('snapped', full_refresh => true)"), qr/55000.*would lose rows.*a\.csv/s,
+	'a snapshot that was taken once is guarded too');
 
 my $drifting = new_folder('a.csv' => "n,day\n1,2026-01-01\n");
 execute($node, "CREATE STREAMING TABLE drifted AS SELECT * FROM STREAM read_files('$drifting')");
