@@ -17,8 +17,8 @@
 #include "utils/wait_event.h"
 
 #include "files/files.h"
-#include "files/parquet_protocol.h"
 #include "files/program.h"
+#include "plugins/parquet/protocol.h"
 #include "util/relation.h"
 
 #define CHUNK 65536

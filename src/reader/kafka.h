@@ -6,7 +6,7 @@
 #define PIPELINE_KAFKA_H
 
 #include "catalog/positions.h"
-#include "reader/kafka_client.h"
+#include "plugins/kafka/interface.h"
 #include "reader/reader.h"
 
 #define KAFKA_SETTING_PREFIX "kafka."

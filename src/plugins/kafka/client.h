@@ -8,8 +8,8 @@
 #include "datatype/timestamp.h"
 #include "lib/ilist.h"
 
+#include "plugins/kafka/interface.h"
 #include "plugins/kafka/library.h"
-#include "reader/kafka_client.h"
 
 /* Interrupts are served between waits. */
 #define POLL_MS 100

@@ -16,7 +16,7 @@ PARQUET_LIBS := $(shell $(PKG_CONFIG) --libs parquet) \
 all: $(PARQUET)
 install: install-parquet
 
-$(PARQUET_OBJS): %.o: %.cpp $(wildcard src/plugins/parquet/*.h) src/files/parquet_protocol.h
+$(PARQUET_OBJS): %.o: %.cpp $(wildcard src/plugins/parquet/*.h)
 	$(PARQUET_CXX) $(PARQUET_FLAGS) $(PARQUET_INCLUDES) -c -o $@ $<
 
 $(PARQUET): $(PARQUET_OBJS)

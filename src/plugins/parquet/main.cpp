@@ -1,6 +1,6 @@
 /*
  * main.cpp
- *	  A program that turns a Parquet file into a stream of rows.  See files/parquet_protocol.h.
+ *	  A program that turns a Parquet file into a stream of rows.  See plugins/parquet/protocol.h.
  *
  * Arrow stays out of the server: it starts threads, brings its own C++ runtime and OpenSSL, and a
  * crash on a corrupt file would restart every session.
@@ -20,7 +20,7 @@
 #include <parquet/arrow/schema.h>
 #include <parquet/column_scanner.h>
 
-#include "files/parquet_protocol.h"
+#include "plugins/parquet/protocol.h"
 #include "values.h"
 
 using parquet::arrow::FileReader;

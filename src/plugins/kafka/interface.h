@@ -1,9 +1,9 @@
 /*
- * kafka_client.h
+ * interface.h
  *	  What the module in plugins/kafka offers.  It calls nothing of the extension's.
  */
-#ifndef PIPELINE_KAFKA_CLIENT_H
-#define PIPELINE_KAFKA_CLIENT_H
+#ifndef PIPELINE_KAFKA_INTERFACE_H
+#define PIPELINE_KAFKA_INTERFACE_H
 
 #include "fmgr.h"
 #include "nodes/pg_list.h"

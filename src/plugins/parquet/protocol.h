@@ -1,5 +1,5 @@
 /*
- * parquet_protocol.h
+ * protocol.h
  *	  What the Parquet program, given a file as its standard input, writes to its standard output.
  *
  * A message is a tag, the length of the rest, and the rest.  A string is its length, its bytes in
