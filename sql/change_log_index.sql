@@ -61,5 +61,16 @@ VACUUM :log;
 CALL count_up(200);
 SELECT * FROM catch_up('eager');
 SELECT * FROM catch_up('lazy');
+
+-- Without a vacuum, the refresh after the one that emptied pages hands them back to the writers.
+CALL count_up(600);
+SELECT * FROM catch_up('eager');
+SELECT * FROM catch_up('lazy');
+SELECT * FROM catch_up('lazy');
+SELECT pg_relation_size(:'log') AS size \gset
+CALL count_up(400);
+SELECT pg_relation_size(:'log') = :size AS pages_are_reused;
+SELECT * FROM catch_up('eager');
+SELECT * FROM catch_up('lazy');
 SELECT retained_changes FROM pipeline.change_logs WHERE source = 'change_log_index.counter';
 DROP SCHEMA change_log_index CASCADE;

@@ -111,7 +111,7 @@ CREATE TABLE pipeline_internal.progress (
     load_reason text,                  -- why the next refresh has to read everything
     tracked bool NOT NULL,             -- whether capture was whole at the checkpoint
     pruned_sources regclass[] NOT NULL,
-    pruned bigint[] NOT NULL,          -- for each of those: no log row with a lower stamp is left
+    marks bigint[] NOT NULL,           -- two stamps for each of those: how far its log is pruned, and swept
     range_clause regclass,             -- the REPLACE WHERE predicate last applied
     range_values text[] NOT NULL,      -- and what its bounds came to
     recompute_cost float8 NOT NULL,    -- microseconds for each row of the sources

@@ -88,7 +88,10 @@ extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 
 /* prune.c */
-extern Stamp log_prune(const Flow *reader, Batch batch, Stamp from);
+extern void log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep);
+
+/* sweep.c */
+extern Stamp log_sweep(Relation log, Stamp swept, Stamp pruned);
 
 /* discard.c */
 extern Stamp log_discard(Oid source, int64 limit);

@@ -91,12 +91,11 @@ prune(Relation log, const Flow *reader, Batch batch, Stamp from)
 }
 
 /*
- * For a flow that has just read the batch, and whose progress this transaction saves.  It waits for
- * nothing.  No row is left before "from", and the result is the same for the next call: it spares
- * that call the dead rows, which an old snapshot may keep for hours.
+ * For a flow that has just read the batch.  It waits for nothing.  The marks spare the next call
+ * the dead rows, which an old snapshot may keep for hours.  Only a caller that saves them sweeps.
  */
-Stamp
-log_prune(const Flow *reader, Batch batch, Stamp from)
+void
+log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep)
 {
 	Oid relid;
 
@@ -104,16 +103,17 @@ log_prune(const Flow *reader, Batch batch, Stamp from)
 
 	/* If this fails, a reader that cannot be seen yet is being defined. */
 	if (!lock_for_nowait(LOCK_READERS, batch.source, ShareLock))
-		return from;
+		return;
 	relid = change_log_find(batch.source);
 	if (ConditionalLockRelationOid(relid, RowExclusiveLock) && relation_exists(relid))
 	{
 		Relation log = table_open(relid, NoLock);
 
-		if (zones_reach(log, from))
-			from = prune(log, reader, batch, from);
+		if (sweep)
+			marks->swept = log_sweep(log, marks->swept, marks->pruned);
+		if (zones_count_pages(log, marks->pruned) > 0)
+			marks->pruned = prune(log, reader, batch, marks->pruned);
 		table_close(log, NoLock);
 	}
 	unlock_for(LOCK_READERS, batch.source, ShareLock);
-	return from;
 }

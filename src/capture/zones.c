@@ -318,17 +318,17 @@ zones_visit(Relation log, Stamp since, PagesVisitor visit, void *argument)
 }
 
 static void
-note_pages(BlockNumber first, BlockNumber last, void *found)
+count_pages(BlockNumber first, BlockNumber last, void *count)
 {
-	*(bool *) found = true;
+	*(BlockNumber *) count += last - first + 1;
 }
 
-/* False if the log has no row with this stamp or a later one. */
-bool
-zones_reach(Relation log, Stamp since)
+/* Those that zones_visit() would visit. */
+BlockNumber
+zones_count_pages(Relation log, Stamp since)
 {
-	bool found = false;
+	BlockNumber count = 0;
 
-	zones_visit(log, since, note_pages, &found);
-	return found;
+	zones_visit(log, since, count_pages, &count);
+	return count;
 }

@@ -18,7 +18,7 @@
 	"CROSS JOIN LATERAL (SELECT * FROM pipeline_internal.progress WHERE flow = " flow              \
 	" ORDER BY version DESC LIMIT 1) p "
 #define SELECT_FLOW                                                                                \
-	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.pruned, "                          \
+	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.marks, "                           \
 	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
 	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
 	"p.change_cost, p.pruned_sources, p.polled, p.unplaced, "                                      \
@@ -48,7 +48,7 @@ flow_from_row(const Row *row)
 	read_checkpoint(row, &flow->progress.checkpoint);
 	flow->progress.load_reason = row_text(row, 4);
 	flow->progress.tracked = row_bool(row, 5);
-	flow->progress.pruned = row_bigints(row, 6, &(int){0});
+	flow->progress.marks = (LogMarks *) row_bigints(row, 6, &(int){0});
 	flow->progress.pruned_sources = row_oids(row, 23);
 	flow->progress.range_clause = row_oid(row, 7);
 	flow->progress.range_values = row_texts(row, 8);
@@ -175,7 +175,7 @@ flow_save_progress(const Flow *flow)
 		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
 		arg_text(progress->load_reason), arg_bool(progress->tracked),
 		arg_relations(progress->pruned_sources),
-		arg_bigints(progress->pruned, list_length(progress->pruned_sources)),
+		arg_bigints((const int64 *) progress->marks, 2 * list_length(progress->pruned_sources)),
 		arg_relation(progress->range_clause), arg_texts(progress->range_values),
 		arg_float(progress->recompute_cost), arg_float(progress->change_cost),
 		arg_bool(progress->polled), arg_bool(progress->unplaced),

@@ -33,13 +33,20 @@ typedef struct Checkpoint
 	int64 own_position; /* how many log rows that one had written */
 } Checkpoint;
 
+/* How far a reader has cleaned up a change log. */
+typedef struct LogMarks
+{
+	Stamp pruned; /* no row with a lower stamp is left */
+	Stamp swept;  /* the room of those with a lower stamp has been offered to writers */
+} LogMarks;
+
 typedef struct Progress
 {
 	Checkpoint checkpoint;
 	char *load_reason; /* why the next refresh has to read everything, or NULL */
 	bool tracked;	   /* capture was whole at the checkpoint, and any state was up to date */
 	List *pruned_sources;
-	Stamp *pruned;			  /* for each of those: its log keeps no change before this */
+	LogMarks *marks;		  /* for each of those */
 	Oid range_clause;		  /* the REPLACE WHERE predicate that was last applied */
 	List *range_values;		  /* and what its bounds came to, as text */
 	double recompute_cost;	  /* microseconds for each row of the sources, or zero */

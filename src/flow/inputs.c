@@ -237,40 +237,41 @@ flow_advance(FlowRun *run)
 	flow_set_canary(run->flow);
 }
 
-static Stamp
-pruned_up_to(const Progress *progress, Oid source)
+static LogMarks
+marks_of(const Progress *progress, Oid source)
 {
 	ListCell *lc;
 
 	foreach (lc, progress->pruned_sources)
 	{
 		if (lfirst_oid(lc) == source)
-			return progress->pruned[foreach_current_index(lc)];
+			return progress->marks[foreach_current_index(lc)];
 	}
-	return 0;
+	return (LogMarks){0};
 }
 
 /* Deletes from the flow's logs what it was the last to read, and notes how far that has come. */
 void
-flow_prune(FlowRun *run)
+flow_prune(FlowRun *run, bool will_be_saved)
 {
 	Progress *progress = &run->flow->progress;
-	Stamp *pruned = palloc(list_length(run->inputs) * sizeof(Stamp));
+	LogMarks *marks = palloc(list_length(run->inputs) * sizeof(LogMarks));
 	List *sources = NIL;
 	ListCell *lc;
 
 	foreach (lc, run->inputs)
 	{
 		Input *input = lfirst(lc);
-		Stamp from = pruned_up_to(progress, input->source);
+		LogMarks *own = &marks[list_length(sources)];
 
 		if (!input->captured)
 			continue;
-		pruned[list_length(sources)] = log_prune(run->flow, flow_batch(run, input), from);
+		*own = marks_of(progress, input->source);
+		log_prune(run->flow, flow_batch(run, input), own, will_be_saved);
 		sources = lappend_oid(sources, input->source);
 	}
 	progress->pruned_sources = sources;
-	progress->pruned = pruned;
+	progress->marks = marks;
 }
 
 /*

@@ -84,7 +84,7 @@ record(Refresh *refresh)
 
 		if (!silent && request->override == NULL)
 			flow_advance(run);
-		flow_prune(run);
+		flow_prune(run, !silent);
 		if (silent)
 			continue;
 		flow_save_progress(run->flow);
