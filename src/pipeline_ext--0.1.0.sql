@@ -8,7 +8,7 @@ COMMENT ON SCHEMA pipeline_support IS 'pipeline_ext: functions that definitions 
 COMMENT ON SCHEMA pipeline_internal IS 'pipeline_ext: catalog, change logs, stored queries and state';
 
 --
--- Catalog.  Only src/catalog reads and writes these tables.
+-- Catalog.  Only src/catalog reads and writes these tables, and it knows their columns by position.
 --
 
 -- A restore adds the dumped rows to the one made here, so the count of rows numbers the era.
@@ -86,7 +86,7 @@ CREATE TABLE pipeline_internal.revision (
 );
 
 CREATE TABLE pipeline_internal.flow (
-    id int PRIMARY KEY,
+    id int NOT NULL UNIQUE,
     dataset regclass NOT NULL,
     name text NOT NULL,                -- empty for the flow that is named after its table
     kind text NOT NULL,
@@ -99,6 +99,7 @@ CREATE TABLE pipeline_internal.flow (
     settings text[] NOT NULL,          -- name, value, name, value...
     states regclass[] NOT NULL,
     options text[] NOT NULL,           -- of AUTO CDC: name, value, name, value...
+    PRIMARY KEY (dataset, id),
     UNIQUE (dataset, name)
 );
 

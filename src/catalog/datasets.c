@@ -16,14 +16,10 @@
 #include "util/sql.h"
 #include "util/wakeup.h"
 
-#define FROM_REVISION(dataset)                                                                     \
-	"FROM pipeline_internal.revision WHERE dataset = " dataset " ORDER BY version DESC LIMIT 1"
-#define SELECT_DATASET                                                                             \
-	"SELECT relation, kind, policy, elements, constraints, properties, comment, quarantine, "      \
-	"pipeline, cluster_auto, version, last_refresh, last_error IS NOT NULL, cluster_index, "       \
-	"sequence_type "                                                                               \
-	"FROM pipeline_internal.dataset LEFT JOIN LATERAL (SELECT * " FROM_REVISION(                   \
-		"relation") ") r ON true "
+#define LAST_VERSION                                                                               \
+	"SELECT version FROM pipeline_internal.revision WHERE dataset = $1 ORDER BY version DESC LIMIT 1"
+#define SELECT_DATASET "SELECT * FROM pipeline_internal.dataset "
+#define RETIRED_COLUMN 2
 
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
@@ -35,24 +31,25 @@ static Dataset *
 dataset_from_row(const Row *row)
 {
 	Dataset *dataset = palloc0(sizeof(Dataset));
+	Row *revision = catalog_last_row("revision", arg_relation(row_oid(row, 0)));
 
 	dataset->relid = row_oid(row, 0);
 	dataset->name = relation_exists(dataset->relid) ? relation_name(dataset->relid) : NULL;
+	dataset->pipeline = row_oid(row, 1);
 	dataset->kind =
-		catalog_decode(dataset_kind_names, lengthof(dataset_kind_names), row_text(row, 1));
-	dataset->policy = catalog_decode(policy_names, lengthof(policy_names), row_text(row, 2));
-	dataset->elements = row_text(row, 3);
-	dataset->constraints = row_texts(row, 4);
-	dataset->properties = row_texts(row, 5);
-	dataset->comment = row_text(row, 6);
-	dataset->quarantine = row_oid(row, 7);
-	dataset->pipeline = row_oid(row, 8);
-	dataset->cluster_auto = row_bool(row, 9);
-	dataset->version = row_bigint(row, 10);
-	dataset->last_refresh = row_bigint(row, 11);
-	dataset->has_failed = row_bool(row, 12);
-	dataset->cluster_index = row_text(row, 13);
-	dataset->sequence_type = row_oid(row, 14);
+		catalog_decode(dataset_kind_names, lengthof(dataset_kind_names), row_text(row, 3));
+	dataset->policy = catalog_decode(policy_names, lengthof(policy_names), row_text(row, 4));
+	dataset->elements = row_text(row, 5);
+	dataset->constraints = row_texts(row, 6);
+	dataset->properties = row_texts(row, 7);
+	dataset->comment = row_text(row, 8);
+	dataset->quarantine = row_oid(row, 9);
+	dataset->cluster_index = row_text(row, 10);
+	dataset->cluster_auto = row_bool(row, 11);
+	dataset->sequence_type = row_oid(row, 12);
+	dataset->has_failed = !row->isnull[13];
+	dataset->last_refresh = revision ? row_bigint(revision, 1) : 0;
+	dataset->version = revision ? row_bigint(revision, 2) : 0;
 	return dataset;
 }
 
@@ -70,10 +67,9 @@ datasets_from_rows(List *rows)
 Dataset *
 dataset_find(Oid relid)
 {
-	List *rows =
-		sql_query(SELECT_DATASET "WHERE relation = $1 AND NOT retired", arg_relation(relid));
+	Row *row = catalog_last_row("dataset", arg_relation(relid));
 
-	return rows ? dataset_from_row(linitial(rows)) : NULL;
+	return row && !row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
 }
 
 Dataset *
@@ -89,12 +85,11 @@ dataset_get(Oid relid)
 	return dataset;
 }
 
-/* A transaction snapshot from before the dataset's last refresh or definition cannot build on it.
- */
+/* A snapshot from before the dataset's last refresh or definition cannot build on it. */
 static void
 check_snapshot_is_current(const Dataset *dataset)
 {
-	List *seen = sql_query_at(GetTransactionSnapshot(), "SELECT version " FROM_REVISION("$1"),
+	List *seen = sql_query_at(GetTransactionSnapshot(), LAST_VERSION,
 							  (SqlArg[]){arg_relation(dataset->relid), {0}});
 
 	if (seen == NIL || row_bigint(linitial(seen), 0) != dataset->version)
@@ -138,9 +133,9 @@ dataset_list_among(List *relids)
 Dataset *
 dataset_find_retired(Oid relid)
 {
-	List *rows = sql_query(SELECT_DATASET "WHERE relation = $1 AND retired", arg_relation(relid));
+	Row *row = catalog_last_row("dataset", arg_relation(relid));
 
-	return rows ? dataset_from_row(linitial(rows)) : NULL;
+	return row && row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
 }
 
 /* With a time of zero, the last refresh stays as it is. */
@@ -149,9 +144,8 @@ add_revision(Oid relid, TimestampTz refreshed)
 {
 	sql_query(
 		"WITH replaced AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1 "
-		"AND version = (SELECT version " FROM_REVISION(
-			"$1") ") RETURNING last_refresh) "
-				  "INSERT INTO pipeline_internal.revision VALUES ($1, CASE WHEN $3 THEN $2 ELSE (TABLE replaced) END)",
+		"AND version = (" LAST_VERSION ") RETURNING last_refresh) "
+		"INSERT INTO pipeline_internal.revision VALUES ($1, CASE WHEN $3 THEN $2 ELSE (TABLE replaced) END)",
 		arg_relation(relid), arg_time(refreshed), arg_bool(refreshed != 0));
 }
 
@@ -236,10 +230,7 @@ dataset_allows_reset(const Dataset *dataset)
 List *
 expectation_list(Oid dataset)
 {
-	List *rows =
-		sql_query("SELECT name, action, condition, clause FROM pipeline_internal.expectation "
-				  "WHERE dataset = $1 ORDER BY ordinal",
-				  arg_relation(dataset));
+	List *rows = catalog_rows("expectation", arg_relation(dataset));
 	ListCell *lc;
 
 	foreach (lc, rows)
@@ -247,11 +238,11 @@ expectation_list(Oid dataset)
 		Row *row = lfirst(lc);
 		Expectation *expectation = palloc(sizeof(Expectation));
 
-		expectation->name = row_text(row, 0);
+		expectation->name = row_text(row, 2);
 		expectation->action =
-			catalog_decode(action_names, lengthof(action_names), row_text(row, 1));
-		expectation->condition = row_text(row, 2);
-		expectation->clause = row_oid(row, 3);
+			catalog_decode(action_names, lengthof(action_names), row_text(row, 3));
+		expectation->condition = row_text(row, 4);
+		expectation->clause = row_oid(row, 5);
 		lfirst(lc) = expectation;
 	}
 	return rows;
@@ -319,9 +310,12 @@ note_list(Oid dataset, NoteKind kind)
 char *
 note_take(Oid dataset, NoteKind kind)
 {
-	List *rows = sql_query(
+	List *rows;
+
+	if (catalog_last_row("note", arg_relation(dataset)) == NULL)
+		return NULL;
+	rows = sql_query(
 		"DELETE FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2 RETURNING detail",
 		arg_relation(dataset), arg_text(note_names[kind]));
-
 	return rows ? row_text(linitial(rows), 0) : NULL;
 }

@@ -13,86 +13,89 @@
 #include "util/sql.h"
 #include "util/wakeup.h"
 
-#define CHECKPOINT_COLUMNS "p.horizon, p.in_progress, p.own_stamp, p.own_position"
-#define JOIN_PROGRESS(flow)                                                                        \
-	"CROSS JOIN LATERAL (SELECT * FROM pipeline_internal.progress WHERE flow = " flow              \
-	" ORDER BY version DESC LIMIT 1) p "
-#define SELECT_FLOW                                                                                \
-	"SELECT " CHECKPOINT_COLUMNS ", p.load_reason, p.tracked, p.marks, "                           \
-	"p.range_clause, p.range_values, f.id, f.dataset, f.name, f.kind, f.once, f.definition, "      \
-	"f.comment, f.query, f.clause, f.key_count, f.settings, f.states, p.recompute_cost, "          \
-	"p.change_cost, p.pruned_sources, p.polled, p.unplaced, "                                      \
-	"p.event_times, p.watermark, p.rows_numbered, f.options "                                      \
-	"FROM pipeline_internal.flow f " JOIN_PROGRESS("f.id")
-#define SELECT_INPUT                                                                               \
-	"SELECT source, captured, stream, skip_changes, whole_row, columns, plain, feed FROM pipeline_internal.input "
-
 const char *const flow_type_names[] = {"append",		"replace_where",
 									   "replace_using", "materialized_view",
 									   "auto_cdc",		"auto_cdc_from_snapshot"};
 
-static void
-read_checkpoint(const Row *row, Checkpoint *checkpoint)
+static Checkpoint
+checkpoint_from_row(const Row *row)
 {
-	checkpoint->horizon = row_bigint(row, 0);
-	checkpoint->in_progress = row_bigints(row, 1, &checkpoint->in_progress_count);
-	checkpoint->own_stamp = row_bigint(row, 2);
-	checkpoint->own_position = row_bigint(row, 3);
+	Checkpoint checkpoint;
+
+	checkpoint.horizon = row_bigint(row, 1);
+	checkpoint.in_progress = row_bigints(row, 2, &checkpoint.in_progress_count);
+	checkpoint.own_stamp = row_bigint(row, 3);
+	checkpoint.own_position = row_bigint(row, 4);
+	return checkpoint;
+}
+
+static Progress
+progress_from_row(const Row *row)
+{
+	Progress progress = {checkpoint_from_row(row)};
+
+	progress.load_reason = row_text(row, 5);
+	progress.tracked = row_bool(row, 6);
+	progress.pruned_sources = row_oids(row, 7);
+	progress.marks = (LogMarks *) row_bigints(row, 8, &(int){0});
+	progress.range_clause = row_oid(row, 9);
+	progress.range_values = row_texts(row, 10);
+	progress.recompute_cost = DatumGetFloat8(row->values[11]);
+	progress.change_cost = DatumGetFloat8(row->values[12]);
+	progress.polled = row_bool(row, 13);
+	progress.unplaced = row_bool(row, 14);
+	progress.event_times = row_bigints(row, 15, &progress.event_time_count);
+	progress.watermark = row_bigint(row, 16);
+	progress.rows_numbered = row_bigint(row, 17);
+	return progress;
 }
 
 static Flow *
-flow_from_row(const Row *row)
+flow_from_row(const Row *row, const Row *progress)
 {
 	Flow *flow = palloc(sizeof(Flow));
 
-	read_checkpoint(row, &flow->progress.checkpoint);
-	flow->progress.load_reason = row_text(row, 4);
-	flow->progress.tracked = row_bool(row, 5);
-	flow->progress.marks = (LogMarks *) row_bigints(row, 6, &(int){0});
-	flow->progress.pruned_sources = row_oids(row, 23);
-	flow->progress.range_clause = row_oid(row, 7);
-	flow->progress.range_values = row_texts(row, 8);
-	flow->progress.polled = row_bool(row, 24);
-	flow->progress.unplaced = row_bool(row, 25);
-	flow->progress.event_times = row_bigints(row, 26, &flow->progress.event_time_count);
-	flow->progress.watermark = row_bigint(row, 27);
-	flow->progress.rows_numbered = row_bigint(row, 28);
-	flow->options = row_texts(row, 29);
-	flow->id = row_int(row, 9);
-	flow->dataset = row_oid(row, 10);
-	flow->name = row_text(row, 11);
+	flow->id = row_int(row, 0);
+	flow->dataset = row_oid(row, 1);
+	flow->name = row_text(row, 2);
 	if (flow->name[0] == '\0')
 		flow->name = get_rel_name(flow->dataset);
-	flow->type = catalog_decode(flow_type_names, lengthof(flow_type_names), row_text(row, 12));
-	flow->once = row_bool(row, 13);
-	flow->definition = row_text(row, 14);
-	flow->comment = row_text(row, 15);
-	flow->query = row_oid(row, 16);
-	flow->clause = row_oid(row, 17);
-	flow->key_count = row_int(row, 18);
-	flow->settings = row_texts(row, 19);
-	flow->states = row_oids(row, 20);
-	flow->progress.recompute_cost = DatumGetFloat8(row->values[21]);
-	flow->progress.change_cost = DatumGetFloat8(row->values[22]);
+	flow->type = catalog_decode(flow_type_names, lengthof(flow_type_names), row_text(row, 3));
+	flow->once = row_bool(row, 4);
+	flow->definition = row_text(row, 5);
+	flow->comment = row_text(row, 6);
+	flow->query = row_oid(row, 7);
+	flow->clause = row_oid(row, 8);
+	flow->key_count = row_int(row, 9);
+	flow->settings = row_texts(row, 10);
+	flow->states = row_oids(row, 11);
+	flow->options = row_texts(row, 12);
+	flow->progress = progress_from_row(progress);
 	return flow;
 }
 
+/* One without progress has been dropped since its row was read. */
 static List *
 flows_from_rows(List *rows)
 {
+	List *flows = NIL;
 	ListCell *lc;
 
 	foreach (lc, rows)
-		lfirst(lc) = flow_from_row(lfirst(lc));
-	return rows;
+	{
+		Row *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
+
+		if (progress)
+			flows = lappend(flows, flow_from_row(lfirst(lc), progress));
+	}
+	return flows;
 }
 
 /* In the order of their definition. */
 List *
 flow_list(Oid dataset)
 {
-	return flows_from_rows(
-		sql_query(SELECT_FLOW "WHERE f.dataset = $1 ORDER BY f.id", arg_relation(dataset)));
+	return flows_from_rows(catalog_rows("flow", arg_relation(dataset)));
 }
 
 Flow *
@@ -123,18 +126,19 @@ flow_get(Oid dataset, const char *name)
 List *
 flow_list_readers(Oid source)
 {
-	return flows_from_rows(sql_query(SELECT_FLOW "JOIN pipeline_internal.input i ON i.flow = f.id "
-												 "WHERE i.source = $1 ORDER BY f.dataset, f.id",
-									 arg_relation(source)));
+	return flows_from_rows(sql_query(
+		"SELECT f.* FROM pipeline_internal.flow f JOIN pipeline_internal.input i ON i.flow = f.id "
+		"WHERE i.source = $1 ORDER BY f.dataset, f.id",
+		arg_relation(source)));
 }
 
-/* The flows that have any of these relations as a stored query, a clause, an expectation or state.
- */
+/* The flows that have any of these as a stored query, a clause, an expectation or state. */
 List *
 flow_list_using_views(List *relids)
 {
 	return flows_from_rows(sql_query(
-		SELECT_FLOW
+		"SELECT f.* FROM pipeline_internal.flow f, LATERAL (SELECT range_clause FROM pipeline_internal.progress "
+		"WHERE flow = f.id ORDER BY version DESC LIMIT 1) p "
 		"WHERE ARRAY[f.query, f.clause, p.range_clause] || f.states && $1 "
 		"OR f.dataset IN (SELECT dataset FROM pipeline_internal.expectation WHERE clause = ANY ($1)) "
 		"ORDER BY f.dataset, f.id",
@@ -184,8 +188,7 @@ flow_save_progress(const Flow *flow)
 		arg_bigint(progress->rows_numbered));
 }
 
-/* If another flow has the table's new name, the one that was named after the table keeps the old.
- */
+/* If another flow has the table's new name, the one named after the table keeps the old. */
 void
 flow_follow_table_rename(Oid dataset, const char *from, const char *to)
 {
@@ -218,8 +221,7 @@ flow_set_canary(const Flow *flow)
 bool
 flow_has_canary(const Flow *flow)
 {
-	return sql_query("SELECT FROM pipeline_internal.canary WHERE flow = $1", arg_int(flow->id)) !=
-		   NIL;
+	return catalog_last_row("canary", arg_int(flow->id)) != NULL;
 }
 
 static List *
@@ -232,8 +234,8 @@ inputs_from_rows(List *rows)
 		Row *row = lfirst(lc);
 		Input *input = palloc(sizeof(Input));
 
-		*input = (Input){row_oid(row, 0),  row_bool(row, 1),  row_bool(row, 2), row_bool(row, 3),
-						 row_bool(row, 4), row_texts(row, 5), row_bool(row, 6), row_bool(row, 7)};
+		*input = (Input){row_oid(row, 1),  row_bool(row, 2),  row_bool(row, 3), row_bool(row, 4),
+						 row_bool(row, 5), row_texts(row, 6), row_bool(row, 7), row_bool(row, 8)};
 		lfirst(lc) = input;
 	}
 	return rows;
@@ -253,8 +255,7 @@ oids_from_rows(List *rows)
 List *
 input_list(const Flow *flow)
 {
-	return inputs_from_rows(
-		sql_query(SELECT_INPUT "WHERE flow = $1 ORDER BY source", arg_int(flow->id)));
+	return inputs_from_rows(catalog_rows("input", arg_int(flow->id)));
 }
 
 /* One for each flow that reads the source's change log. */
@@ -262,7 +263,8 @@ List *
 input_list_captured(Oid source)
 {
 	return inputs_from_rows(
-		sql_query(SELECT_INPUT "WHERE source = $1 AND captured", arg_relation(source)));
+		sql_query("SELECT * FROM pipeline_internal.input WHERE source = $1 AND captured",
+				  arg_relation(source)));
 }
 
 Input *
@@ -278,8 +280,7 @@ input_find(List *inputs, Oid source)
 	return NULL;
 }
 
-/* The OIDs of what the dataset's flows read.  A quarantine stands for the dataset that writes it.
- */
+/* What the dataset's flows read.  A quarantine stands for the dataset that writes it. */
 List *
 input_list_sources(Oid dataset)
 {
@@ -294,20 +295,23 @@ input_list_sources(Oid dataset)
 List *
 input_list_checkpoints(Oid source, const Flow *except)
 {
-	List *rows =
-		sql_query("SELECT " CHECKPOINT_COLUMNS " FROM pipeline_internal.input i " JOIN_PROGRESS(
-					  "i.flow") "WHERE i.source = $1 AND i.captured AND i.flow <> $2",
-				  arg_relation(source), arg_int(except ? except->id : 0));
+	List *checkpoints = NIL;
 	ListCell *lc;
 
-	foreach (lc, rows)
+	foreach (
+		lc,
+		sql_query(
+			"SELECT flow FROM pipeline_internal.input WHERE source = $1 AND captured AND flow <> $2",
+			arg_relation(source), arg_int(except ? except->id : 0)))
 	{
-		Checkpoint *checkpoint = palloc(sizeof(Checkpoint));
+		Row *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
 
-		read_checkpoint(lfirst(lc), checkpoint);
-		lfirst(lc) = checkpoint;
+		if (progress == NULL)
+			continue;
+		checkpoints = lappend(checkpoints, palloc(sizeof(Checkpoint)));
+		*(Checkpoint *) llast(checkpoints) = checkpoint_from_row(progress);
 	}
-	return rows;
+	return checkpoints;
 }
 
 void

@@ -9,6 +9,7 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -89,6 +90,48 @@ catalog_lookup_unlocked(const char *table, Oid key)
 	systable_endscan(scan);
 	table_close(relation, AccessShareLock);
 	return found;
+}
+
+static List *
+read_rows(const char *table, SqlArg key, ScanDirection direction, int limit)
+{
+	Relation relation = table_open(catalog_table(table), AccessShareLock);
+	Relation index = index_open(compat_primary_key(relation), AccessShareLock);
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	List *rows = NIL;
+	ScanKeyData scan_key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&scan_key, index->rd_index->indkey.values[0], BTEqualStrategyNumber,
+				key.type == INT4OID ? F_INT4EQ : F_OIDEQ, key.value);
+	scan = systable_beginscan_ordered(relation, index, latest, 1, &scan_key);
+	while (list_length(rows) < limit && (tuple = systable_getnext_ordered(scan, direction)) != NULL)
+		rows = lappend(rows, row_of_tuple(tuple, RelationGetDescr(relation)));
+	systable_endscan_ordered(scan);
+	UnregisterSnapshot(latest);
+	index_close(index, NoLock);
+	table_close(relation, NoLock);
+	return rows;
+}
+
+/*
+ * The whole rows whose primary key starts with this number or relation, in its order.  What each
+ * refresh reads is read this way, because starting the executor would cost several times as much.
+ */
+List *
+catalog_rows(const char *table, SqlArg key)
+{
+	return read_rows(table, key, ForwardScanDirection, INT_MAX);
+}
+
+/* The last of them, or NULL. */
+Row *
+catalog_last_row(const char *table, SqlArg key)
+{
+	List *rows = read_rows(table, key, BackwardScanDirection, 1);
+
+	return rows ? linitial(rows) : NULL;
 }
 
 /* The enum value that a name stands for. */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
@@ -64,6 +65,17 @@ row_of_slot(TupleTableSlot *slot)
 {
 	slot_getallattrs(slot);
 	return (Row){slot->tts_values, slot->tts_isnull};
+}
+
+/* Of a copy, in the current memory context. */
+Row *
+row_of_tuple(HeapTuple tuple, TupleDesc desc)
+{
+	Row *row = palloc(sizeof(Row));
+
+	*row = row_allocate(desc->natts);
+	heap_deform_tuple(heap_copytuple(tuple), desc, row->values, row->isnull);
+	return row;
 }
 
 void

@@ -51,6 +51,7 @@ extern Row row_allocate(int width);
 extern void row_assign(Row to, Row from, int width);
 extern Row row_copy(Row row, TupleDesc desc);
 extern Row row_of_slot(TupleTableSlot *slot);
+extern Row *row_of_tuple(HeapTuple tuple, TupleDesc desc);
 extern void row_into_slot(Row row, TupleTableSlot *slot);
 extern char *row_describe(Row row, TupleDesc desc, List *columns);
 

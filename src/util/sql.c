@@ -223,14 +223,7 @@ copy_result(MemoryContext context)
 	List *rows = NIL;
 
 	for (uint64 i = 0; SPI_tuptable && i < SPI_processed; i++)
-	{
-		Row *row = palloc(sizeof(Row));
-
-		*row = row_allocate(SPI_tuptable->tupdesc->natts);
-		heap_deform_tuple(heap_copytuple(SPI_tuptable->vals[i]), SPI_tuptable->tupdesc, row->values,
-						  row->isnull);
-		rows = lappend(rows, row);
-	}
+		rows = lappend(rows, row_of_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc));
 	MemoryContextSwitchTo(old);
 	return rows;
 }
