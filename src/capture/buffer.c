@@ -287,8 +287,10 @@ at_transaction_event(XactEvent event, void *arg)
 	}
 }
 
-/* Writes out the parent's buffers that the child's will not fit into.  This can fail; merging
- * cannot. */
+/*
+ * Writes out the parent's buffers that the child's will not fit into.  This can fail; merging
+ * cannot.
+ */
 static void
 make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 {

@@ -269,8 +269,10 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 	return scan;
 }
 
-/* Passes on the input's columns of the batch's rows, weighted 1 or -1.  A stream's keep their
- * order. */
+/*
+ * Passes on the input's columns of the batch's rows, weighted 1 or -1.  A stream's keep their
+ * order.
+ */
 void
 log_read(Batch batch, const Input *input, RowSink *sink)
 {

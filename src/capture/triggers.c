@@ -175,7 +175,8 @@ capture_is_whole(Oid source, bool *unlogged)
 	return whole;
 }
 
-/* DETACH CONCURRENTLY takes the rows in its first transaction, and leaves the mark in its second.
+/*
+ * DETACH CONCURRENTLY takes the rows in its first transaction, and leaves the mark in its second.
  */
 bool
 capture_is_detaching(Oid source)

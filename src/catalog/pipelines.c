@@ -81,6 +81,19 @@ hides_own_dataset(const Pipeline *pipeline)
 	return dataset_find(relid) && compat_owns_relation(relid, GetUserId());
 }
 
+static void
+pipeline_check_owner(const Pipeline *pipeline)
+{
+	if (!relation_exists(pipeline->relid))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("\"%s\" has just been dropped", pipeline->name));
+	if (!pipeline->named)
+		relation_check_owner(pipeline->relid);
+	else if (!compat_owns_relation(pipeline->relid, GetUserId()))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
+}
+
 /* The pipeline of that name, or else the dataset.  The current user must own it. */
 Pipeline *
 pipeline_get(const char *name)
@@ -124,19 +137,6 @@ pipeline_datasets(const Pipeline *pipeline)
 						   "WHERE pipeline = $1 AND NOT retired ORDER BY relation)",
 						   arg_relation(pipeline->relid))),
 		0);
-}
-
-void
-pipeline_check_owner(const Pipeline *pipeline)
-{
-	if (!relation_exists(pipeline->relid))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("\"%s\" has just been dropped", pipeline->name));
-	if (!pipeline->named)
-		relation_check_owner(pipeline->relid);
-	else if (!compat_owns_relation(pipeline->relid, GetUserId()))
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be owner of pipeline \"%s\"", pipeline->name));
 }
 
 /* Queues behind others who update, deploy or configure it.  Its datasets are locked later. */

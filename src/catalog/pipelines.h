@@ -40,7 +40,6 @@ extern Pipeline *pipeline_get(const char *name);
 extern Pipeline *pipeline_of(Oid relid);
 extern List *pipeline_list_among(List *relids);
 extern List *pipeline_datasets(const Pipeline *pipeline);
-extern void pipeline_check_owner(const Pipeline *pipeline);
 extern void pipeline_lock(const Pipeline *pipeline);
 extern void pipeline_save(const Pipeline *pipeline);
 extern void pipeline_absorb(Oid anchor, Oid dataset);

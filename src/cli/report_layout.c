@@ -99,7 +99,8 @@ compare_middles(const void *a, const void *b)
 	return one->middle < other->middle ? -1 : 1;
 }
 
-/* Stacks places from "first" on, as many as would collide, and returns where the next stack starts.
+/*
+ * Stacks places from "first" on, as many as would collide, and returns where the next stack starts.
  */
 static int
 stack_places(List column, int first)
@@ -109,7 +110,8 @@ stack_places(List column, int first)
 	double top = DBL_MAX;
 	int end = first;
 
-	/* Of all the stacks that could start here, the one that wants to be highest is the right one.
+	/*
+	 * Of all the stacks that could start here, the one that wants to be highest is the right one.
 	 */
 	for (int i = first; i < column.count; i++)
 	{

@@ -98,7 +98,8 @@ replace_clock(DeltaPlan *plan, Query *query)
 	replace_in_levels(plan, query);
 }
 
-/* As inspect_hidden_inputs(), but for comparisons with the clock, which set *reads_clock instead.
+/*
+ * As inspect_hidden_inputs(), but for comparisons with the clock, which set *reads_clock instead.
  */
 char *
 delta_hidden_inputs(Query *query, bool *reads_clock)

@@ -192,8 +192,10 @@ group_advance(Stage *stage, DeltaRun *delta)
 
 const StageKind group_stage_kind = {group_advance};
 
-/* Takes a linear query, and keys and aggregates on its columns.  Gives the same keys and
- * aggregates. */
+/*
+ * Takes a linear query, and keys and aggregates on its columns.  Gives the same keys and
+ * aggregates.
+ */
 Query *
 group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
 {

@@ -75,8 +75,10 @@ restrict_to_keys(Query *query, List *own, RowStore *keys, bool with_nulls)
 	}
 }
 
-/* If the keys are those of a table in a join, the planner is made to look those rows up before it
- * joins any. */
+/*
+ * If the keys are those of a table in a join, the planner is made to look those rows up before it
+ * joins any.
+ */
 static Query *
 body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
 {

@@ -137,7 +137,8 @@ expand_whole_rows(Node *node, RowExpansion *expansion)
 	return expression_tree_mutator(node, expand_whole_rows, expansion);
 }
 
-/* Takes a query that has nothing but FROM, WHERE and a select list, besides DISTINCT and the like.
+/*
+ * Takes a query that has nothing but FROM, WHERE and a select list, besides DISTINCT and the like.
  */
 static Query *
 normalize_joins(DeltaPlan *plan, Query *query)
@@ -160,7 +161,8 @@ normalize_joins(DeltaPlan *plan, Query *query)
 	return same_shape_over(query, rows ? rows : split_joins(plan, unordered_input(query)));
 }
 
-/* Leaves out an order that decides nothing, and the hidden columns that no clause needs any more.
+/*
+ * Leaves out an order that decides nothing, and the hidden columns that no clause needs any more.
  */
 static void
 trim(DeltaPlan *plan, Query *query)

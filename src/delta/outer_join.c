@@ -77,8 +77,10 @@ items_are_null(Query *query, Node *tree, Bitmapset *nulling)
 																				  : nulling));
 }
 
-/* Tests a column that the join compares, if there is one: the planner then stops at the first
- * partner. */
+/*
+ * Tests a column that the join compares, if there is one: the planner then stops at the first
+ * partner.
+ */
 static Node *
 found_no_partner(Query *query, JoinExpr *join, Node *nullable)
 {
@@ -129,7 +131,8 @@ unmatched_rows(DeltaPlan *plan, Query *query, bool only_full, JoinType type)
 													   : split_joins(plan, query);
 }
 
-/* Takes a query that has nothing but FROM, WHERE and a select list.  NULL if this does not help it.
+/*
+ * Takes a query that has nothing but FROM, WHERE and a select list.  NULL if this does not help it.
  */
 Query *
 split_outer_join(DeltaPlan *plan, Query *query)

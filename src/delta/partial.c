@@ -201,8 +201,10 @@ sort_operator(Aggref *aggregate)
 	return operator;
 }
 
-/* Takes an aggregate over the stage's input, and gives its value as an expression on the stage's
- * table. */
+/*
+ * Takes an aggregate over the stage's input, and gives its value as an expression on the stage's
+ * table.
+ */
 Expr *
 partials_add_aggregate(Stage *stage, Aggref *aggregate)
 {

@@ -266,7 +266,8 @@ add_probe_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 
 	path->path.rows = path->path.param_info->ppi_rows;
 
-	/* A little more than a hash join's probe, which is to be preferred where there is the choice.
+	/*
+	 * A little more than a hash join's probe, which is to be preferred where there is the choice.
 	 */
 	path->path.total_cost =
 		(hashed ? 1 + path->path.rows : rel->tuples) * (cpu_tuple_cost + cpu_operator_cost);

@@ -74,7 +74,8 @@ probe_outputs(DeltaPlan *plan, Query *query, List *columns)
 		probe_expressions(plan, query, list_select(query_outputs(query), columns));
 }
 
-/* For each pair of items that a linear query joins by equality, either is looked up from the other.
+/*
+ * For each pair of items that a linear query joins by equality, either is looked up from the other.
  */
 static void
 probe_joins(DeltaPlan *plan, Query *linear)

@@ -95,7 +95,8 @@ subquery_key(DeltaPlan *plan, RangeTblEntry *rte, StringInfo signature)
 	return columns;
 }
 
-/* The item's columns, or NIL.  The signature gets what is needed to tell this choice from another.
+/*
+ * The item's columns, or NIL.  The signature gets what is needed to tell this choice from another.
  */
 List *
 expose_row_key(DeltaPlan *plan, Query *query, int item, StringInfo signature)

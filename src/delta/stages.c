@@ -30,8 +30,10 @@ table_obstacle(const Stage *stage)
 	return NULL;
 }
 
-/* A null-extended value need not meet its domain, and a column needs a collation where a value need
- * not. */
+/*
+ * A null-extended value need not meet its domain, and a column needs a collation where a value need
+ * not.
+ */
 static Query *
 stored_rows(Query *body)
 {
@@ -53,8 +55,10 @@ stored_rows(Query *body)
 	return query;
 }
 
-/* Returns a query for its columns but the skipped first ones.  A CTE that is used twice is kept
- * once. */
+/*
+ * Returns a query for its columns but the skipped first ones.  A CTE that is used twice is kept
+ * once.
+ */
 Query *
 stage_add(DeltaPlan *plan, Stage *stage, int skipped)
 {
@@ -108,7 +112,8 @@ stage_key_columns(const Stage *stage)
 	return first_columns(stage->key_count);
 }
 
-/* NULL if the plan has to be made.  Those of a careful run read its own stores, and are not kept.
+/*
+ * NULL if the plan has to be made.  Those of a careful run read its own stores, and are not kept.
  */
 PlannedStmt *
 delta_find_plan(DeltaRun *run, const char *name)
@@ -160,7 +165,8 @@ stage_body_plan(Stage *stage, DeltaRun *run)
 	return plan ? plan : plan_cache_add(run->cache, name, NIL, stage->body);
 }
 
-/* Makes the table hold the plan's rows.  The difference is added to the changes, if there are any.
+/*
+ * Makes the table hold the plan's rows.  The difference is added to the changes, if there are any.
  */
 void
 stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes)

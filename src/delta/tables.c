@@ -117,8 +117,10 @@ delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
 	return true;
 }
 
-/* After a rebuild: the indexes that refreshes will use, and statistics, which autovacuum gives too
- * late. */
+/*
+ * After a rebuild: the indexes that refreshes will use, and statistics, which autovacuum gives too
+ * late.
+ */
 void
 stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
 {

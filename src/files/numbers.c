@@ -101,8 +101,10 @@ with_plain_minus(char *text)
 	return psprintf("-%s", pnstrdup(text + (*text == '('), length - 1 - (*text == '(')));
 }
 
-/* Without the option, 1,234.5 is clear, but 1,234 and 1.234.567 are not.  A declared column is
- * lenient. */
+/*
+ * Without the option, 1,234.5 is clear, but 1,234 and 1.234.567 are not.  A declared column is
+ * lenient.
+ */
 Guess
 guess_number(const Notation *notation, char *text, bool lenient)
 {

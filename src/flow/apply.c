@@ -119,7 +119,8 @@ try_to_apply(Application *application)
 	return error;
 }
 
-/* A subtransaction costs a transaction id, so there is none where the changes meet only real rows.
+/*
+ * A subtransaction costs a transaction id, so there is none where the changes meet only real rows.
  */
 static ErrorData *
 apply_one_way_or_another(Application *application)
@@ -139,7 +140,8 @@ apply_one_way_or_another(Application *application)
 	return try_to_apply(application);
 }
 
-/* The plan must be bound.  Returns why that did not work, or NULL.  A recompute then puts it right.
+/*
+ * The plan must be bound.  Returns why that did not work, or NULL.  A recompute then puts it right.
  */
 const char *
 apply_changes(FlowRun *run, List *pending, Expr *range)

@@ -208,8 +208,10 @@ is_stricter(Node *node, Node *other)
 	return false;
 }
 
-/* False if that cannot be proved.  The planner's proofs leave out comparisons that depend on
- * settings. */
+/*
+ * False if that cannot be proved.  The planner's proofs leave out comparisons that depend on
+ * settings.
+ */
 bool
 range_is_within(Expr *range, Expr *other)
 {

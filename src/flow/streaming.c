@@ -85,8 +85,9 @@ check_changes(FlowRun *run, const Input *input)
 	if (counts.gaps > 0)
 		refuse_missed(
 			run,
-			psprintf("a trigger of %s was disabled, or a partition with rows was attached to it",
-					 relation_name(input->source)));
+			psprintf(
+				"a trigger of %s was disabled, a partition with rows was attached to it, or a column was rewritten",
+				relation_name(input->source)));
 	if (counts.discards > 0)
 		refuse_missed(
 			run,

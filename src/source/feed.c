@@ -108,7 +108,8 @@ partner_of(Query *query, int item)
 	return rt_fetch(search.partner, query->rtable);
 }
 
-/* The table's entry gives the feed's columns after its own, and its partner takes them from there.
+/*
+ * The table's entry gives the feed's columns after its own, and its partner takes them from there.
  */
 static void
 read_changes(Query *query, int item, const Changes *changes)

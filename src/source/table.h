@@ -9,7 +9,8 @@
 
 #include "capture/log.h"
 
-/* With a table's OID, the name of its changes, and the alias of a subquery that stands in for it.
+/*
+ * With a table's OID, the name of its changes, and the alias of a subquery that stands in for it.
  */
 #define CHANGES_PREFIX STORE_PREFIX "changes "
 

@@ -68,7 +68,7 @@ operator_of_item(const StreamPlan *plan, const RangeTblEntry *rte)
 	return NULL;
 }
 
-bool
+static bool
 item_streams(const RangeTblEntry *rte)
 {
 	ListCell *lc;

@@ -76,7 +76,6 @@ typedef struct StateRun
 extern Query *operator_add(StreamPlan *plan, Operator *op, List *outputs);
 extern void operator_add_lag(Operator *op, int64 lag);
 extern Operator *operator_of_item(const StreamPlan *plan, const RangeTblEntry *rte);
-extern bool item_streams(const RangeTblEntry *rte);
 extern void refuse_over_stream(const char *what, const char *hint);
 
 /* event_time.c */

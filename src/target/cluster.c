@@ -61,8 +61,10 @@ index_method(const Dataset *dataset, TupleDesc desc, List *columns)
 			   : "btree";
 }
 
-/* Without names, there is no clustering.  No row is rewritten.  Returns whether it has changed; the
- * caller then saves the dataset. */
+/*
+ * Without names, there is no clustering.  No row is rewritten.  Returns whether it has changed; the
+ * caller then saves the dataset.
+ */
 bool
 cluster_define(Dataset *dataset, List *names)
 {

@@ -1,7 +1,6 @@
 /*
  * guard.c
- *	  Users' writes to a dataset: a materialized view refuses them, and a streaming table notes
- *them.
+ *	  Users' writes to a dataset, which a materialized view refuses and a streaming table notes.
  */
 #include "postgres.h"
 
@@ -81,8 +80,10 @@ guard_is_whole(Oid relid)
 	return guard_fires(relid, true, false) && guard_fires(relid, false, false);
 }
 
-/* After ALTER TABLE has switched triggers; a plain ENABLE leaves replicas out.  Returns whether it
- * is whole. */
+/*
+ * After ALTER TABLE has switched triggers; a plain ENABLE leaves replicas out.  Returns whether it
+ * is whole.
+ */
 bool
 guard_restore(const Dataset *dataset)
 {
@@ -131,7 +132,8 @@ pipeline_guard(PG_FUNCTION_ARGS)
 				errmsg("cannot change materialized view %s", relation_name(relid)),
 				errhint("Change its sources, and call pipeline.refresh()."));
 
-	/* For a row too: a write through a parent, or by replication, fires no statement trigger here.
+	/*
+	 * For a row too: a write through a parent, or by replication, fires no statement trigger here.
 	 */
 	lock_for(LOCK_USER_WRITES, relid, ShareLock);
 	if (TRIGGER_FIRED_FOR_ROW(trigger->tg_event) || TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))

@@ -230,7 +230,8 @@ locator_seek(Locator *locator, Row row)
 	locator->sought = row;
 }
 
-/* The next row that matches, or NULL.  Dead versions tend to lie before it, so this goes backward.
+/*
+ * The next row that matches, or NULL.  Dead versions tend to lie before it, so this goes backward.
  */
 TupleTableSlot *
 locator_next(Locator *locator)

@@ -43,7 +43,7 @@ quarantined_type(Form_pg_attribute column)
 static void
 create_quarantine(Dataset *dataset, TupleDesc desc)
 {
-	char *name = makeObjectName(get_rel_name(dataset->relid), NULL, "quarantine");
+	char *name = quarantine_name(get_rel_name(dataset->relid));
 	Oid schema = get_rel_namespace(dataset->relid);
 	char *qualified = quote_qualified_identifier(get_namespace_name(schema), name);
 	StringInfo columns = makeStringInfo();

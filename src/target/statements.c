@@ -38,7 +38,8 @@ column_name(Target *target, int column)
 	return quote_identifier(NameStr(TupleDescAttr(target->desc, column)->attname));
 }
 
-/* A restricted operation cannot leave a trigger for later.  Afterwards each has its initial mode.
+/*
+ * A restricted operation cannot leave a trigger for later.  Afterwards each has its initial mode.
  */
 static void
 set_constraints(Relation relation, bool immediate)

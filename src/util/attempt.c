@@ -39,7 +39,8 @@ in_subtransaction(void (*action)(void *argument), void *argument, bool keep)
 	return error;
 }
 
-/* Runs the action in a subtransaction.  Returns NULL, or the error once its work has been undone.
+/*
+ * Runs the action in a subtransaction.  Returns NULL, or the error once its work has been undone.
  */
 ErrorData *
 attempt(void (*action)(void *argument), void *argument)

@@ -36,7 +36,8 @@ static const char *const result_settings[] = {
 	"row_security",
 };
 
-/* Becomes the role in a restricted operation, so that its code cannot act on the caller's session.
+/*
+ * Becomes the role in a restricted operation, so that its code cannot act on the caller's session.
  */
 Identity
 identity_assume(Oid role)

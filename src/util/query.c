@@ -136,7 +136,8 @@ note_contents(Query *query, Node *expr)
 	query->hasAggs |= contain_aggs_of_level(expr, 0);
 }
 
-/* Adds a copy of the expression to the select list.  Without a name, it gets one from its position.
+/*
+ * Adds a copy of the expression to the select list.  Without a name, it gets one from its position.
  */
 TargetEntry *
 query_output(Query *query, Expr *expr, const char *name)

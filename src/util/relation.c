@@ -172,7 +172,8 @@ leaf_has_rows(Oid relid, bool for_anyone)
 	return found;
 }
 
-/* As last committed, or for anyone whose snapshot is older.  A foreign table is taken to have some.
+/*
+ * As last committed, or for anyone whose snapshot is older.  A foreign table is taken to have some.
  */
 bool
 relation_has_rows(Oid relid, bool for_anyone)
