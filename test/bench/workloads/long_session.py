@@ -2,6 +2,7 @@
 
 import backend
 from data import between
+from database import Connection
 from figure import Figure
 
 DATASETS = {
@@ -29,7 +30,8 @@ def run(bench):
                 bench.refresh(dataset)
             # As autovacuum would. It also makes the backend plan afresh.
             if turn % VACUUM_EVERY == 0:
-                bench.sql("VACUUM ANALYZE")
+                with Connection() as other:
+                    other.sql("VACUUM ANALYZE")
         return backend.private_megabytes(bench.db.value("SELECT pg_backend_pid()"))
 
     bench.sql("""
