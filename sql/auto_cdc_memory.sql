@@ -107,4 +107,16 @@ INSERT INTO events TABLE others;
 SELECT FROM pipeline.refresh('kept');
 SELECT * FROM kept ORDER BY id;
 
+-- Without a flow, nothing keeps a key column as it is.  The memory then no longer fits.
+SELECT FROM define('rekeyed', 'a', 'others', 'COLUMNS id, v');
+SELECT FROM pipeline.execute('DROP FLOW a ON rekeyed');
+ALTER TABLE rekeyed ALTER id TYPE int USING id + 1;
+SELECT FROM define('rekeyed', 'b', 'others', 'COLUMNS id, v');
+
+-- Emptied and fully refreshed, the table takes the same events again.
+TRUNCATE rekeyed;
+SELECT FROM pipeline.refresh('rekeyed', full_refresh => true);
+SELECT FROM define('rekeyed', 'b', 'others', 'COLUMNS id, v');
+SELECT * FROM rekeyed ORDER BY id;
+
 DROP SCHEMA cdc_memory CASCADE;

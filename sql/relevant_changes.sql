@@ -14,10 +14,12 @@ INSERT INTO views VALUES
   ('filtered_once', 'SELECT id FROM a WHERE x < 3 UNION ALL SELECT id FROM a'),
   ('guarded', 'SELECT id FROM a WHERE 10 / x > 2 AND tag IN (''t0'', ''t1'')'),
   ('merged_column', 'SELECT id, y FROM a JOIN b USING (id) WHERE id > 2 AND price > 4.5'),
+  ('never_reached', 'SELECT id FROM a WHERE 0 <> 0 AND x > 100 / 0'),
   ('not_in', 'SELECT id FROM a WHERE x NOT IN (SELECT y FROM b WHERE a > 2)'),
   ('null_extended', 'SELECT a.id FROM a LEFT JOIN b ON b.a = a.id WHERE b.y IS NULL'),
   ('on_clause', 'SELECT a.id, b.y FROM a LEFT JOIN b ON b.a = a.id AND a.x < 5 AND b.y < 5'),
   ('on_preserved', 'SELECT id, n FROM a LEFT JOIN (VALUES (1)) v (n) ON x < 5'),
+  ('outer_row', 'SELECT id FROM a LEFT JOIN ((VALUES (1)) l (k) CROSS JOIN (VALUES (2)) r (m)) j ON j.k = x WHERE j IS NULL'),
   ('ranked', 'SELECT * FROM (SELECT id, x, rank() OVER (PARTITION BY g ORDER BY x) FROM a) s WHERE x > 5'),
   ('summed', 'SELECT g, sum(price * (1 - x))::text AS total, avg(price + x * 0.125)::text AS mean FROM a WHERE id < 8 GROUP BY g');
 SELECT count(*) FROM views, pipeline.execute(format('CREATE MATERIALIZED VIEW %I REFRESH POLICY INCREMENTAL STRICT AS %s', name, query));

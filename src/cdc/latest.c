@@ -10,9 +10,9 @@ typedef struct Latest
 {
 	Cdc *cdc;
 	Writer *writer;
-	RowSink *inserts;
-	Held best;	  /* the batch's highest */
-	Held counted; /* the sequence whose rows are being counted */
+	RowSink *inserts; /* the writer's own, if there is one */
+	Held best;		  /* the batch's highest */
+	Held counted;	  /* the sequence whose rows are being counted */
 	int64 count;
 	Held former;   /* the key's sequence in a lean table, before users wrote */
 	Held entry;	   /* as remembered */

@@ -89,12 +89,17 @@ cdc_take_over_memory(Execution *execution, const Dataset *dataset, const Flow *f
 
 /* Before a column of the relation, and so of its children, is dropped or gets other values. */
 void
-cdc_check_column_can_go(Oid relid, const char *column)
+cdc_before_column_goes(Oid relid, const char *column)
 {
 	ListCell *lc;
 
 	foreach (lc, find_all_inheritors(relid, NoLock, NULL))
 	{
+		Oid latest = mirror_find(lfirst_oid(lc), MIRROR_LATEST);
+
+		/* Only a table without flows can lose a key.  The next flow then starts afresh. */
+		if (OidIsValid(latest) && get_attnum(latest, column) != InvalidAttrNumber)
+			mirror_save_rules(lfirst_oid(lc), NULL);
 		if (cdc_column_has_only_sequence(lfirst_oid(lc), column))
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -97,7 +97,7 @@ extern void schedule_try_again(Oid subject);
 extern void cdc_leave_memory(const Flow *flow);
 extern void cdc_take_over_memory(Execution *execution, const Dataset *dataset, const Flow *flow,
 								 bool is_new);
-extern void cdc_check_column_can_go(Oid relid, const char *column);
+extern void cdc_before_column_goes(Oid relid, const char *column);
 
 /* cdc_query.c */
 extern Query *cdc_query(Execution *execution, FlowDefinition *definition);

@@ -186,7 +186,7 @@ follow_alter_start(AlterTableStmt *statement)
 		if (command->subtype == AT_AlterColumnType && is_widening(relid, command))
 			start_widening(statement, relid, command->name);
 		else if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
-			cdc_check_column_can_go(relid, command->name);
+			cdc_before_column_goes(relid, command->name);
 	}
 }
 

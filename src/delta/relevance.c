@@ -17,7 +17,7 @@
 
 #include "delta/inspect.h"
 #include "delta/reach.h"
-#include "util/compat.h"
+#include "util/attempt.h"
 #include "util/query.h"
 
 /* One place where a source's changes are read, and what its rows have to satisfy there. */
@@ -99,7 +99,6 @@ find_uses(DeltaPlan *plan, Query *query, List *filters)
 		flatten_inner_joins(&flat);
 		conditions = list_concat(expr_conjuncts(flat.jointree->quals),
 								 (List *) expr_substitute((Node *) filters, query_outputs(query)));
-		conditions = (List *) compat_flatten_join_vars(query, (Node *) conditions);
 	}
 	foreach (lc, query->rtable)
 	{
@@ -118,14 +117,24 @@ find_uses(DeltaPlan *plan, Query *query, List *filters)
 	}
 }
 
-/* Constants are folded here, and not with the analysis, since an error in one is the refresh's. */
+static void
+fold_constants(void *filters)
+{
+	*(Node **) filters = eval_const_expressions(NULL, *(Node **) filters);
+}
+
+/* Folding may fail on a filter that the query itself never reaches, as in "false AND x > 1 / 0". */
 static List *
 safe_filters(const Use *use)
 {
+	Node *filters = (Node *) use->filters;
+	ErrorData *error = can_fail(filters, NULL) ? attempt(fold_constants, &filters) : NULL;
 	List *safe = NIL;
 	ListCell *lc;
 
-	foreach (lc, (List *) eval_const_expressions(NULL, (Node *) use->filters))
+	if (error && !error_is_about_values(error))
+		ReThrowError(error);
+	foreach (lc, (List *) filters)
 	{
 		if (!can_fail(lfirst(lc), NULL))
 			safe = lappend(safe, lfirst(lc));

@@ -92,17 +92,6 @@ apply(void *argument)
 	delta_end(&delta);
 }
 
-/* The errors that an expression gives for the values that it meets. */
-bool
-error_is_about_values(const ErrorData *error)
-{
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_CARDINALITY_VIOLATION ||
-		   category == ERRCODE_PLPGSQL_ERROR || category == ERRCODE_SQL_ROUTINE_EXCEPTION ||
-		   category == ERRCODE_EXTERNAL_ROUTINE_EXCEPTION || error->datatype_name != NULL;
-}
-
 /* Returns the error, if it is about values.  All that was done is then undone. */
 static ErrorData *
 try_to_apply(Application *application)

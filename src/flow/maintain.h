@@ -19,7 +19,6 @@ extern const char *maintain_incrementally(FlowRun *run, Expr *range, const char 
 extern void maintain_loaded(FlowRun *run);
 
 /* apply.c */
-extern bool error_is_about_values(const ErrorData *error);
 extern const char *apply_changes(FlowRun *run, List *pending, Expr *range);
 
 /* cost.c */

@@ -15,6 +15,7 @@
 
 #include "capture/checkpoint.h"
 #include "catalog/events.h"
+#include "catalog/mirrors.h"
 #include "refresh/step.h"
 #include "target/cluster.h"
 #include "target/quarantine.h"
@@ -152,6 +153,24 @@ get_ready(Refresh *refresh)
 }
 
 static void
+refresh_without_flows(Refresh *refresh)
+{
+	Dataset *dataset = refresh->dataset;
+
+	/* What AUTO CDC remembers is forgotten only once no row rests on it. */
+	if (refresh->request->full && dataset_allows_reset(dataset))
+	{
+		dataset_exclude_user_writes(dataset);
+		if (!relation_has_rows(dataset->relid, false))
+			mirror_drop(dataset->relid, NULL);
+	}
+
+	/* Or its schedule would be for ever waiting for a first load. */
+	if (dataset->last_refresh == 0)
+		dataset_record_refresh(dataset, refresh->started);
+}
+
+static void
 run_refresh(Refresh *refresh)
 {
 	List *flows = flow_list(refresh->dataset->relid);
@@ -163,9 +182,7 @@ run_refresh(Refresh *refresh)
 				errhint("Do the full refresh first, and then the backfill."));
 	if (flows == NIL)
 	{
-		/* Or its schedule would be for ever waiting for a first load. */
-		if (refresh->dataset->last_refresh == 0)
-			dataset_record_refresh(refresh->dataset, refresh->started);
+		refresh_without_flows(refresh);
 		return;
 	}
 	refresh->request->full |= rebuild_is_due(refresh->dataset, flows);

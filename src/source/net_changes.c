@@ -36,6 +36,7 @@ typedef struct Screen
 	RowSink sink;
 	Matcher *matcher;
 	uint64 *marks; /* one for each row */
+	int64 capacity;
 	int64 count;
 	RowSink *next;
 	RowSink *suspects; /* takes the rows that may cancel */
@@ -91,6 +92,8 @@ put_marked(RowSink *sink, Row row, int64 weight)
 {
 	Screen *screen = (Screen *) sink;
 
+	if (screen->count >= screen->capacity)
+		elog(ERROR, "a change log has more rows than changes");
 	screen->marks[screen->count++] =
 		((uint64) matcher_hash(screen->matcher, row) & ~SIGNS) | (weight > 0 ? INSERTED : DELETED);
 	sink_put(screen->next, row, weight);
@@ -143,8 +146,10 @@ net_suspects(Screen *screen, Changes *changes, TupleDesc desc)
 	Netter *netter = net_begin_whole_rows(desc);
 
 	changes->rows = store_begin(all->name, desc, true);
-	*screen =
-		(Screen){{put_screened}, NULL, screen->marks, 0, &changes->rows->sink, net_sink(netter)};
+	*screen = (Screen){{put_screened},
+					   .marks = screen->marks,
+					   .next = &changes->rows->sink,
+					   .suspects = net_sink(netter)};
 	store_replay(all, &screen->sink);
 	store_end(all);
 	net_finish(netter, &changes->rows->sink, false);
@@ -168,6 +173,7 @@ changes_read_net(Batch batch, const Input *input, ChangeCounts counts, Expr *rel
 		Screen screen = {{put_marked},
 						 matcher_create_whole(desc),
 						 palloc_extended(rows * sizeof(uint64), MCXT_ALLOC_HUGE),
+						 rows,
 						 0,
 						 &changes->rows->sink};
 

@@ -198,10 +198,7 @@ direct_update(DirectWriter *writer, ItemPointer tid, Row row)
 
 	begin_removals(writer);
 	if (writer->updated == NULL)
-	{
-		CheckCmdReplicaIdentity(relation, CMD_UPDATE);
 		writer->updated = make_slot(writer);
-	}
 	fill_slot(writer, row, writer->updated);
 	after_removal(writer, tid,
 				  table_tuple_update(relation, tid, writer->updated, GetCurrentCommandId(true),

@@ -76,6 +76,17 @@ rows_can_conflict(Relation relation)
 	return found;
 }
 
+/* A publication may leave out updates, and its subscribers would then miss the row. */
+static bool
+is_published(Relation relation)
+{
+	PublicationDesc published;
+
+	RelationBuildPublicationDesc(relation, &published);
+	return published.pubactions.pubinsert || published.pubactions.pubupdate ||
+		   published.pubactions.pubdelete;
+}
+
 static void
 put_in_order(RowSink *sink, Row row, int64 weight)
 {
@@ -132,6 +143,8 @@ writer_begin(Target *target, bool may_delete)
 									desc_add(target->desc, ROW_NUMBER_COLUMN, INT8OID), false);
 		writer->numbered = row_allocate(writer->fresh->desc->natts);
 	}
+	writer->may_update =
+		may_delete && writer->fresh == NULL && writer->sorter == NULL && !is_published(relation);
 	return writer;
 }
 
@@ -147,13 +160,13 @@ writer_delete(Writer *writer, ItemPointer tid)
 }
 
 /*
- * Deletes a row and inserts its successor.  Where no write is held back that is an update, which
+ * Deletes a row and inserts its successor.  Where no one can tell, that is an update, which
  * PostgreSQL can often make without touching an index.
  */
 void
 writer_replace(Writer *writer, ItemPointer tid, Row row)
 {
-	if (writer->fresh || writer->sorter)
+	if (!writer->may_update)
 	{
 		writer_delete(writer, tid);
 		sink_put(&writer->sink, row, 1);

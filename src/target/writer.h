@@ -23,6 +23,7 @@ typedef struct Writer
 	Row numbered;
 	struct Sorter *sorter; /* comes before all else, if the target is clustered */
 	RowSink sorted;
+	bool may_update;
 } Writer;
 
 extern Writer *writer_begin(Target *target, bool may_delete);

@@ -66,3 +66,14 @@ error_is_misfit(const ErrorData *error)
 
 	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
 }
+
+/* The errors that an expression gives for the values that it meets. */
+bool
+error_is_about_values(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_DATA_EXCEPTION || category == ERRCODE_CARDINALITY_VIOLATION ||
+		   category == ERRCODE_PLPGSQL_ERROR || category == ERRCODE_SQL_ROUTINE_EXCEPTION ||
+		   category == ERRCODE_EXTERNAL_ROUTINE_EXCEPTION || error->datatype_name != NULL;
+}

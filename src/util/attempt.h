@@ -8,5 +8,6 @@
 extern ErrorData *attempt(void (*action)(void *argument), void *argument);
 extern bool error_is_misfit(const ErrorData *error);
 extern void rehearse(void (*action)(void *argument), void *argument);
+extern bool error_is_about_values(const ErrorData *error);
 
 #endif

@@ -38,6 +38,19 @@ replicate("TRUNCATE items; INSERT INTO items VALUES (1, 'only')");
 refresh($subscriber, 'names');
 is(sql($subscriber, 'TABLE names'), 'only', 'and TRUNCATE');
 
+# A changed row goes out as a delete and an insert, whatever else the publication leaves out.
+sql($subscriber, 'CREATE TABLE events (id int, seq int); INSERT INTO events VALUES (1, 1)');
+execute($subscriber, 'CREATE STREAMING TABLE latest FLOW AUTO CDC FROM STREAM(events) KEYS (id) SEQUENCE BY seq');
+sql($subscriber, "ALTER TABLE latest REPLICA IDENTITY FULL; CREATE PUBLICATION no_updates FOR TABLE latest WITH (publish = 'insert, delete')");
+sql($subscriber, "SELECT pg_create_logical_replication_slot('peek', 'pgoutput')");
+sql($subscriber, 'INSERT INTO events VALUES (1, 2)');
+refresh($subscriber, 'latest');
+is( sql($subscriber, q{
+		SELECT string_agg(chr(get_byte(data, 0)), '')
+		FROM pg_logical_slot_get_binary_changes('peek', NULL, NULL, 'proto_version', '1', 'publication_names', 'no_updates')}),
+	'BRDIC', 'a publication without updates sends a changed row');
+sql($subscriber, "SELECT pg_drop_replication_slot('peek')");
+
 # A publication of all tables takes in the extension's own, which then need replica identities.
 sql($subscriber, 'CREATE DATABASE published');
 sql($subscriber, 'CREATE EXTENSION pipeline_ext; CREATE PUBLICATION everything FOR ALL TABLES', 'published');
