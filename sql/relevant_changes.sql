@@ -61,3 +61,17 @@ DELETE FROM a WHERE id = 4;
 ALTER TABLE a ALTER price TYPE numeric(8,4);
 SELECT count(*) FROM pipeline.refresh('doubled');
 TABLE doubled;
+
+-- An update of other columns leaves no long value in the log.  A stream still takes it for an update.
+CREATE TABLE documents (id int, body text, views int);
+ALTER TABLE documents ALTER body SET STORAGE EXTERNAL;
+INSERT INTO documents VALUES (1, repeat('x', 100000), 0);
+SELECT rows_inserted FROM pipeline.create_materialized_view('lengths', 'SELECT id, length(body) FROM documents');
+UPDATE documents SET views = 1;
+SELECT retained_changes, bytes < 100000 AS small FROM pipeline.change_logs WHERE source = 'relevant_changes.documents';
+UPDATE documents SET body = body || 'y';
+SELECT technique, rows_inserted FROM pipeline.refresh('lengths');
+TABLE lengths;
+SELECT rows_inserted FROM pipeline.create_streaming_table('copies', query => 'SELECT id FROM STREAM(documents)');
+UPDATE documents SET views = views;
+SELECT FROM pipeline.refresh('copies');

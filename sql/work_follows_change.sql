@@ -27,6 +27,7 @@ INSERT INTO views VALUES
   ('largest', 'SELECT id FROM orders ORDER BY amount DESC LIMIT 10'),
   ('ranked', 'SELECT id, rank() OVER (PARTITION BY basket ORDER BY amount) FROM orders'),
   ('buyers', 'SELECT id FROM customers c WHERE EXISTS (SELECT FROM orders WHERE customer = c.id)'),
+  ('beside_least', 'SELECT id, least FROM orders JOIN (SELECT customer, min(basket) AS least FROM orders GROUP BY customer) l USING (customer)'),
   ('overdue', 'SELECT id FROM orders WHERE due < now()');
 SELECT count(*) FROM views, pipeline.execute(format('CREATE MATERIALIZED VIEW %I REFRESH POLICY INCREMENTAL STRICT AS %s', name, query));
 \set refresh_all 'SELECT name, m.* FROM views, measured(''REFRESH MATERIALIZED VIEW '' || name, 500) m ORDER BY name'

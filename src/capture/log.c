@@ -83,7 +83,8 @@ count_changes(TupleTableSlot *entry, void *argument)
 	{
 		counts->inserts += kinds[i] == CHANGE_INSERT;
 		counts->deletes += kinds[i] == CHANGE_DELETE;
-		counts->updates += kinds[i] == CHANGE_UPDATE_NEW;
+		counts->updates += kinds[i] == CHANGE_UPDATE_NEW || kinds[i] == CHANGE_UPDATE_SAME;
+		counts->same_updates += kinds[i] == CHANGE_UPDATE_SAME;
 		counts->truncates += kinds[i] == CHANGE_TRUNCATE || kinds[i] == CHANGE_PARTITION_TRUNCATE;
 		counts->partition_truncates += kinds[i] == CHANGE_PARTITION_TRUNCATE;
 		counts->partitions_gone += kinds[i] == CHANGE_PARTITION_GONE;
@@ -108,6 +109,13 @@ change_total(ChangeCounts counts)
 {
 	return counts.inserts + counts.deletes + counts.updates + counts.truncates +
 		   counts.partitions_gone + counts.gaps + counts.discards;
+}
+
+/* An update has two. */
+int64
+change_rows(ChangeCounts counts)
+{
+	return counts.inserts + counts.deletes + 2 * (counts.updates - counts.same_updates);
 }
 
 static void

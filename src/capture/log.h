@@ -32,6 +32,7 @@ typedef enum ChangeKind
 	CHANGE_UPDATE_NEW = 'n',
 	CHANGE_SURVIVOR = 's', /* no change: the row has outlived another with its key */
 
+	CHANGE_UPDATE_SAME = 'u', /* of columns that are not logged; never in a sequenced log */
 	CHANGE_TRUNCATE = 't',
 	CHANGE_PARTITION_TRUNCATE = 'q', /* told apart only for change feeds */
 	CHANGE_PARTITION_GONE = 'p',	 /* detached or dropped, with rows */
@@ -66,6 +67,7 @@ typedef struct ChangeCounts
 	int64 inserts;
 	int64 deletes;
 	int64 updates;
+	int64 same_updates; /* among those: they come without rows */
 	int64 truncates;
 	int64 partition_truncates; /* among those */
 	int64 partitions_gone;
@@ -84,6 +86,7 @@ typedef struct Batch
 extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
+extern int64 change_rows(ChangeCounts counts);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 

@@ -9,6 +9,7 @@
 #include "access/detoast.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -269,6 +270,28 @@ record_delete(Relation leaf, TupleTableSlot *row, CommandId command)
 	}
 }
 
+/* A long value that an update leaves alone keeps its TOAST pointer, so none is fetched. */
+static bool
+logged_columns_are_same(const Route *route, TupleTableSlot *old, TupleTableSlot *new)
+{
+	for (int i = 0; i < route->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(route->desc, i);
+		NullableDatum before;
+		NullableDatum after;
+
+		if (route->columns[i] < 0)
+			continue;
+		before.value = slot_getattr(old, route->columns[i] + 1, &before.isnull);
+		after.value = slot_getattr(new, route->columns[i] + 1, &after.isnull);
+		if (before.isnull != after.isnull ||
+			(!before.isnull &&
+			 !datumIsEqual(before.value, after.value, column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
 static void
 record_update(Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
 {
@@ -280,6 +303,11 @@ record_update(Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
 		bool sequenced = route->target.sequenced;
 		int flags = sequenced && order_key_differs(route->key, old, new) ? PLACE_NEW_KEY : 0;
 
+		if (!sequenced && route->matches && logged_columns_are_same(route, old, new))
+		{
+			buffer_add(&route->target, CHANGE_UPDATE_SAME, NULL, 0);
+			continue;
+		}
 		record_row(route, CHANGE_UPDATE_OLD, old, sequenced ? order_of_removal(old) | flags : 0);
 		record_row(route, CHANGE_UPDATE_NEW, new, sequenced ? order_of_addition(new) | flags : 0);
 		if (flags && OidIsValid(route->key.deferrable_index))

@@ -220,17 +220,23 @@ internal_views_reading(Oid relid, const char *column)
 		arg_relations(find_all_inheritors(relid, NoLock, NULL)), arg_text(column));
 }
 
-/* The OIDs of the views that use the object, directly or through others. */
+/*
+ * The OIDs of the views that use the object, directly or through others.  What a column uses, its
+ * relation's row type does too, and so does a query of whole rows, which pg_depend does not show.
+ */
 List *
 internal_views_using(ObjectAddress object)
 {
 	return row_oids(
 		linitial(sql_query(
 			"WITH RECURSIVE user_of (class, object, part) AS ("
-			"  VALUES ($1::oid, $2::oid, $3) UNION "
-			"  SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END, coalesce(r.ev_class, d.objid), d.objsubid "
-			"  FROM user_of u JOIN pg_depend d ON (d.refclassid, d.refobjid) = (u.class, u.object) AND u.part IN (0, d.refobjsubid) "
-			"  LEFT JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid)) "
+			"  VALUES ($1::oid, $2::oid, $3) UNION SELECT next.* FROM user_of u, LATERAL ("
+			"    SELECT CASE WHEN r.oid IS NULL THEN d.classid ELSE 'pg_class'::regclass::oid END, coalesce(r.ev_class, d.objid), d.objsubid "
+			"    FROM pg_depend d LEFT JOIN pg_rewrite r ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid) "
+			"    WHERE (d.refclassid, d.refobjid) = (u.class, u.object) AND u.part IN (0, d.refobjsubid) "
+			"    UNION ALL SELECT 'pg_type'::regclass::oid, reltype, 0 FROM pg_class WHERE u.part > 0 AND oid = u.object AND reltype <> 0 "
+			"    UNION ALL SELECT u.class, f.query::oid, 0 FROM pipeline_internal.input i JOIN pipeline_internal.flow f ON f.id = i.flow "
+			"    WHERE u.part > 0 AND i.source = u.object AND i.whole_row) next) "
 			"SELECT ARRAY(SELECT c.oid FROM user_of u JOIN pg_class c ON (u.class, u.object) = ('pg_class'::regclass, c.oid) "
 			"WHERE c.relkind = 'v' AND c.oid <> $2)",
 			arg_relation(object.classId), arg_relation(object.objectId),

@@ -15,6 +15,7 @@
 #include "target/locator.h"
 #include "target/writer.h"
 #include "util/filter.h"
+#include "util/net.h"
 #include "util/query.h"
 #include "util/types.h"
 
@@ -27,6 +28,8 @@ typedef struct GroupRun
 	Row *only_group;  /* without keys, the stored row and then its ctid */
 	Writer *writer;
 	Changes *changes;	/* of the stage's table */
+	Matcher *shown;		/* a group that is the same in these has not changed for its readers */
+	Netter *regrouped;	/* NULL until a group is to be computed from its rows */
 	KeySet *to_regroup; /* the groups to compute from their rows */
 	RowFilter *scope;
 	int64 late;
@@ -72,17 +75,50 @@ change_query(Stage *stage, DeltaRun *run)
 	return query;
 }
 
-static void
-insert_group(GroupRun *run, Row row)
+static List *
+shown_columns(const Stage *stage)
 {
-	sink_put(&run->writer->sink, row, 1);
-	sink_put(&run->changes->rows->sink, row, 1);
+	List *columns = NIL;
+
+	foreach_member (column, stage->shown)
+		columns = lappend_int(columns, column);
+	return columns;
 }
 
 static void
 put_regrouped(RowSink *sink, Row row, int64 weight)
 {
-	insert_group(((GroupSink *) sink)->run, row);
+	GroupRun *run = ((GroupSink *) sink)->run;
+
+	sink_put(&run->writer->sink, row, 1);
+	sink_put(net_sink(run->regrouped), row, 1);
+}
+
+static void
+regroup_later(GroupRun *run, Row keys, const Row *stored)
+{
+	if (run->regrouped == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(run));
+
+		run->regrouped = net_begin(run->stage->desc, shown_columns(run->stage));
+		MemoryContextSwitchTo(old);
+	}
+	if (stored)
+		sink_put(net_sink(run->regrouped), *stored, -1);
+	sink_put(&run->to_regroup->sink, keys, 1);
+}
+
+/* Either may be NULL. */
+static void
+pass_on(GroupRun *run, const Row *before, const Row *after)
+{
+	if (before && after && matcher_same(run->shown, *before, *after))
+		return;
+	if (before)
+		sink_put(&run->changes->rows->sink, *before, -1);
+	if (after)
+		sink_put(&run->changes->rows->sink, *after, 1);
 }
 
 /* The group's row and its place in the table, or NULL if it has none. */
@@ -114,22 +150,19 @@ apply_change(GroupRun *run, Row change)
 	bool merged = merge_group(run->merger, stored, change, run->merged);
 	int64 rows = DatumGetInt64(run->merged.values[keys]);
 	bool remains = rows > 0 || keys == 0;
+	Row *successor = remains && merged ? &run->merged : NULL;
 
 	run->out_of_step |= rows < 0;
-	if (stored)
-		sink_put(&run->changes->rows->sink, *stored, -1);
-	if (stored && remains && merged)
-	{
-		sink_put(&run->changes->rows->sink, run->merged, 1);
-		writer_replace(run->writer, tid, run->merged);
-		return;
-	}
-	if (stored)
+	if (remains && !merged)
+		regroup_later(run, change, stored);
+	else
+		pass_on(run, stored, successor);
+	if (stored && successor)
+		writer_replace(run->writer, tid, *successor);
+	else if (stored)
 		writer_delete(run->writer, tid);
-	if (remains && merged)
-		insert_group(run, run->merged);
-	else if (remains)
-		sink_put(&run->to_regroup->sink, change, 1);
+	else if (successor)
+		sink_put(&run->writer->sink, *successor, 1);
 }
 
 static void
@@ -162,6 +195,7 @@ begin_run(Stage *stage, Target *table, Expr *scope)
 		run->only_group = plan_fetch_row(target_scan(table, NULL));
 	run->writer = writer_begin(table, true);
 	run->changes = changes_begin(stage->table, desc_names(table->desc), true);
+	run->shown = matcher_create(stage->desc, shown_columns(stage), MATCH_IMAGE);
 	run->to_regroup = key_set_begin(stage);
 	run->scope = scope ? filter_begin(desc_resize(stage->desc, stage->key_count), scope) : NULL;
 	run->merged = row_allocate(stage->desc->natts);
@@ -180,6 +214,8 @@ group_advance(Stage *stage, DeltaRun *delta)
 		plan = delta_add_plan(delta, stage->name, change_query(stage, delta));
 	delta_execute(delta, plan, &run->sink, false);
 	key_set_compute(run->to_regroup, stage, delta->cache, &regrouped.sink);
+	if (run->regrouped)
+		net_finish(run->regrouped, &run->changes->rows->sink, false);
 	if (run->locator)
 		locator_end(run->locator);
 	writer_finish(run->writer);
@@ -235,6 +271,7 @@ group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
 	foreach (lc, stage->partials)
 		query_output(stage->body, (Expr *) ((Partial *) lfirst(lc))->aggregate, NULL);
 	stage->description = partials_describe(stage);
+	stage->shown = expr_columns((Node *) outputs);
 	query_from_subquery(result, stage_add(plan, stage, 0));
 	query_output_all(result, outputs);
 	return result;

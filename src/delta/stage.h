@@ -34,9 +34,10 @@ struct Stage
 	TupleDesc desc;
 	Oid table;
 
-	List *partials; /* of a group stage: the columns after the keys */
-	Reach *reach;	/* of a keyed stage */
-	int64 needed;	/* of a top stage: OFFSET plus LIMIT */
+	List *partials;	  /* of a group stage: the columns after the keys */
+	Bitmapset *shown; /* of a group stage: the columns that its readers use */
+	Reach *reach;	  /* of a keyed stage */
+	int64 needed;	  /* of a top stage: OFFSET plus LIMIT */
 };
 
 extern const StageKind group_stage_kind;

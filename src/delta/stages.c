@@ -73,7 +73,10 @@ stage_add(DeltaPlan *plan, Stage *stage, int skipped)
 		if (equal(((Stage *) lfirst(lc))->body, stage->body) &&
 			((Stage *) lfirst(lc))->kind == stage->kind &&
 			((Stage *) lfirst(lc))->key_count == stage->key_count)
+		{
+			((Stage *) lfirst(lc))->shown = bms_union(((Stage *) lfirst(lc))->shown, stage->shown);
 			stage = lfirst(lc);
+		}
 	}
 	if (stage->name == NULL)
 	{

@@ -24,11 +24,7 @@ changed_rows(List *pending)
 	ListCell *lc;
 
 	foreach (lc, pending)
-	{
-		ChangeCounts counts = ((Pending *) lfirst(lc))->counts;
-
-		rows += (double) (counts.inserts + counts.deletes + 2 * counts.updates);
-	}
+		rows += (double) change_rows(((Pending *) lfirst(lc))->counts);
 	return rows;
 }
 

@@ -164,7 +164,7 @@ changes_read_net(Batch batch, const Input *input, ChangeCounts counts, Expr *rel
 {
 	Changes *changes = changes_begin(batch.source, input->columns, true);
 	TupleDesc desc = desc_select(changes->desc, changes->columns);
-	int64 rows = counts.inserts + counts.deletes + 2 * counts.updates;
+	int64 rows = change_rows(counts);
 
 	if (rows == counts.inserts || rows == counts.deletes)
 		read_relevant(batch, input, relevant, changes, &changes->rows->sink);

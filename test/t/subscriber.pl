@@ -40,11 +40,11 @@ is(sql($subscriber, 'TABLE names'), 'only', 'and TRUNCATE');
 
 # A changed row goes out as a delete and an insert, whatever else the publication leaves out.
 sql($subscriber, 'CREATE TABLE events (id int, seq int); INSERT INTO events VALUES (1, 1)');
-execute($subscriber, 'CREATE STREAMING TABLE latest FLOW AUTO CDC FROM STREAM(events) KEYS (id) SEQUENCE BY seq');
-sql($subscriber, "ALTER TABLE latest REPLICA IDENTITY FULL; CREATE PUBLICATION no_updates FOR TABLE latest WITH (publish = 'insert, delete')");
+execute($subscriber, 'CREATE STREAMING TABLE newest FLOW AUTO CDC FROM STREAM(events) KEYS (id) SEQUENCE BY seq');
+sql($subscriber, "ALTER TABLE newest REPLICA IDENTITY FULL; CREATE PUBLICATION no_updates FOR TABLE newest WITH (publish = 'insert, delete')");
 sql($subscriber, "SELECT pg_create_logical_replication_slot('peek', 'pgoutput')");
 sql($subscriber, 'INSERT INTO events VALUES (1, 2)');
-refresh($subscriber, 'latest');
+refresh($subscriber, 'newest');
 is( sql($subscriber, q{
 		SELECT string_agg(chr(get_byte(data, 0)), '')
 		FROM pg_logical_slot_get_binary_changes('peek', NULL, NULL, 'proto_version', '1', 'publication_names', 'no_updates')}),
