@@ -22,21 +22,6 @@ typedef struct Grouping
 	List *atoms; /* the keys, aggregates and GROUPING() calls that the query uses */
 } Grouping;
 
-static Aggref *
-lift_aggregate(Aggref *aggregate, Query *rows)
-{
-	ListCell *lc;
-
-	aggregate = copyObject(aggregate);
-	foreach (lc, aggregate->args)
-		lfirst_node(TargetEntry, lc)->expr =
-			(Expr *) lift_operand((Node *) lfirst_node(TargetEntry, lc)->expr, rows);
-	foreach (lc, aggregate->aggdirectargs)
-		lfirst(lc) = lift_operand(lfirst(lc), rows);
-	aggregate->aggfilter = (Expr *) lift_operand((Node *) aggregate->aggfilter, rows);
-	return aggregate;
-}
-
 static Expr *
 grouping_value(Grouping *grouping, const GroupingFunc *call, List *set)
 {
@@ -143,7 +128,8 @@ lift_grouping(Grouping *grouping)
 	foreach (lc, grouping->atoms)
 	{
 		if (IsA(lfirst(lc), Aggref))
-			aggregates = lappend(aggregates, lift_aggregate(lfirst(lc), grouping->rows));
+			aggregates =
+				lappend(aggregates, lift_aggregate(lfirst(lc), grouping->rows, lift_operand));
 		else if (IsA(lfirst(lc), Var))
 			column_for(grouping->rows, lfirst(lc));
 	}

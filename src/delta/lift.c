@@ -190,3 +190,19 @@ expression_of_ref(Query *query, Index ref)
 {
 	return (Node *) get_sortgroupref_tle(ref, query->targetList)->expr;
 }
+
+/* A copy, with each expression that it takes lifted by the function. */
+Aggref *
+lift_aggregate(Aggref *aggregate, Query *rows, Node *(*lift_one)(Node *expr, Query *rows))
+{
+	ListCell *lc;
+
+	aggregate = copyObject(aggregate);
+	foreach (lc, aggregate->args)
+		lfirst_node(TargetEntry, lc)->expr =
+			(Expr *) lift_one((Node *) lfirst_node(TargetEntry, lc)->expr, rows);
+	foreach (lc, aggregate->aggdirectargs)
+		lfirst(lc) = lift_one(lfirst(lc), rows);
+	aggregate->aggfilter = (Expr *) lift_one((Node *) aggregate->aggfilter, rows);
+	return aggregate;
+}

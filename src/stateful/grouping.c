@@ -47,26 +47,11 @@ find_aggregates(Grouping *grouping, Query *query)
 }
 
 /* Every argument is computed as its row arrives, so it sees other tables as they are then. */
-static Expr *
-lift_argument(Expr *argument, Query *rows)
+static Node *
+lift_argument(Node *argument, Query *rows)
 {
 	return argument == NULL || IsA(argument, Const) ? argument
-													: (Expr *) column_for(rows, (Node *) argument);
-}
-
-static Aggref *
-lift_aggregate(Aggref *aggregate, Query *rows)
-{
-	ListCell *lc;
-
-	aggregate = copyObject(aggregate);
-	foreach (lc, aggregate->args)
-		lfirst_node(TargetEntry, lc)->expr =
-			lift_argument(lfirst_node(TargetEntry, lc)->expr, rows);
-	foreach (lc, aggregate->aggdirectargs)
-		lfirst(lc) = lift_argument(lfirst(lc), rows);
-	aggregate->aggfilter = lift_argument(aggregate->aggfilter, rows);
-	return aggregate;
+													: (Node *) column_for(rows, argument);
 }
 
 /* The keys and then the aggregates, of a query that is shaped as the grouping's rows are. */
@@ -165,7 +150,8 @@ cut_grouping(StreamPlan *plan, Query *query)
 	query_output(grouping->rows, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL);
 	query_output_all(grouping->rows, grouping->keys);
 	foreach (lc, aggregates)
-		grouping->lifted = lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows));
+		grouping->lifted =
+			lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows, lift_argument));
 	windowed = choose_operator(plan, grouping, query);
 	check_sliding_alone(grouping);
 	op = windowed ? windowed : totals_operator(grouping, query);

@@ -11,16 +11,14 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "port/atomics.h"
-#include "storage/ipc.h"
-#include "storage/lwlock.h"
 #include "storage/proc.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "util/progress.h"
 #include "util/relation.h"
+#include "util/shmem.h"
 
 typedef struct Slot
 {
@@ -38,34 +36,26 @@ typedef struct Frame
 static Slot *slots;
 static Slot *own_slot; /* NULL outside a refresh */
 static Frame *innermost;
-static shmem_request_hook_type next_request_hook;
-static shmem_startup_hook_type next_startup_hook;
 
-static void
-request_memory(void)
+static Size
+memory_size(void)
 {
-	if (next_request_hook)
-		next_request_hook();
-	RequestAddinShmemSpace(mul_size(MaxBackends, sizeof(Slot)));
+	return mul_size(MaxBackends, sizeof(Slot));
 }
 
 static void
-attach_memory(void)
+attach_memory(void *memory, bool is_new)
 {
-	bool found;
-
-	if (next_startup_hook)
-		next_startup_hook();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	slots = ShmemInitStruct("pipeline_ext progress", mul_size(MaxBackends, sizeof(Slot)), &found);
-	for (int i = 0; !found && i < MaxBackends; i++)
+	slots = memory;
+	for (int i = 0; is_new && i < MaxBackends; i++)
 	{
 		SpinLockInit(&slots[i].mutex);
 		slots[i].refresh = (RunningRefresh){0};
 		pg_atomic_init_u64(&slots[i].rows, 0);
 	}
-	LWLockRelease(AddinShmemInitLock);
 }
+
+static const SharedArea area = {"pipeline_ext progress", memory_size, attach_memory};
 
 static RunningRefresh
 slot_read(Slot *slot)
@@ -100,10 +90,7 @@ at_transaction_event(XactEvent event, void *arg)
 void
 progress_init(void)
 {
-	next_request_hook = shmem_request_hook;
-	shmem_request_hook = request_memory;
-	next_startup_hook = shmem_startup_hook;
-	shmem_startup_hook = attach_memory;
+	shared_area_register(&area);
 	RegisterXactCallback(at_transaction_event, NULL);
 }
 

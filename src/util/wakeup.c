@@ -16,14 +16,12 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "replication/logicalworker.h"
-#include "storage/ipc.h"
 #include "storage/latch.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "tcop/utility.h"
 #include "utils/resowner.h"
 
 #include "util/identity.h"
+#include "util/shmem.h"
 #include "util/wakeup.h"
 
 #define BELL_COUNT 32768
@@ -43,35 +41,26 @@ static int pending_count;
 static bool is_pending[BELL_COUNT];
 static bool committed;
 
-static shmem_request_hook_type next_request_hook;
-static shmem_startup_hook_type next_startup_hook;
 static ProcessUtility_hook_type next_utility_hook;
 
-static void
-request_memory(void)
+static Size
+memory_size(void)
 {
-	if (next_request_hook)
-		next_request_hook();
-	RequestAddinShmemSpace(sizeof(Belfry));
+	return sizeof(Belfry);
 }
 
 static void
-attach_memory(void)
+attach_memory(void *memory, bool is_new)
 {
-	bool found;
-
-	if (next_startup_hook)
-		next_startup_hook();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	belfry = ShmemInitStruct("pipeline_ext wakeups", sizeof(Belfry), &found);
-	if (!found)
-	{
-		belfry->launcher = NULL;
-		for (int i = 0; i < BELL_COUNT; i++)
-			pg_atomic_init_u32(&belfry->bells[i], 0);
-	}
-	LWLockRelease(AddinShmemInitLock);
+	belfry = memory;
+	if (!is_new)
+		return;
+	belfry->launcher = NULL;
+	for (int i = 0; i < BELL_COUNT; i++)
+		pg_atomic_init_u32(&belfry->bells[i], 0);
 }
+
+static const SharedArea area = {"pipeline_ext wakeups", memory_size, attach_memory};
 
 /* OIDs that are close together in one database never share a bell. */
 static uint32
@@ -171,10 +160,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 void
 wakeup_init(void)
 {
-	next_request_hook = shmem_request_hook;
-	shmem_request_hook = request_memory;
-	next_startup_hook = shmem_startup_hook;
-	shmem_startup_hook = attach_memory;
+	shared_area_register(&area);
 	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
 	RegisterXactCallback(at_transaction_event, NULL);
