@@ -172,10 +172,17 @@ add_sum(Stage *stage, Expr *argument, Expr *filter)
 	return add_partial(stage, sum);
 }
 
+static Expr *
+argument_of(Aggref *aggregate)
+{
+	return linitial_node(TargetEntry, aggregate->args)->expr;
+}
+
 /* Divides as the aggregate's own final function does. */
 static Expr *
-add_average(Stage *stage, Aggref *average, Expr *argument)
+add_average(Stage *stage, Aggref *average)
 {
+	Expr *argument = argument_of(average);
 	Expr *summed = average->aggtype == FLOAT8OID ? expr_cast(argument, FLOAT8OID, -1) : argument;
 	Expr *sum = partial_column(stage, add_sum(stage, summed, average->aggfilter));
 	Expr *count = partial_column(stage, add_count_of_summed(stage, summed, average->aggfilter));
@@ -192,13 +199,13 @@ static Oid
 sort_operator(Aggref *aggregate)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate->aggfnoid));
-	Oid operator;
+	Oid opno;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for aggregate %u", aggregate->aggfnoid);
-	operator=((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	opno = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
 	ReleaseSysCache(tuple);
-	return operator;
+	return opno;
 }
 
 /*
@@ -211,15 +218,16 @@ partials_add_aggregate(Stage *stage, Aggref *aggregate)
 	bool plain = aggregate->aggfnoid < FirstUnpinnedObjectId && aggregate->aggdistinct == NIL &&
 				 aggregate->aggorder == NIL;
 	const char *name = plain ? get_func_name(aggregate->aggfnoid) : "";
-	Expr *argument = aggregate->args ? linitial_node(TargetEntry, aggregate->args)->expr : NULL;
+	Expr *filter = aggregate->aggfilter;
 	Partial partial = partial_of(aggregate, MERGE_NEVER);
 
 	if (strcmp(name, "count") == 0)
-		return partial_column(stage, add_count(stage, argument, aggregate->aggfilter));
+		return partial_column(
+			stage, add_count(stage, aggregate->args ? argument_of(aggregate) : NULL, filter));
 	if (strcmp(name, "sum") == 0)
-		return partial_column(stage, add_sum(stage, argument, aggregate->aggfilter));
+		return partial_column(stage, add_sum(stage, argument_of(aggregate), filter));
 	if (strcmp(name, "avg") == 0)
-		return add_average(stage, aggregate, argument);
+		return add_average(stage, aggregate);
 	if (aggregate->aggorder == NIL && OidIsValid(sort_operator(aggregate)))
 	{
 		partial.rule = MERGE_EXTREME;
