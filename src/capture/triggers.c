@@ -1,7 +1,6 @@
 /*
  * triggers.c
- *	  The capture triggers on a source's leaves: keeping them firing, and telling when they have
- *not.
+ *	  The capture triggers on a source's leaves: keeping them firing, and noticing lapses.
  */
 #include "postgres.h"
 

@@ -1,7 +1,6 @@
 /*
  * plain.c
- *	  Values in the one spelling that programs write, which need neither judging nor a general
- *parser.
+ *	  Values as programs spell them, which need neither judging nor a general parser.
  *
  * Most of the time that COPY takes goes into the input functions of these types.
  */

@@ -1,7 +1,6 @@
 /*
  * replace_where.c
- *	  The REPLACE WHERE flow: within a range the table equals the query, and outside it is left
- *alone.
+ *	  The REPLACE WHERE flow: the table equals the query within a range, and is left alone outside.
  */
 #include "postgres.h"
 
