@@ -4,7 +4,7 @@ import subprocess
 
 from figure import Figure
 
-
+SCHEMAS = ("watched", "unwatched")
 BANK_VIEWS = {
     "branch_deposits": "SELECT bid, count(*) AS accounts, sum(abalance) AS balance FROM {0}.pgbench_accounts GROUP BY bid",
     "teller_turnover": "SELECT tid, count(*) AS payments, sum(delta) AS turnover FROM {0}.pgbench_history GROUP BY tid",
@@ -19,7 +19,7 @@ def run(bench):
         done = subprocess.run(command, text=True, capture_output=True)
         assert done.returncode == 0, f"pgbench failed: {done.stderr}"
 
-    for schema in ("watched", "unwatched"):
+    for schema in SCHEMAS:
         bench.sql(f"CREATE SCHEMA {schema}")
         pgbench(schema, "--initialize", f"--scale={bench.size(10)}")
     for name, query in BANK_VIEWS.items():
@@ -30,5 +30,7 @@ def run(bench):
         bench.race(lambda: pgbench("watched", *options), lambda: pgbench("unwatched", *options))
         for name, query in BANK_VIEWS.items():
             bench.refresh(name)
-            bench.check(name, f"({query.format('unwatched')})")
+            # A scan prunes pages, which spares the next turn that work, so both sides get one.
+            for schema in SCHEMAS:
+                bench.check(name, f"({query.format(schema)})")
     yield Figure("capture_oltp", *bench.medians(), at_least=0.9)
