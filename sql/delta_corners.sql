@@ -61,5 +61,18 @@ INSERT INTO readings VALUES (6, 5);
 SELECT technique, rows_inserted, rows_deleted FROM pipeline.refresh('ratios');
 SELECT * FROM ratios ORDER BY day;
 
+-- What stands before WITHIN GROUP is not read from a row that an empty input lacks.
+CREATE TABLE marks (subject int, mark int);
+CREATE TABLE shares AS SELECT 1 AS subject, 0.5::float8 AS share;
+SELECT dataset FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW overall AS SELECT percentile_cont((SELECT share FROM shares)) WITHIN GROUP (ORDER BY mark) FROM marks;
+  CREATE MATERIALIZED VIEW rolled AS SELECT subject, rank(subject) WITHIN GROUP (ORDER BY mark) FROM marks GROUP BY ROLLUP (subject);
+  CREATE MATERIALIZED VIEW correlated AS
+  SELECT (SELECT percentile_cont(s.share) WITHIN GROUP (ORDER BY mark) FROM marks m WHERE m.subject = s.subject) FROM shares s
+$$);
+INSERT INTO marks VALUES (1, 1), (1, 2);
+SELECT v, (pipeline.refresh(v)).technique FROM unnest('{overall,rolled,correlated}'::regclass[]) v;
+SELECT * FROM overall, correlated, rolled ORDER BY subject;
+
 SET client_min_messages = warning;
 DROP SCHEMA delta_corners CASCADE;

@@ -72,5 +72,17 @@ SELECT pipeline.explain('ever');
 SELECT * FROM state('ever', 'SELECT a.id, b.at::time FROM STREAM(orders) a, STREAM(refunds) b WHERE a.id = b.id AND a.id + b.id > 2');
 SELECT * FROM state('ever', 'SELECT a.id, b.at::time FROM STREAM(refunds) a, STREAM(orders) b WHERE a.id = b.id');
 
+-- A new column must be NULL for the waiting rows that lack what it reads.
+SELECT * FROM state('paid', $$SELECT o.id, paid, note, CASE WHEN size > 1 THEN 'large' ELSE 'small' END AS class $$ || :'paying');
+
+-- A window that waits for a join cannot be made to wait less, by another column or another zone.
+\set within_a_day 'FROM STREAM(orders) @ o JOIN STREAM(payments) @ p ON p.id = o.id AND p.at BETWEEN o.at AND o.at + ''1 day'''
+\set windowed ') j GROUP BY window(t, ''5 minutes'')'
+SET TimeZone = 'America/New_York';
+SELECT flow FROM state('daily', 'SELECT count(*) FROM (SELECT o.at AS t, p.at AS u ' || :'within_a_day' || :'windowed');
+SELECT flow FROM state('daily', 'SELECT count(*) FROM (SELECT p.at AS t, o.at AS u ' || :'within_a_day' || :'windowed');
+SET TimeZone = 'UTC';
+SELECT flow FROM state('daily', 'SELECT count(*) FROM (SELECT o.at AS t, p.at AS u ' || :'within_a_day' || :'windowed');
+
 SET client_min_messages = warning;
 DROP SCHEMA stream_joins CASCADE;

@@ -57,5 +57,23 @@ SELECT * FROM overall;
 -- It is its table's only flow.
 SELECT FROM pipeline.append_flow('by_item', 'SELECT item FROM STREAM(sales)', name => 'more');
 
+-- An ordered-set aggregate works before there is a row, and a row can be an argument.
+CREATE TABLE marks (subject text, mark int);
+CREATE TABLE shares AS SELECT 0.5::float8 AS share;
+SELECT * FROM state('median', 'SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY mark), count(DISTINCT (subject, mark)) FROM STREAM(marks)');
+SELECT * FROM state('medians', 'SELECT subject, percentile_cont((TABLE shares)) WITHIN GROUP (ORDER BY mark) FROM STREAM(marks) GROUP BY subject');
+SELECT * FROM state('refused', 'SELECT percentile_cont((TABLE shares)) WITHIN GROUP (ORDER BY mark) FROM STREAM(marks)');
+INSERT INTO marks VALUES ('art', 1), ('art', 1), ('art', 2), ('law', 2);
+SELECT :outcome FROM pipeline.execute('REFRESH TABLE median; REFRESH TABLE medians');
+SELECT * FROM median, medians ORDER BY subject;
+
+-- A group's row is found by the first column that gives its key, so that must stay the same.
+SELECT * FROM state('sums', 'SELECT subject, sum(mark) FROM STREAM(marks) GROUP BY subject');
+SELECT * FROM state('sums', 'SELECT subject AS code, subject, sum(mark) FROM STREAM(marks) GROUP BY subject');
+SELECT * FROM state('sums', 'SELECT upper(subject) AS subject, subject AS code, sum(mark) FROM STREAM(marks) GROUP BY subject');
+INSERT INTO marks VALUES ('art', 10);
+SELECT * FROM state('sums', 'SELECT subject, subject AS code, sum(mark) FROM STREAM(marks) GROUP BY subject');
+SELECT * FROM sums ORDER BY subject;
+
 SET client_min_messages = warning;
 DROP SCHEMA stream_totals CASCADE;

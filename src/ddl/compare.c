@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/guc.h"
 
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
@@ -205,6 +206,19 @@ plan_of(Query *query)
 	return stream_plan(linitial(QueryRewrite(copyObject(query))));
 }
 
+/* A join allows for days of 23 and 25 hours only in a zone that has them. */
+static bool
+plan_follows_time_zone(const Flow *flow, Query *stored, const StreamPlan *plan)
+{
+	int guc_level = NewGUCNestLevel();
+	StreamPlan *before;
+
+	setting_apply("TimeZone", pairs_get(flow->settings, "TimeZone"));
+	before = plan_of(stored);
+	AtEOXact_GUC(false, guc_level);
+	return stream_plan_change(before, plan) != NULL;
+}
+
 /* For a flow that goes on in place with the new query.  The caller saves it. */
 void
 stream_carry_state(Flow *flow, Query *query)
@@ -245,5 +259,7 @@ stream_shape_change(const Flow *flow, Query *query)
 		change = "has another sequence";
 	if (change == NULL && plan)
 		change = stream_plan_change(plan_of(stored), plan);
+	if (change == NULL && plan && plan_follows_time_zone(flow, stored, plan))
+		change = "has another TimeZone, in which the days of its join's time bound differ";
 	return change || equal(before.joins, after.joins) ? change : "has other joins";
 }

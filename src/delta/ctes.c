@@ -20,13 +20,66 @@ typedef struct Inlining
 	int *budget;
 } Inlining;
 
+/* A recursive query's WITH clause is one level above it, wherever it has been moved. */
+static bool
+aim_self_references(Node *node, Inlining *inlining)
+{
+	if (node && IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (rte->rtekind == RTE_CTE && (int) rte->ctelevelsup > inlining->depth &&
+			strcmp(rte->ctename, inlining->cte->ctename) == 0)
+			rte->ctelevelsup = inlining->depth + 1;
+		return false;
+	}
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, aim_self_references, inlining);
+	inlining->depth++;
+	query_tree_walker((Query *) node, aim_self_references, inlining, QTW_EXAMINE_RTES_BEFORE);
+	inlining->depth--;
+	return false;
+}
+
+/* WITH RECURSIVE r AS (...) TABLE r */
+static Query *
+wrap_recursion(RangeTblEntry *reference, const Inlining *inlining)
+{
+	CommonTableExpr *cte = copyObject(inlining->cte);
+	Query *query = query_of_item(reference);
+
+	IncrementVarSublevelsUp(cte->ctequery, inlining->depth + 1, 1);
+	aim_self_references(cte->ctequery, &(Inlining){cte, -1});
+	cte->cterefcount = 1;
+	query->cteList = list_make1(cte);
+	query->hasRecursive = true;
+	linitial_node(RangeTblEntry, query->rtable)->ctelevelsup = 0;
+	return query;
+}
+
+/* With nothing else in its FROM clause, such a query is never cut apart. */
+static bool
+is_wrapped_recursion(Query *query)
+{
+	return list_length(query->cteList) == 1 && list_length(query->rtable) == 1 &&
+		   linitial_node(CommonTableExpr, query->cteList)->cterecursive &&
+		   linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_CTE &&
+		   linitial_node(RangeTblEntry, query->rtable)->ctelevelsup == 0;
+}
+
 /* OFFSET 0 keeps conditions from outside away from its rows, as MATERIALIZED did. */
 static void
 inline_reference(RangeTblEntry *rte, Inlining *inlining)
 {
-	Query *query = copyObject(castNode(Query, inlining->cte->ctequery));
+	Query *query;
 
-	IncrementVarSublevelsUp((Node *) query, inlining->depth, 1);
+	if (inlining->cte->cterecursive)
+		query = wrap_recursion(rte, inlining);
+	else
+	{
+		query = copyObject(castNode(Query, inlining->cte->ctequery));
+		IncrementVarSublevelsUp((Node *) query, inlining->depth, 1);
+	}
 	if (inlining->cte->ctematerialized == CTEMaterializeAlways && query->limitOffset == NULL)
 		query_fence(query);
 	*rte = (RangeTblEntry){.type = T_RangeTblEntry,
@@ -73,20 +126,18 @@ inline_all(Node *node, int *budget)
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, inline_all, budget);
-	for (int i = list_length(query->cteList) - 1; i >= 0; i--)
+	while (query->cteList != NIL && !is_wrapped_recursion(query))
 	{
-		Inlining inlining = {list_nth(query->cteList, i), -1, budget};
+		Inlining inlining = {llast(query->cteList), -1, budget};
 
-		if (inlining.cte->cterecursive)
-			continue;
-		query->cteList = list_delete_nth_cell(query->cteList, i);
+		query->cteList = list_delete_last(query->cteList);
 		if (inline_references(node, &inlining))
 			return true;
 	}
 	return query_tree_walker(query, inline_all, budget, 0);
 }
 
-/* A copy with each CTE but the recursive ones in the place of its references; NULL if too large. */
+/* A copy with each CTE in the place of its references; NULL if too large. */
 Query *
 inline_ctes(Query *query)
 {

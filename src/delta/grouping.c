@@ -156,6 +156,9 @@ split_groups(DeltaPlan *plan, Query *query)
 						&grouping.atoms);
 	aggregates = lift_grouping(&grouping);
 	check_order_is_not_needed(plan, grouping.rows, aggregates);
+	if ((grouping.keys == NIL || query->groupingSets) && aggregates_need_first_row(aggregates))
+		plan->obstacle =
+			"an argument before WITHIN GROUP reads a table, and there is no plain GROUP BY";
 	input = normalize(plan, copyObject(grouping.rows));
 	foreach (lc, plan->obstacle ? NIL : grouping_sets(plan, &grouping))
 		arms = lappend(arms, group_by_set(plan, &grouping, input, lfirst(lc), aggregates));

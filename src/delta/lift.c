@@ -191,7 +191,7 @@ expression_of_ref(Query *query, Index ref)
 	return (Node *) get_sortgroupref_tle(ref, query->targetList)->expr;
 }
 
-/* A copy, with each expression that it takes lifted by the function. */
+/* A copy, with each expression that it takes from a row lifted by the function. */
 Aggref *
 lift_aggregate(Aggref *aggregate, Query *rows, Node *(*lift_one)(Node *expr, Query *rows))
 {
@@ -202,7 +202,21 @@ lift_aggregate(Aggref *aggregate, Query *rows, Node *(*lift_one)(Node *expr, Que
 		lfirst_node(TargetEntry, lc)->expr =
 			(Expr *) lift_one((Node *) lfirst_node(TargetEntry, lc)->expr, rows);
 	foreach (lc, aggregate->aggdirectargs)
-		lfirst(lc) = lift_one(lfirst(lc), rows);
+		lfirst(lc) = lift_operand(lfirst(lc), rows);
 	aggregate->aggfilter = (Expr *) lift_one((Node *) aggregate->aggfilter, rows);
 	return aggregate;
+}
+
+/* Lifted direct arguments are read from the group's first row, and only keys ensure it has one. */
+bool
+aggregates_need_first_row(List *lifted)
+{
+	ListCell *lc;
+
+	foreach (lc, lifted)
+	{
+		if (contain_vars_of_level((Node *) lfirst_node(Aggref, lc)->aggdirectargs, 0))
+			return true;
+	}
+	return false;
 }

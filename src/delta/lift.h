@@ -19,5 +19,6 @@ extern Node *lift_operand(Node *argument, Query *rows);
 extern Node *expression_of_ref(Query *query, Index ref);
 extern Aggref *lift_aggregate(Aggref *aggregate, Query *rows,
 							  Node *(*lift_one)(Node *expr, Query *rows));
+extern bool aggregates_need_first_row(List *lifted);
 
 #endif

@@ -7,9 +7,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "delta/inspect.h"
 #include "reader/reader.h"
@@ -287,23 +289,65 @@ check_sessions_taken(const StreamPlan *plan)
 		refuse_stray_session();
 }
 
+static bool
+is_volatile_value(Oid function, void *context)
+{
+	return func_volatile(function) == PROVOLATILE_VOLATILE &&
+		   reader_kind_named(get_func_name(function)) == NULL;
+}
+
+static bool
+has_volatile_value(Node *node, void *context)
+{
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, has_volatile_value, context, 0);
+	return node && (check_functions_in_node(node, is_volatile_value, context) ||
+					expression_tree_walker(node, has_volatile_value, context));
+}
+
+/* PostgreSQL runs such a WITH query once, which its inlined copies would not. */
+static bool
+has_volatile_cte(Query *query, int references)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->cteList)
+		{
+			CommonTableExpr *cte = lfirst(lc);
+
+			if (cte->cterefcount >= references && has_volatile_value(cte->ctequery, NULL))
+				return true;
+		}
+	}
+	return false;
+}
+
 /* Takes a rewritten query, and refuses one that no flow can run. */
 StreamPlan *
 stream_plan(Query *query)
 {
 	StreamPlan *plan = palloc0(sizeof(StreamPlan));
+	Query *inlined = inline_ctes(query);
 
-	query = inline_ctes(query);
-	if (query == NULL)
+	if (inlined == NULL)
 		refuse_over_stream("so many uses of WITH queries over a stream",
 						   "Split the query among several streaming tables.");
-	if (!query_reads_stream(query))
+	if (!query_reads_stream(inlined))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 			errmsg("the query of a streaming flow must read a stream"),
 			errhint(
 				"Write STREAM(table) in its FROM clause. For a batch query use INSERT ONCE, REPLACE WHERE or a materialized view."));
-	plan->root = cut_level(plan, query);
+	plan->root = cut_level(plan, inlined);
+	if (plan->operators == NIL && has_volatile_cte(query, 1))
+		plan->root = copyObject(query);
+	else if (has_volatile_cte(query, 2))
+		refuse_over_stream(
+			"using a volatile WITH query twice, with an aggregate, DISTINCT or join of streams,",
+			"Put the WITH query's rows in a streaming table of their own.");
 	check_sessions_taken(plan);
 	if (plan->totals && count_streams(plan->root) > 1)
 		refuse_over_stream("UNION ALL of a stream and an aggregate that is kept in place",

@@ -132,7 +132,7 @@ add_key(StreamPlan *plan, Distinct *distinct, Query *query, TargetEntry *entry)
 	{
 		distinct->time = entry->resno - 1;
 		distinct->lag = lag;
-		distinct->op.timing = llast(distinct->op.shape);
+		distinct->op.timing = timing_label(query, (Node *) entry->expr, lag);
 	}
 }
 
@@ -154,19 +154,34 @@ add_state(Distinct *distinct)
 static Query *
 in_time_order(Query *rows, int time)
 {
-	Query *query = query_new();
+	Query *query = query_select_all(rows);
 	SortGroupClause *order = makeNode(SortGroupClause);
-	TargetEntry *entry;
+	TargetEntry *entry = list_nth(query->targetList, time);
 	TypeCacheEntry *type;
 
-	query_output_all(query, query_from_subquery(query, rows));
-	entry = list_nth(query->targetList, time);
 	order->tleSortGroupRef = entry->ressortgroupref = 1;
 	type = lookup_type_cache(exprType((Node *) entry->expr), TYPECACHE_LT_OPR | TYPECACHE_EQ_OPR);
 	order->sortop = type->lt_opr;
 	order->eqop = type->eq_opr;
 	query->sortClause = list_make1(order);
 	return query;
+}
+
+/* PostgreSQL calls such a function before or after DISTINCT ON, depending on the ORDER BY. */
+static void
+check_sets_are_compared(Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+	{
+		TargetEntry *entry = lfirst(lc);
+
+		if (entry->ressortgroupref == 0 && expression_returns_set((Node *) entry->expr))
+			refuse_over_stream(
+				"a set-returning function beside DISTINCT ON over a stream",
+				"Put the DISTINCT ON in a subquery, and call the function on its rows.");
+	}
 }
 
 Query *
@@ -176,6 +191,7 @@ cut_distinct(StreamPlan *plan, Query *query)
 	Query *above;
 	ListCell *lc;
 
+	check_sets_are_compared(query);
 	distinct->op.advance = distinct_advance;
 	distinct->op.what = "DISTINCT columns";
 	distinct->op.description = "DISTINCT: the keys that have been seen are kept";

@@ -65,6 +65,13 @@ expr_label(Query *query, Node *expr)
 	return name_columns(expr, query);
 }
 
+/* The same for an event time, and a span by which it is held back. */
+Node *
+timing_label(Query *query, Node *time, int64 span)
+{
+	return (Node *) list_make2(expr_label(query, time), makeString(psprintf(INT64_FORMAT, span)));
+}
+
 Datum
 constant_argument(FuncExpr *call, int position)
 {
@@ -117,6 +124,25 @@ check_time_type(const StreamPlan *plan, Var *column, Oid type)
 			errhint("Cast one column in a temporary view, and put the watermark on its stream."));
 }
 
+/* The watermark moves before any operator has run. */
+static void
+check_reads_no_operator(const StreamPlan *plan, Query *times)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(times))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (operator_of_item(plan, lfirst(lc)))
+				refuse_over_stream(
+					"a watermark on a view that has an aggregate, DISTINCT or join of streams",
+					"Put the watermark on the streams inside the view.");
+		}
+	}
+}
+
 /* Adds those of one level to the plan. */
 void
 watermarks_find(StreamPlan *plan, Query *query)
@@ -132,6 +158,7 @@ watermarks_find(StreamPlan *plan, Query *query)
 		watermark->type = getBaseType(exprType((Node *) column));
 		check_time_type(plan, column, watermark->type);
 		watermark->times = query_of_jointree(query, join->larg);
+		check_reads_no_operator(plan, watermark->times);
 		query_output(watermark->times, (Expr *) column, NULL);
 		watermark->label = (Node *) makeString(
 			get_rte_attribute_name(rt_fetch(column->varno, query->rtable), column->varattno));
@@ -240,7 +267,7 @@ watermark_advance(StreamRun *run)
 		progress->event_times[i] = highest.time;
 	}
 	run->after = watermark_of(run->plan, progress->event_times);
-	progress->watermark = IS_VALID_TIMESTAMP(run->after) ? run->after : DT_NOBEGIN;
+	progress->watermark = window_fits(USECS_PER_DAY, run->after) ? run->after : DT_NOBEGIN;
 	if (local)
 		progress->watermark = DatumGetTimestampTz(
 			DirectFunctionCall1(timestamp_timestamptz, TimestampGetDatum(progress->watermark)));

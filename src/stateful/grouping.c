@@ -50,8 +50,17 @@ find_aggregates(Grouping *grouping, Query *query)
 static Node *
 lift_argument(Node *argument, Query *rows)
 {
-	return argument == NULL || IsA(argument, Const) ? argument
-													: (Node *) column_for(rows, argument);
+	ListCell *lc;
+
+	if (argument == NULL || IsA(argument, Const))
+		return argument;
+	if (!IsA(argument, RowExpr) || exprType(argument) != RECORDOID)
+		return (Node *) column_for(rows, argument);
+
+	/* A record cannot be stored, but its fields can. */
+	foreach (lc, ((RowExpr *) argument)->args)
+		lfirst(lc) = lift_argument(lfirst(lc), rows);
+	return argument;
 }
 
 /* The keys and then the aggregates, of a query that is shaped as the grouping's rows are. */
@@ -152,6 +161,10 @@ cut_grouping(StreamPlan *plan, Query *query)
 	foreach (lc, aggregates)
 		grouping->lifted =
 			lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows, lift_argument));
+	if (grouping->keys == NIL && aggregates_need_first_row(grouping->lifted))
+		refuse_over_stream(
+			"an argument before WITHIN GROUP that reads a table, over a stream without GROUP BY,",
+			NULL);
 	windowed = choose_operator(plan, grouping, query);
 	check_sliding_alone(grouping);
 	op = windowed ? windowed : totals_operator(grouping, query);

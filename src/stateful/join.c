@@ -100,21 +100,8 @@ put_pair(RowSink *sink, Row pair, int64 weight)
 static Query *
 rows_of(SideRun *side, bool fresh)
 {
-	Query *query = query_new();
-	ListCell *lc;
-
-	if (fresh)
-		return store_query(side->fresh->name, side->fresh->desc);
-	foreach (lc, query_from_table(query, side->side->rows->table, false))
-	{
-		Form_pg_attribute column = TupleDescAttr(side->fresh->desc, foreach_current_index(lc));
-
-		query_output(
-			query,
-			expr_relabel(lfirst(lc), column->atttypid, column->atttypmod, column->attcollation),
-			NULL);
-	}
-	return query;
+	return fresh ? store_query(side->fresh->name, side->fresh->desc)
+				 : state_query(side->side->rows);
 }
 
 static void

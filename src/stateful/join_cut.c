@@ -149,8 +149,8 @@ push_filters(Query *query, JoinType type, Side *sides)
 static Node *
 side_timing(Query *query, const Side *side)
 {
-	return (Node *) list_make2(expr_label(query, (Node *) side->time),
-							   makeString(psprintf(INT64_FORMAT, side->reach)));
+	return (Node *) list_make2(timing_label(query, (Node *) side->time, side->lag),
+							   timing_label(query, (Node *) side->time, side->reach));
 }
 
 /* Those of an inner join include what WHERE says of its two sides alone. */

@@ -84,6 +84,7 @@ extern void watermark_advance(StreamRun *run);
 extern int64 event_time_lag(const StreamPlan *plan, Query *query, Node *expr);
 extern Timestamp time_plus(Timestamp time, int64 span);
 extern Node *expr_label(Query *query, Node *expr);
+extern Node *timing_label(Query *query, Node *time, int64 span);
 extern Datum constant_argument(FuncExpr *call, int position);
 
 /* advance.c */
@@ -93,6 +94,7 @@ extern Query *store_query(const char *name, TupleDesc desc);
 
 /* state.c */
 extern State *state_add(Operator *op, Query *rows, List *labels);
+extern Query *state_query(const State *state);
 extern Oid state_create_table(State *state, Oid dataset);
 extern void state_copy_rows(Oid from, Oid to, List *columns);
 extern void refuse_lost_state(void);

@@ -80,12 +80,40 @@ same_shape(const StreamPlan *plan, const Operator *before, const Operator *after
 		   list_difference(after->shape, before->shape) == NIL;
 }
 
+/* The names of the columns by which a group's row is found, or NIL. */
+static List *
+key_columns(const StreamPlan *plan)
+{
+	List *names = NIL;
+	List *outputs;
+	ListCell *lc;
+
+	foreach (lc, totals_key_outputs(plan, &outputs) ? outputs : NIL)
+		names = lappend(
+			names,
+			makeString(
+				list_nth_node(TargetEntry, plan->root->targetList, lfirst_int(lc))->resname));
+	return names;
+}
+
+static const char *
+totals_change(const StreamPlan *before, const StreamPlan *after)
+{
+	List *keys;
+
+	if (totals_key_outputs(before, &keys) && totals_key_outputs(after, &keys))
+		return equal(key_columns(before), key_columns(after))
+				   ? NULL
+				   : "gives a GROUP BY key in another column first, and its rows are found by that";
+	return equal(before->root, after->root)
+			   ? NULL
+			   : "has other output, and its rows lack the GROUP BY columns that would tell them apart";
+}
+
 /* What keeps a flow from going on under the new plan, to follow its name; or NULL. */
 const char *
 stream_plan_change(const StreamPlan *before, const StreamPlan *after)
 {
-	List *keys;
-
 	if (!same_watermarks(before->watermarks, after->watermarks))
 		return "has another watermark";
 	for (int i = 0; i < Max(list_length(before->operators), list_length(after->operators)); i++)
@@ -98,11 +126,7 @@ stream_plan_change(const StreamPlan *before, const StreamPlan *after)
 	}
 	if (misses_unkept_column(before, after))
 		return "needs a column that was not kept for the rows that wait in its join";
-	if (before->totals &&
-		!(totals_key_outputs(before, &keys) && totals_key_outputs(after, &keys)) &&
-		!equal(before->root, after->root))
-		return "has other output, and its rows lack the GROUP BY columns that would tell them apart";
-	return NULL;
+	return before->totals ? totals_change(before, after) : NULL;
 }
 
 /* A column that a join's waiting rows did not keep is NULL for them, as it is in older rows. */

@@ -171,7 +171,7 @@ sessions_operator(Grouping *grouping, Query *query, int key, int64 lag)
 		"sessions: rows are kept until the watermark passes their session's end";
 	sessions->grouping = grouping;
 	sessions->column = key + 1;
-	sessions->op.timing = expr_label(query, list_nth(grouping->keys, key));
+	sessions->op.timing = timing_label(query, list_nth(grouping->keys, key), lag);
 	sessions->gap =
 		interval_length(constant_argument(list_nth(grouping->keys, key), 1), "a session's gap");
 	sessions->lag = lag;

@@ -68,6 +68,25 @@ stored_desc(const State *state)
 	return desc;
 }
 
+/* SELECT * from its table, with the types that the rows came with. */
+Query *
+state_query(const State *state)
+{
+	Query *query = query_new();
+	ListCell *lc;
+
+	foreach (lc, query_from_table(query, state->table, false))
+	{
+		Form_pg_attribute column = TupleDescAttr(state->desc, foreach_current_index(lc));
+
+		query_output(
+			query,
+			expr_relabel(lfirst(lc), column->atttypid, column->atttypmod, column->attcollation),
+			NULL);
+	}
+	return query;
+}
+
 /* The hash is not stored, since a restore or a wider type changes it. */
 static void
 create_key_index(Target *table, List *columns, bool hash_first)

@@ -40,24 +40,12 @@ typedef struct Fork
 } Fork;
 
 static DeltaPlan *
-plan_totals(Totals *totals, Oid table, MemoryContext context)
+plan_totals(Totals *totals, MemoryContext context)
 {
 	MemoryContext old = MemoryContextSwitchTo(context);
-	TupleDesc desc = ((State *) linitial(totals->op.states))->desc;
-	Query *rows = query_new();
-	DeltaPlan *plan;
-	ListCell *lc;
+	DeltaPlan *plan =
+		delta_plan(grouping_over(totals->grouping, state_query(linitial(totals->op.states))), true);
 
-	foreach (lc, query_from_table(rows, table, false))
-	{
-		Form_pg_attribute column = TupleDescAttr(desc, foreach_current_index(lc));
-
-		query_output(
-			rows,
-			expr_relabel(lfirst(lc), column->atttypid, column->atttypmod, column->attcollation),
-			NULL);
-	}
-	plan = delta_plan(grouping_over(totals->grouping, rows), true);
 	MemoryContextSwitchTo(old);
 	if (plan->obstacle)
 		refuse_over_stream(psprintf("this aggregate over a stream (%s)", plan->obstacle), NULL);
@@ -90,7 +78,7 @@ totals_bind(StreamRun *run, List *tables)
 	List *fresh;
 
 	if (totals->planned_for != rows)
-		totals->delta = plan_totals(totals, rows, run->cache->context);
+		totals->delta = plan_totals(totals, run->cache->context);
 	totals->planned_for = InvalidOid;
 	fresh = delta_bind(totals->delta, run->cache, tables)
 				? NIL

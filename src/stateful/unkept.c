@@ -9,6 +9,7 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 
 #include "stateful/join.h"
@@ -17,7 +18,7 @@ typedef struct Trace
 {
 	const StreamPlan *before;
 	const StreamPlan *after;
-	bool decides; /* such a column decides which rows there are */
+	bool decides; /* such a column decides which rows there are, or a value that is not NULL */
 } Trace;
 
 static Bitmapset *unkept_outputs(Trace *trace, Query *query);
@@ -111,7 +112,8 @@ unkept_outputs(Trace *trace, Query *query)
 		if (!reads_unkept((Node *) entry->expr, unkept))
 			continue;
 		outputs = bms_add_member(outputs, entry->resno);
-		trace->decides |= expression_returns_set((Node *) entry->expr);
+		trace->decides |= expression_returns_set((Node *) entry->expr) ||
+						  contain_nonstrict_functions((Node *) entry->expr);
 	}
 	return outputs;
 }

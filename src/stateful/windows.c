@@ -86,7 +86,7 @@ windows_operator(Grouping *grouping, Query *query, int key, int64 lag)
 	windows->windowing = windowing_of(constant_argument(call, 1),
 									  constant_argument(call, list_length(call->args) - 1));
 	windows->lag = lag;
-	windows->op.timing = expr_label(query, (Node *) call);
+	windows->op.timing = timing_label(query, (Node *) call, lag);
 	grouping_state(&windows->op, grouping, query)->expires = true;
 	grouping_give_time(grouping, key);
 	return &windows->op;

@@ -13,7 +13,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -47,7 +49,10 @@ typedef struct Image
 	int64 inline_data;
 } Image;
 
+typedef void (*PartVisitor)(int position, Datum value, Oid type, Oid collation, void *argument);
+
 static void image_of(Datum value, TypeCacheEntry *type, Image *image);
+static uint64 hash_value(const MatchColumn *column, Datum value);
 
 static TypeCacheEntry *
 base_type(Oid type, int flags)
@@ -55,30 +60,83 @@ base_type(Oid type, int flags)
 	return lookup_type_cache(getBaseType(type), flags);
 }
 
-/* A composite's header and its fields' compression tell where it came from, not what it is. */
-static void
-image_of_composite(Datum value, Image *image)
+static bool
+has_fields(TypeCacheEntry *type)
 {
-	HeapTupleHeader header = DatumGetHeapTupleHeader(value);
-	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	TupleDesc desc =
-		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
-	Row fields = row_allocate(desc->natts);
-	StringInfo bytes = makeStringInfo();
+	if (IsTrueArrayType(type))
+		return has_fields(base_type(type->typelem, 0));
+	return type->typtype == TYPTYPE_COMPOSITE;
+}
+
+/* Calls back with each field or element that is not NULL, so a field that is added changes nothing.
+ */
+static void
+visit_parts(Datum value, TypeCacheEntry *type, PartVisitor visit, void *argument)
+{
+	Row parts;
+	int count;
 
 	check_stack_depth();
-	heap_deform_tuple(&tuple, desc, fields.values, fields.isnull);
-	for (int i = 0; i < desc->natts; i++)
+	if (IsTrueArrayType(type))
 	{
-		Image field;
+		TypeCacheEntry *element = base_type(type->typelem, 0);
 
-		if (fields.isnull[i] || TupleDescAttr(desc, i)->attisdropped)
-			continue;
-		image_of(fields.values[i], base_type(TupleDescAttr(desc, i)->atttypid, 0), &field);
-		appendStringInfo(bytes, "%d:%zu:", i, field.length);
-		appendBinaryStringInfo(bytes, field.data, (int) field.length);
+		deconstruct_array(DatumGetArrayTypeP(value), type->typelem, element->typlen,
+						  element->typbyval, element->typalign, &parts.values, &parts.isnull,
+						  &count);
+		for (int i = 0; i < count; i++)
+		{
+			if (!parts.isnull[i])
+				visit(i, parts.values[i], type->typelem, InvalidOid, argument);
+		}
 	}
-	ReleaseTupleDesc(desc);
+	else
+	{
+		HeapTupleHeader header = DatumGetHeapTupleHeader(value);
+		HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+		TupleDesc desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header),
+												HeapTupleHeaderGetTypMod(header));
+
+		parts = row_allocate(desc->natts);
+		heap_deform_tuple(&tuple, desc, parts.values, parts.isnull);
+		for (int i = 0; i < desc->natts; i++)
+		{
+			Form_pg_attribute field = TupleDescAttr(desc, i);
+
+			if (!parts.isnull[i] && !field->attisdropped)
+				visit(i, parts.values[i], field->atttypid, field->attcollation, argument);
+		}
+		ReleaseTupleDesc(desc);
+	}
+}
+
+static void
+append_image(int position, Datum value, Oid type, Oid collation, void *bytes)
+{
+	Image part;
+
+	image_of(value, base_type(type, 0), &part);
+	appendStringInfo(bytes, "%d:%zu:", position, part.length);
+	appendBinaryStringInfo(bytes, part.data, (int) part.length);
+}
+
+/* A composite's header and its fields' compression tell where it came from, not what it is. */
+static void
+image_of_parts(Datum value, TypeCacheEntry *type, Image *image)
+{
+	StringInfo bytes = makeStringInfo();
+
+	if (IsTrueArrayType(type))
+	{
+		ArrayType *array = DatumGetArrayTypeP(value);
+
+		/* The lower bounds follow the dimensions. */
+		appendStringInfo(bytes, "%d:", ARR_NDIM(array));
+		appendBinaryStringInfo(bytes, (char *) ARR_DIMS(array),
+							   2 * ARR_NDIM(array) * (int) sizeof(int));
+		value = PointerGetDatum(array);
+	}
+	visit_parts(value, type, append_image, bytes);
 	image->data = bytes->data;
 	image->length = bytes->len;
 }
@@ -93,8 +151,8 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 		image->data = (const char *) &image->inline_data;
 		image->length = type->typlen;
 	}
-	else if (type->typtype == TYPTYPE_COMPOSITE)
-		image_of_composite(value, image);
+	else if (has_fields(type))
+		image_of_parts(value, type, image);
 	else if (type->typlen == -1)
 	{
 		struct varlena *flat = (struct varlena *) DatumGetPointer(value);
@@ -112,6 +170,19 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 	}
 }
 
+static MatchColumn
+match_column(int position, Oid type, Oid collation, MatchMode mode)
+{
+	MatchColumn column = {position, collation,
+						  base_type(type, mode == MATCH_KEY
+											  ? TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO
+											  : 0)};
+
+	column.by_image = mode == MATCH_IMAGE || (!OidIsValid(column.type->hash_proc) &&
+											  type_equal_means_identical(type, -1, collation));
+	return column;
+}
+
 Matcher *
 matcher_create(TupleDesc desc, List *columns, MatchMode mode)
 {
@@ -123,17 +194,10 @@ matcher_create(TupleDesc desc, List *columns, MatchMode mode)
 	matcher->count = list_length(columns);
 	foreach (lc, columns)
 	{
-		MatchColumn *column = &matcher->columns[foreach_current_index(lc)];
 		Form_pg_attribute attribute = TupleDescAttr(desc, lfirst_int(lc));
 
-		column->position = lfirst_int(lc);
-		column->collation = attribute->attcollation;
-		column->type =
-			base_type(attribute->atttypid,
-					  mode == MATCH_KEY ? TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO : 0);
-		column->by_image = mode == MATCH_IMAGE ||
-						   (!OidIsValid(column->type->hash_proc) &&
-							type_equal_means_identical(attribute->atttypid, -1, column->collation));
+		matcher->columns[foreach_current_index(lc)] =
+			match_column(lfirst_int(lc), attribute->atttypid, attribute->attcollation, mode);
 	}
 	return matcher;
 }
@@ -154,9 +218,20 @@ matcher_create_whole(TupleDesc desc)
 	return matcher_create(desc, first_columns(desc->natts), MATCH_IMAGE);
 }
 
-static uint64
-hash_value(MatchColumn *column, Datum value)
+static void
+combine_hash(int position, Datum value, Oid type, Oid collation, void *argument)
 {
+	MatchColumn part = match_column(position, type, collation, MATCH_KEY);
+	uint64 *hash = argument;
+
+	*hash = hash_combine64(*hash, hash_value(&part, value));
+}
+
+static uint64
+hash_value(const MatchColumn *column, Datum value)
+{
+	uint64 hash = 0;
+
 	if (column->by_image)
 	{
 		Image image;
@@ -166,10 +241,12 @@ hash_value(MatchColumn *column, Datum value)
 			return mix_bits((uint64) image.inline_data);
 		return hash_bytes_extended((const unsigned char *) image.data, (int) image.length, 0);
 	}
-	if (!OidIsValid(column->type->hash_proc))
-		return 0;
-	return DatumGetUInt32(
-		FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
+	if (has_fields(column->type))
+		visit_parts(value, column->type, combine_hash, &hash);
+	else if (OidIsValid(column->type->hash_proc))
+		hash = DatumGetUInt32(
+			FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
+	return hash;
 }
 
 /* Covers as many columns as the SQL functions can be given. */
