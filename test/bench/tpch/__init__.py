@@ -14,8 +14,10 @@ def load(db, scale):
     db.sql("VACUUM ANALYZE")
 
 
-def queries():
-    return dict(re.findall(r"^-- (q\d\d):.*?\n(.*?);$", (FOLDER / "queries.sql").read_text(), re.M | re.S))
+def queries(scale):
+    # Among more parts, each has a smaller share.
+    text = (FOLDER / "queries.sql").read_text().replace(":share", f"{0.00003 / scale:.10f}")
+    return dict(re.findall(r"^-- (q\d\d):.*?\n(.*?);$", text, re.M | re.S))
 
 
 def change(db, fraction, round):

@@ -13,8 +13,8 @@ SMALLEST_SCALE = 0.1
 
 
 def run(bench):
-    queries = tpch.queries()
     scale = 0.3 * bench.scale
+    queries = tpch.queries(scale)
     tpch.load(bench.db, scale)
     for name, query in queries.items():
         bench.sql(f"CREATE MATERIALIZED VIEW {name}_by_hand AS {query}")
