@@ -16,6 +16,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "capture/buffer.h"
@@ -43,8 +44,10 @@ typedef struct ChangeBuffer
 	const Seal *seal;	   /* for its changes and the earlier ones, or NULL */
 } ChangeBuffer;
 
-static dlist_head buffers = DLIST_STATIC_INIT(buffers); /* oldest first */
-static int64 position; /* log rows that this transaction has written */
+/* Oldest first, and so by owner.  With many savepoints open, only its end is worth a walk. */
+static dlist_head buffers = DLIST_STATIC_INIT(buffers);
+static SubTransactionId last_writer; /* the highest that has written another's buffer */
+static int64 position;				 /* log rows that this transaction has written */
 static bool committing;
 
 static int
@@ -52,6 +55,15 @@ buffer_size(const ChangeBuffer *buffer)
 {
 	return buffer->kinds.len + buffer->rows.len +
 		   (buffer->target.sequenced ? buffer->places.len + SEQUENCED_OVERHEAD : 0);
+}
+
+/* The one before it, or the last for NULL.  NULL if none is left. */
+static ChangeBuffer *
+previous(ChangeBuffer *buffer)
+{
+	dlist_node *node = buffer ? buffer->node.prev : buffers.head.prev;
+
+	return node == &buffers.head ? NULL : dlist_container(ChangeBuffer, node, node);
 }
 
 static void
@@ -105,7 +117,6 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	Datum values[LOG_COLUMN_COUNT] = {0};
 	bool isnull[LOG_COLUMN_COUNT] = {0};
-	bool needs_snapshot = !ActiveSnapshotSet() && buffer_size(buffer) > BUFFER_CAPACITY;
 	HeapTuple tuple;
 
 	values[LOG_STAMP] = Int64GetDatum(make_stamp(buffer->target.era, GetTopFullTransactionId()));
@@ -113,22 +124,18 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	values[LOG_KINDS] =
 		PointerGetDatum(cstring_to_text_with_len(buffer->kinds.data, buffer->kinds.len));
 	values[LOG_ROWS] = as_array(&buffer->rows, buffer->row_count, buffer->target.row_type);
+	values[LOG_LAYOUT] = Int32GetDatum(buffer->target.layout);
+	isnull[LOG_LAYOUT] = buffer->target.layout == 0;
 	set_feed_columns(buffer, values, isnull);
 	tuple = heap_form_tuple(RelationGetDescr(log), values, isnull);
-
-	/* Only TOAST wants one. */
-	if (needs_snapshot)
-		PushActiveSnapshot(GetTransactionSnapshot());
 	simple_heap_insert(log, tuple);
-	if (needs_snapshot)
-		PopActiveSnapshot();
 	zones_index_row(log, &tuple->t_self, values, isnull);
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 }
 
 static void
-flush(ChangeBuffer *buffer)
+write_out(ChangeBuffer *buffer)
 {
 	/* This transaction may have dropped the log's last reader since. */
 	Relation log = try_relation_open(buffer->target.log, RowExclusiveLock);
@@ -142,17 +149,35 @@ flush(ChangeBuffer *buffer)
 	buffer->written_in = GetCurrentSubTransactionId();
 	if (buffer->written_in == buffer->owner)
 		discard(buffer);
+	else
+		last_writer = Max(last_writer, buffer->written_in);
+}
+
+/* Streams read a log's rows in the order of their writing, so its earlier changes go first. */
+static void
+flush(ChangeBuffer *buffer)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify (iter, &buffers)
+	{
+		ChangeBuffer *earlier = dlist_container(ChangeBuffer, node, iter.cur);
+
+		if (earlier == buffer)
+			break;
+		if (earlier->target.log == buffer->target.log &&
+			earlier->written_in == InvalidSubTransactionId)
+			write_out(earlier);
+	}
+	write_out(buffer);
 }
 
 static ChangeBuffer *
 find_open(const LogTarget *target, SubTransactionId owner)
 {
-	dlist_iter iter;
-
-	dlist_foreach (iter, &buffers)
+	for (ChangeBuffer *buffer = previous(NULL); buffer && buffer->owner >= owner;
+		 buffer = previous(buffer))
 	{
-		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
-
 		if (buffer->target.log == target->log && buffer->target.sequenced == target->sequenced &&
 			buffer->owner == owner && buffer->written_in == InvalidSubTransactionId)
 			return buffer;
@@ -214,6 +239,7 @@ buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row, Change
 		memcpy(end, row, HeapTupleHeaderGetDatumLength(row));
 		buffer->rows.len += length;
 		buffer->row_count++;
+		buffer->target.layout = target->layout;
 	}
 	if (committing)
 		buffer_flush_all();
@@ -234,7 +260,7 @@ flush_open(void)
 		if (buffer->written_in == InvalidSubTransactionId &&
 			!(buffer->target.sequenced &&
 			  buffer == find_open(&buffer->target, GetCurrentSubTransactionId())))
-			flush(buffer);
+			write_out(buffer);
 	}
 }
 
@@ -252,15 +278,26 @@ write_seal(const LogTarget *target)
 	seal_end(target, seal);
 }
 
+/* A table with TOAST is written under a snapshot, and a commit has none. */
+static void
+push_snapshot(void)
+{
+	PushActiveSnapshot(ActiveSnapshotSet() ? GetActiveSnapshot() : GetTransactionSnapshot());
+}
+
 /* Each sequenced log then ends in a seal, so no checkpoint parts changes from theirs. */
 void
 buffer_flush_all(void)
 {
 	const LogTarget *due;
 
+	if (dlist_is_empty(&buffers) && seal_next_due() == NULL)
+		return;
+	push_snapshot();
 	flush_open();
 	while ((due = seal_next_due()) != NULL)
 		write_seal(due);
+	PopActiveSnapshot();
 }
 
 int64
@@ -282,6 +319,7 @@ at_transaction_event(XactEvent event, void *arg)
 	{
 		dlist_init(&buffers);
 		seal_forget_all();
+		last_writer = InvalidSubTransactionId;
 		position = 0;
 		committing = false;
 	}
@@ -294,17 +332,19 @@ at_transaction_event(XactEvent event, void *arg)
 static void
 make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 {
-	dlist_iter iter;
-
-	dlist_foreach (iter, &buffers)
+	for (ChangeBuffer *buffer = previous(NULL); buffer && buffer->owner == child;
+		 buffer = previous(buffer))
 	{
-		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
-		ChangeBuffer *above;
+		ChangeBuffer *above = find_open(&buffer->target, parent);
 
-		if (buffer->owner != child || (above = find_open(&buffer->target, parent)) == NULL)
+		if (above == NULL)
 			continue;
 		if (buffer_size(above) + buffer_size(buffer) > BUFFER_CAPACITY)
+		{
+			push_snapshot();
 			flush(above);
+			PopActiveSnapshot();
+		}
 		else
 		{
 			enlargeStringInfo(&above->kinds, buffer->kinds.len);
@@ -316,49 +356,68 @@ make_room_in_parent(SubTransactionId child, SubTransactionId parent)
 }
 
 static void
-hand_up(ChangeBuffer *buffer, SubTransactionId child, SubTransactionId parent)
+hand_up(ChangeBuffer *buffer, SubTransactionId parent)
 {
-	ChangeBuffer *above = buffer->owner == child ? find_open(&buffer->target, parent) : NULL;
+	ChangeBuffer *above = find_open(&buffer->target, parent);
 
-	if (above)
+	if (above == NULL)
 	{
-		appendBinaryStringInfo(&above->kinds, buffer->kinds.data, buffer->kinds.len);
-		appendBinaryStringInfo(&above->rows, buffer->rows.data, buffer->rows.len);
-		if (above->target.sequenced)
-			appendBinaryStringInfo(&above->places, buffer->places.data, buffer->places.len);
-		above->row_count += buffer->row_count;
-		discard(buffer);
+		buffer->owner = parent;
 		return;
 	}
-	if (buffer->owner == child)
-		buffer->owner = parent;
-	if (buffer->written_in == child)
-		buffer->written_in = parent;
-	if (buffer->written_in == buffer->owner)
-		discard(buffer);
+	appendBinaryStringInfo(&above->kinds, buffer->kinds.data, buffer->kinds.len);
+	appendBinaryStringInfo(&above->rows, buffer->rows.data, buffer->rows.len);
+	if (above->target.sequenced)
+		appendBinaryStringInfo(&above->places, buffer->places.data, buffer->places.len);
+	above->row_count += buffer->row_count;
+	above->target.layout = Max(above->target.layout, buffer->target.layout);
+	discard(buffer);
+}
+
+/* Whichever subtransaction wrote one of the parent's buffers is now part of the parent. */
+static void
+commit_child(SubTransactionId child, SubTransactionId parent)
+{
+	ChangeBuffer *next;
+
+	for (ChangeBuffer *buffer = previous(NULL); buffer && buffer->owner >= parent; buffer = next)
+	{
+		next = previous(buffer);
+		if (buffer->owner == child)
+			hand_up(buffer, parent);
+		else if (buffer->written_in != InvalidSubTransactionId)
+			discard(buffer);
+	}
+}
+
+/* Those that began after the child were all within it. */
+static void
+abort_child(SubTransactionId child)
+{
+	ChangeBuffer *next;
+
+	seal_undo_all();
+	for (ChangeBuffer *buffer = previous(NULL);
+		 buffer && (buffer->owner == child || last_writer >= child); buffer = next)
+	{
+		next = previous(buffer);
+		if (buffer->owner == child)
+			discard(buffer);
+		else if (buffer->written_in >= child)
+			buffer->written_in = InvalidSubTransactionId;
+	}
 }
 
 static void
 at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransactionId parent,
 						void *arg)
 {
-	dlist_mutable_iter iter;
-
 	if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
 		make_room_in_parent(child, parent);
-	if (event == SUBXACT_EVENT_ABORT_SUB)
-		seal_undo_all();
-	dlist_foreach_modify (iter, &buffers)
-	{
-		ChangeBuffer *buffer = dlist_container(ChangeBuffer, node, iter.cur);
-
-		if (event == SUBXACT_EVENT_COMMIT_SUB)
-			hand_up(buffer, child, parent);
-		else if (event == SUBXACT_EVENT_ABORT_SUB && buffer->owner == child)
-			discard(buffer);
-		else if (event == SUBXACT_EVENT_ABORT_SUB && buffer->written_in == child)
-			buffer->written_in = InvalidSubTransactionId;
-	}
+	else if (event == SUBXACT_EVENT_COMMIT_SUB)
+		commit_child(child, parent);
+	else if (event == SUBXACT_EVENT_ABORT_SUB)
+		abort_child(child);
 }
 
 void

@@ -4,11 +4,17 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/relscan.h"
 #include "access/tableam.h"
 #include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "capture/buffer.h"
@@ -130,6 +136,44 @@ altered_since_snapshot(Oid relid)
 }
 
 static bool
+is_changed_by(Snapshot latest, Relation relation, TupleTableSlot *row)
+{
+	return table_tuple_satisfies_snapshot(relation, row, latest) !=
+		   table_tuple_satisfies_snapshot(relation, row, GetActiveSnapshot());
+}
+
+/* For the rows of a catalog that are about the relation.  The index leads with that column. */
+static bool
+catalog_changed_since_snapshot(Oid catalog, Oid index, AttrNumber column, Oid relid)
+{
+	Relation relation = table_open(catalog, AccessShareLock);
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	ScanKeyData key;
+	SysScanDesc scan;
+	bool changed = false;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	scan = systable_beginscan(relation, index, true, SnapshotAny, 1, &key);
+	while (!changed && systable_getnext(scan))
+		changed = is_changed_by(latest, relation, scan->slot);
+	systable_endscan(scan);
+	UnregisterSnapshot(latest);
+	table_close(relation, AccessShareLock);
+	return changed;
+}
+
+/* Neither an empty partition that goes nor a trigger that is enabled leaves a mark in the log. */
+static bool
+capture_changed_since_snapshot(Oid relid)
+{
+	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		return catalog_changed_since_snapshot(InheritsRelationId, InheritsParentIndexId,
+											  Anum_pg_inherits_inhparent, relid);
+	return catalog_changed_since_snapshot(TriggerRelationId, TriggerRelidNameIndexId,
+										  Anum_pg_trigger_tgrelid, relid);
+}
+
+static bool
 written_since_snapshot(Oid relid)
 {
 	Relation relation = table_open(relid, AccessShareLock);
@@ -141,8 +185,7 @@ written_since_snapshot(Oid relid)
 	while (!written && table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
-		written = table_tuple_satisfies_snapshot(relation, slot, latest) !=
-				  table_tuple_satisfies_snapshot(relation, slot, GetActiveSnapshot());
+		written = is_changed_by(latest, relation, slot);
 	}
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(slot);
@@ -158,17 +201,21 @@ written_since_snapshot(Oid relid)
 void
 checkpoint_check_source_is_current(Oid source, bool compare_rows)
 {
+	bool changed = false;
 	ListCell *lc;
 
 	if (!IsolationUsesXactSnapshot())
 		return;
 	foreach (lc, relation_leaves(source, AccessShareLock))
-	{
-		if (altered_since_snapshot(lfirst_oid(lc)) ||
-			(compare_rows && written_since_snapshot(lfirst_oid(lc))))
-			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-					errmsg("could not serialize access due to a concurrent change of %s",
-						   relation_name(source)),
-					errhint("Retry the transaction, or run it at READ COMMITTED."));
-	}
+		changed = changed || altered_since_snapshot(lfirst_oid(lc)) ||
+				  (compare_rows && written_since_snapshot(lfirst_oid(lc)));
+	foreach (lc, get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE
+					 ? find_all_inheritors(source, NoLock, NULL)
+					 : list_make1_oid(source))
+		changed = changed || capture_changed_since_snapshot(lfirst_oid(lc));
+	if (changed)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent change of %s",
+					   relation_name(source)),
+				errhint("Retry the transaction, or run it at READ COMMITTED."));
 }

@@ -83,7 +83,7 @@ is_read(List *readers, const char *column)
 
 /* Brings the log's columns into line with the source's and with what its readers use. */
 void
-capture_sync_columns(Oid source)
+capture_sync_columns(Oid source, Retyping retyping)
 {
 	Oid log = change_log_find(source);
 	List *readers;
@@ -94,12 +94,12 @@ capture_sync_columns(Oid source)
 		return;
 	readers = input_list_captured(source);
 	columns = wanted_columns(source, readers);
-	if (layout_matches(log, columns))
+	if (layout_matches(log, source, columns, retyping))
 		return;
 	capture_lock_out_writers(source);
-	foreach (lc, layout_alter(log, columns))
+	foreach (lc, layout_alter(log, source, columns, retyping))
 	{
-		/* The column is still read, but has a type that its logged values could not be given. */
+		/* The column is still read, but its logged values are not the ones that it has now. */
 		if (get_attnum(source, lfirst(lc)) != InvalidAttrNumber && is_read(readers, lfirst(lc)))
 			record_marker(source, CHANGE_GAP);
 	}
@@ -134,6 +134,7 @@ static void
 install_capture(Oid source, List *readers)
 {
 	Oid log = change_log_find(source);
+
 	capture_lock_out_writers(source);
 	capture_record_gaps(source);
 	if (!relation_exists(log))
@@ -185,7 +186,7 @@ capture_sync(Oid source)
 	wait_point("before_capture");
 	if (!capture_is_whole(source, &unlogged))
 		install_capture(source, readers);
-	capture_sync_columns(source);
+	capture_sync_columns(source, (Retyping){0});
 	sync_sequencing(source, readers);
 	wait_point("after_capture");
 }

@@ -5,13 +5,14 @@
 #ifndef PIPELINE_INSTALL_H
 #define PIPELINE_INSTALL_H
 
+#include "capture/layout.h"
 #include "catalog/flows.h"
 
 /* install.c */
 extern const char *capture_obstacle(Oid source, bool with_children);
 extern void capture_set_inputs(const Flow *flow, List *inputs);
 extern void capture_sync(Oid source);
-extern void capture_sync_columns(Oid source);
+extern void capture_sync_columns(Oid source, Retyping retyping);
 extern void capture_rename_column(Oid source, const char *from, const char *to);
 
 /* triggers.c */

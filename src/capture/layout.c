@@ -3,7 +3,7 @@
  *	  Creating and altering a change log and its row type.
  *
  * The row type has base types without modifiers, so that it is in the way of no ALTER DOMAIN and
- * a longer varchar is no change.
+ * a longer varchar is no change.  An attribute's comment has its Coverage, which a dump keeps.
  */
 #include "postgres.h"
 
@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/comment.h"
+#include "common/string.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -21,12 +22,24 @@
 #include "capture/log.h"
 #include "capture/zones.h"
 #include "catalog/internal.h"
+#include "catalog/shared.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/types.h"
 
-#define SPARE_NAME "\"pipeline spare\""
+#define SPARE_NAME "pipeline spare"
+#define LOST_SUFFIX ", earlier values lost"
+
+typedef enum Fate
+{
+	FATE_KEEP,
+	FATE_REST, /* unread; dropping it would use up one of the type's 1,600 attribute numbers */
+	FATE_RESTART,
+	FATE_PAD,
+	FATE_WIDEN,
+	FATE_DROP
+} Fate;
 
 static const char *
 column_name(Form_pg_attribute column)
@@ -82,7 +95,8 @@ layout_create(Oid source, List *columns)
 	log = internal_create_table(
 		internal_name(source, "log"),
 		psprintf("(stamp bigint NOT NULL, position bigint NOT NULL, kinds text NOT NULL, "
-				 "rows %s[] NOT NULL, places bigint[], seal_base bigint, seal_time timestamptz) "
+				 "rows %s[] NOT NULL, layout integer, "
+				 "places bigint[], seal_base bigint, seal_time timestamptz) "
 				 "USING heap WITH (toast_tuple_target = %d)",
 				 type, (int) TOAST_TUPLE_TARGET_MAIN));
 
@@ -110,96 +124,180 @@ find_column(List *columns, Form_pg_attribute logged)
 	return NULL;
 }
 
+Coverage
+layout_coverage(TupleDesc logged, int position)
+{
+	char *comment =
+		GetComment(get_typ_typrelid(logged->tdtypeid), RelationRelationId, position + 1);
+	char *rest;
+	int32 since;
+
+	if (comment == NULL)
+		return (Coverage){0};
+	since = strtoint(comment, &rest, 10);
+	return (Coverage){since, strcmp(rest, LOST_SUFFIX) == 0};
+}
+
+static void
+set_coverage(Oid log, Form_pg_attribute column, Coverage coverage)
+{
+	sql_run_as_extension("COMMENT ON COLUMN %s.%s IS '%d%s'", row_type_name(log),
+						 column_name(column), coverage.since,
+						 coverage.earlier_lost ? LOST_SUFFIX : "");
+}
+
+/* Is a value written to the length or scale that its column declares? */
+static bool
+is_padded(Form_pg_attribute column)
+{
+	Oid element = get_element_type(column->atttypid);
+	Oid type = OidIsValid(element) ? element : column->atttypid;
+
+	return column->atttypmod >= 0 && (type == NUMERICOID || type == BPCHAROID);
+}
+
+static Fate
+fate_of(TupleDesc desc, int position, TupleDesc table, List *columns, Retyping retyping)
+{
+	Form_pg_attribute logged = TupleDescAttr(desc, position);
+	const char *name = NameStr(logged->attname);
+	int own = desc_find(table, name);
+	bool rests;
+	Oid type;
+
+	if (logged->attisdropped)
+		return FATE_KEEP;
+	if (own < 0)
+		return FATE_DROP;
+	type = getBaseType(TupleDescAttr(table, own)->atttypid);
+	rests = layout_coverage(desc, position).since == NOT_LOGGED;
+	if (find_column(columns, logged) == NULL)
+		return type != logged->atttypid ? FATE_DROP : rests ? FATE_KEEP : FATE_REST;
+	if (rests || strings_contain(retyping.replaced, name))
+		return type != logged->atttypid ? FATE_DROP : FATE_RESTART;
+	if (type != logged->atttypid)
+		return type_is_widened(logged->atttypid, -1, type, -1) ? FATE_WIDEN : FATE_DROP;
+	return strings_contain(retyping.widened, name) && is_padded(TupleDescAttr(table, own))
+			   ? FATE_PAD
+			   : FATE_KEEP;
+}
+
 bool
-layout_matches(Oid log, List *columns)
+layout_matches(Oid log, Oid source, List *columns, Retyping retyping)
 {
 	TupleDesc desc = logged_desc(log);
+	TupleDesc table = relation_desc(source);
 	int matched = 0;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		Form_pg_attribute logged = TupleDescAttr(desc, i);
-		Form_pg_attribute column = find_column(columns, logged);
-
-		if (logged->attisdropped)
-			continue;
-		if (column == NULL || getBaseType(column->atttypid) != logged->atttypid)
+		if (fate_of(desc, i, table, columns, retyping) != FATE_KEEP)
 			return false;
-		matched++;
+		matched += find_column(columns, TupleDescAttr(desc, i)) != NULL;
 	}
 	return matched == list_length(columns);
 }
 
-/* An attribute of a type in use cannot change its own type, so its values move to a new one. */
+/* Gives the attribute of that name the column's logged values, cast to the column's type. */
 static void
-widen_attribute(Oid log, Form_pg_attribute column)
+cast_values(Oid log, Form_pg_attribute column, int32 typmod, const char *attribute)
 {
 	TupleDesc desc = logged_desc(log);
 	StringInfo fields = makeStringInfo();
-	char *type = row_type_name(log);
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			appendStringInfo(fields, "(rows[i]).%s, ", column_name(TupleDescAttr(desc, i)));
-	}
-	sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE " SPARE_NAME " %s", type,
-						 logged_type(column));
-	sql_run_as_extension(
-		"UPDATE %s SET rows = ARRAY(SELECT ROW(%s(rows[i]).%s)::%s FROM generate_subscripts(rows, 1) i ORDER BY i)",
-		relation_name(log), fields->data, column_name(column), type);
-	sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", type, column_name(column));
-	sql_run_as_extension("ALTER TYPE %s RENAME ATTRIBUTE " SPARE_NAME " TO %s", type,
-						 column_name(column));
-}
-
-/* Rows already logged lack a new attribute.  Returns the names of those dropped. */
-List *
-layout_alter(Oid log, List *columns)
-{
-	TupleDesc desc = logged_desc(log);
-	List *dropped = NIL;
-	ListCell *lc;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute logged = TupleDescAttr(desc, i);
-		Form_pg_attribute column = find_column(columns, logged);
 
-		if (logged->attisdropped || (column && getBaseType(column->atttypid) == logged->atttypid))
+		if (logged->attisdropped)
 			continue;
-		if (column && type_is_widened(logged->atttypid, -1, getBaseType(column->atttypid), -1))
-			widen_attribute(log, column);
+		appendStringInfoString(fields, fields->len > 0 ? ", (rows[i])." : "(rows[i]).");
+		if (strcmp(NameStr(logged->attname), attribute) == 0)
+			appendStringInfo(fields, "%s::%s", column_name(column),
+							 type_sql(logged->atttypid, typmod, InvalidOid));
 		else
-		{
-			sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", row_type_name(log),
-								 column_name(logged));
-			dropped = lappend(dropped, NameStr(logged->attname));
-		}
+			appendStringInfoString(fields, column_name(logged));
 	}
-	desc = logged_desc(log);
+	sql_run_as_extension(
+		"UPDATE %s SET rows = ARRAY(SELECT ROW(%s)::%s FROM generate_subscripts(rows, 1) i ORDER BY i)",
+		relation_name(log), fields->data, row_type_name(log));
+}
+
+/* An attribute of a type in use cannot change its own type, so its values move to a new one. */
+static void
+widen_attribute(Oid log, Form_pg_attribute column, int32 typmod, Coverage coverage)
+{
+	char *type = row_type_name(log);
+
+	sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE \"" SPARE_NAME "\" %s", type,
+						 logged_type(column));
+	cast_values(log, column, typmod, SPARE_NAME);
+	sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", type, column_name(column));
+	layout_rename(log, SPARE_NAME, NameStr(column->attname));
+	if (coverage.since > 0)
+		set_coverage(log, column, coverage);
+}
+
+static bool
+fills_existing_rows(Form_pg_attribute column)
+{
+	return column->atthasdef || column->atthasmissing || column->attidentity ||
+		   get_typdefault(column->atttypid) != NULL;
+}
+
+static void
+add_attributes(Oid log, List *columns, List *lost)
+{
+	TupleDesc desc = logged_desc(log);
+	ListCell *lc;
+
 	foreach (lc, columns)
 	{
 		Form_pg_attribute column = lfirst(lc);
+		bool was_lost = strings_contain(lost, NameStr(column->attname));
 
 		if (desc_find(desc, NameStr(column->attname)) >= 0)
 			continue;
 		sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE %s %s", row_type_name(log),
 							 column_name(column), logged_type(column));
-		if (column->atthasdef || column->attidentity ||
-			strings_contain(dropped, NameStr(column->attname)))
-			sql_run_as_extension(
-				"COMMENT ON COLUMN %s.%s IS 'rows that were logged earlier lack its value'",
-				row_type_name(log), column_name(column));
+		if (was_lost || fills_existing_rows(column))
+			set_coverage(log, column, (Coverage){catalog_next_number(), was_lost});
 	}
-	return dropped;
 }
 
-/* Would NULL be wrong for the rows that lack the attribute?  Its comment says so. */
-bool
-layout_lacks_earlier_values(TupleDesc logged, int position)
+/* Returns the names of the columns whose logged values are lost. */
+List *
+layout_alter(Oid log, Oid source, List *columns, Retyping retyping)
 {
-	return GetComment(get_typ_typrelid(logged->tdtypeid), RelationRelationId, position + 1) != NULL;
+	TupleDesc desc = logged_desc(log);
+	TupleDesc table = relation_desc(source);
+	List *lost = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute logged = TupleDescAttr(desc, i);
+		Form_pg_attribute column = find_column(columns, logged);
+		char *name = NameStr(logged->attname);
+		Fate fate = fate_of(desc, i, table, columns, retyping);
+
+		if ((fate == FATE_DROP || fate == FATE_RESTART) &&
+			layout_coverage(desc, i).since != NOT_LOGGED)
+			lost = lappend(lost, name);
+		if (fate == FATE_REST || fate == FATE_RESTART)
+			set_coverage(log, logged,
+						 (Coverage){fate == FATE_REST ? NOT_LOGGED : catalog_next_number(), true});
+		else if (fate == FATE_DROP)
+			sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", row_type_name(log),
+								 column_name(logged));
+		else if (column && fate == FATE_PAD)
+			cast_values(log, column, column->atttypmod, name);
+		else if (column && fate == FATE_WIDEN)
+			widen_attribute(log, column,
+							strings_contain(retyping.widened, name) ? column->atttypmod : -1,
+							layout_coverage(desc, i));
+	}
+	add_attributes(log, columns, lost);
+	return lost;
 }
 
 void

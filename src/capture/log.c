@@ -29,7 +29,8 @@ typedef struct Count
 typedef struct LoggedColumn
 {
 	int position;
-	NullableDatum absent; /* its value in rows that were logged before it was added */
+	int32 since;		  /* the first layout to have it */
+	NullableDatum absent; /* its value in the entries of earlier ones */
 	bool absent_is_unknown;
 } LoggedColumn;
 
@@ -42,7 +43,8 @@ typedef struct ReadScan
 	bool inserts_only;
 	RowSink *sink;
 	TupleTableSlot *logged;
-	int logged_width; /* up to the last column that is passed on */
+	int logged_width;  /* up to the last column that is passed on */
+	int32 full_layout; /* the first to have all those that are */
 	Row passed[2];
 	Matcher *matcher;
 	MemoryContext row_context;
@@ -53,6 +55,7 @@ typedef struct LoggedRows
 {
 	char *next;
 	int left;
+	int32 layout;
 } LoggedRows;
 
 typedef struct FeedScan
@@ -133,8 +136,9 @@ rows_of_entry(TupleTableSlot *entry)
 {
 	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
 
-	return (LoggedRows){ARR_DATA_PTR(array),
-						ARR_NDIM(array) == 1 && !ARR_HASNULL(array) ? ARR_DIMS(array)[0] : 0};
+	return (LoggedRows){
+		ARR_DATA_PTR(array), ARR_NDIM(array) == 1 && !ARR_HASNULL(array) ? ARR_DIMS(array)[0] : 0,
+		entry->tts_isnull[LOG_LAYOUT] ? 0 : DatumGetInt32(entry->tts_values[LOG_LAYOUT])};
 }
 
 static HeapTupleHeader
@@ -150,13 +154,13 @@ take_row(ReadScan *scan, LoggedRows *rows)
 }
 
 static void
-fill_absent_columns(ReadScan *scan, int width, Row row)
+fill_absent_columns(ReadScan *scan, int32 layout, Row row)
 {
 	for (int i = 0; i < scan->width; i++)
 	{
 		LoggedColumn *column = &scan->columns[i];
 
-		if (column->position < width)
+		if (column->since <= layout)
 			continue;
 		if (column->absent_is_unknown)
 			refuse_column(
@@ -171,7 +175,6 @@ static Row
 next_row(ReadScan *scan, LoggedRows *rows, Row row)
 {
 	HeapTupleData tuple = {.t_data = take_row(scan, rows)};
-	int width = HeapTupleHeaderGetNatts(tuple.t_data);
 
 	tuple.t_len = HeapTupleHeaderGetDatumLength(tuple.t_data);
 	slot_getsomeattrs(ExecStoreHeapTuple(&tuple, scan->logged, false), scan->logged_width);
@@ -181,8 +184,8 @@ next_row(ReadScan *scan, LoggedRows *rows, Row row)
 		row.isnull[i] = scan->logged->tts_isnull[scan->columns[i].position];
 	}
 	ExecClearTuple(scan->logged);
-	if (width < scan->logged_width)
-		fill_absent_columns(scan, width, row);
+	if (rows->layout < scan->full_layout)
+		fill_absent_columns(scan, rows->layout, row);
 	return row;
 }
 
@@ -239,14 +242,18 @@ find_column(ReadScan *scan, TupleDesc table, const char *name)
 {
 	LoggedColumn column = {desc_find(scan->desc, name)};
 	int own = desc_find(table, name);
+	Coverage coverage =
+		column.position < 0 ? (Coverage){NOT_LOGGED} : layout_coverage(scan->desc, column.position);
 
-	if (column.position < 0 || own < 0 ||
+	if (coverage.since == NOT_LOGGED || own < 0 ||
 		getBaseType(TupleDescAttr(table, own)->atttypid) !=
 			TupleDescAttr(scan->desc, column.position)->atttypid)
 		refuse_column(scan->source, name, "A full refresh rebuilds the dataset from its sources.");
-	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
-	column.absent_is_unknown = !TupleDescAttr(table, own)->atthasmissing &&
-							   layout_lacks_earlier_values(scan->desc, column.position);
+	column.since = coverage.since;
+	column.absent_is_unknown = coverage.earlier_lost || !TupleDescAttr(table, own)->atthasmissing;
+	column.absent.isnull = true;
+	if (!column.absent_is_unknown)
+		column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
 	return column;
 }
 
@@ -266,6 +273,7 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 
 		/* A row that is taken whole is taken as it was inserted. */
 		scan.columns[scan.width].absent_is_unknown &= !input->whole_row;
+		scan.full_layout = Max(scan.full_layout, scan.columns[scan.width].since);
 		positions = lappend_int(positions, scan.columns[scan.width++].position);
 		scan.logged_width = Max(scan.logged_width, llast_int(positions) + 1);
 	}
@@ -277,10 +285,7 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 	return scan;
 }
 
-/*
- * Passes on the input's columns of the batch's rows, weighted 1 or -1.  A stream's keep their
- * order.
- */
+/* Passes on the input's columns of the batch's rows, weighted 1 or -1; a stream's in order. */
 void
 log_read(Batch batch, const Input *input, RowSink *sink)
 {

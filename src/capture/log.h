@@ -17,6 +17,7 @@ enum LogColumn
 	LOG_POSITION,
 	LOG_KINDS,
 	LOG_ROWS,
+	LOG_LAYOUT, /* the highest Coverage among the attributes that were logged; NULL for zero */
 	LOG_PLACES, /* from here on, only where a change feed reads the log */
 	LOG_SEAL_BASE,
 	LOG_SEAL_TIME,
@@ -50,6 +51,7 @@ typedef struct LogTarget
 	Oid log;
 	Oid row_type;
 	int32 era;
+	int32 layout;
 	bool sequenced; /* a change feed reads it */
 } LogTarget;
 

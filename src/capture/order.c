@@ -104,7 +104,8 @@ order_of_addition(TupleTableSlot *row)
 {
 	HeapTupleHeader header = header_of(row);
 
-	if (header == NULL)
+	/* COPY FREEZE leaves no transaction in the header. */
+	if (!is_own(header))
 		return make_place(GetCurrentCommandId(true), true);
 	if ((header->t_infomask & HEAP_COMBOCID) && !(header->t_infomask & HEAP_XMAX_INVALID) &&
 		!HEAP_XMAX_IS_LOCKED_ONLY(header->t_infomask) &&

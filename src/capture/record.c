@@ -8,7 +8,6 @@
 
 #include "access/detoast.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
@@ -17,11 +16,13 @@
 #include "utils/typcache.h"
 
 #include "capture/buffer.h"
+#include "capture/layout.h"
 #include "capture/order.h"
 #include "capture/record.h"
 #include "capture/seal.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
+#include "util/relation.h"
 
 /* A longer row would not fit in an array, and must not fail its writer. */
 #define MAX_ROW_BYTES (MaxAllocSize - (Size) 1024 * 1024)
@@ -42,7 +43,8 @@ typedef struct Route
 typedef struct Leaf
 {
 	Oid relid;
-	bool valid;
+	uint32 version; /* counts its invalidations */
+	uint32 loaded;	/* the version that the routes are of */
 	MemoryContext context;
 	List *routes;
 } Leaf;
@@ -60,12 +62,12 @@ relation_changed(Datum arg, Oid relid)
 	{
 		leaf = hash_search(leaves, &relid, HASH_FIND, NULL);
 		if (leaf)
-			leaf->valid = false;
+			leaf->version++;
 		return;
 	}
 	hash_seq_init(&status, leaves);
 	while ((leaf = hash_seq_search(&status)) != NULL)
-		leaf->valid = false;
+		leaf->version++;
 }
 
 void
@@ -82,13 +84,11 @@ List *
 record_captured_sources(Oid relid)
 {
 	List *sources = NIL;
-	ListCell *lc;
 
-	foreach (lc,
-			 lcons_oid(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL))
+	for (; OidIsValid(relid); relid = relation_partition_parent(relid))
 	{
-		if (OidIsValid(change_log_find(lfirst_oid(lc))))
-			sources = lappend_oid(sources, lfirst_oid(lc));
+		if (OidIsValid(change_log_find(relid)))
+			sources = lappend_oid(sources, relid);
 	}
 	return sources;
 }
@@ -98,7 +98,8 @@ log_target(Oid source)
 {
 	Oid log = change_log_find(source);
 
-	return (LogTarget){log, log_row_type(log), catalog_era(), change_log_is_sequenced(source)};
+	return (LogTarget){log, log_row_type(log), catalog_era(),
+					   .sequenced = change_log_is_sequenced(source)};
 }
 
 /* Columns are matched by name, as partitions and restored tables number them differently. */
@@ -120,12 +121,15 @@ make_route(Relation leaf, Oid source, LogTarget target, MemoryContext context)
 	for (int i = 0; i < route->desc->natts; i++)
 	{
 		Form_pg_attribute logged = TupleDescAttr(route->desc, i);
-		int column = logged->attisdropped ? -1 : desc_find(table, NameStr(logged->attname));
+		int32 since = logged->attisdropped ? NOT_LOGGED : layout_coverage(route->desc, i).since;
+		int column = since == NOT_LOGGED ? -1 : desc_find(table, NameStr(logged->attname));
 
 		route->columns[i] = column;
 		route->verbatim &= column == i;
-		if (!logged->attisdropped &&
-			(column < 0 || getBaseType(TupleDescAttr(table, column)->atttypid) != logged->atttypid))
+		if (since == NOT_LOGGED)
+			continue;
+		route->target.layout = Max(route->target.layout, since);
+		if (column < 0 || getBaseType(TupleDescAttr(table, column)->atttypid) != logged->atttypid)
 			route->matches = false;
 	}
 	return route;
@@ -165,14 +169,16 @@ routes_of(Relation relation)
 	if (!found)
 		leaf = recent[relid % lengthof(recent)] = hash_search(leaves, &relid, HASH_ENTER, &found);
 	if (!found)
-		*leaf = (Leaf){.relid = relid};
-	if (!leaf->valid)
+		*leaf = (Leaf){.relid = relid, .version = 1};
+	while (leaf->loaded != leaf->version)
 	{
+		uint32 version = leaf->version;
+
 		if (leaf->context == NULL)
 			leaf->context = AllocSetContextCreate(CacheMemoryContext, "pipeline_ext routes",
 												  ALLOCSET_SMALL_SIZES);
 		load_routes(leaf, relation);
-		leaf->valid = true;
+		leaf->loaded = version;
 	}
 	return leaf->routes;
 }

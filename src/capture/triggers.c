@@ -10,7 +10,8 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
+#include "tcop/pquery.h"
+#include "utils/fmgrprotos.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -204,10 +205,43 @@ capture_record_gaps(Oid relid)
 	}
 }
 
+static bool
+outermost_statement_writes(void)
+{
+	ListCell *lc;
+
+	foreach (lc, ActivePortal ? ActivePortal->stmts : NIL)
+	{
+		PlannedStmt *statement = lfirst(lc);
+
+		if (statement->resultRelations != NIL ||
+			(statement->utilityStmt && IsA(statement->utilityStmt, CopyStmt)))
+			return true;
+	}
+	return false;
+}
+
 /*
  * A statement's rows are in the table before its triggers log them.  It has the table open until
  * then, unless it is a foreign key's action, whose triggers wait their turn among other triggers.
+ * So does a query that reads the table after an earlier statement has written it.
  */
+static bool
+is_being_written(Relation relation)
+{
+	bool is_open = relation->rd_refcnt > 1;
+	bool in_trigger = DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > 0;
+
+	/* As by TRUNCATE. */
+	if (is_open && in_trigger && CheckRelationLockedByMe(relation, AccessExclusiveLock, false))
+		return true;
+	if (!CheckRelationLockedByMe(relation, RowExclusiveLock, false))
+		return false;
+	if (AfterTriggerPendingOnRel(RelationGetRelid(relation)))
+		return is_open || in_trigger;
+	return is_open && (in_trigger || outermost_statement_writes());
+}
+
 void
 capture_check_not_being_written(Oid source)
 {
@@ -216,10 +250,7 @@ capture_check_not_being_written(Oid source)
 	foreach (lc, lcons_oid(source, relation_leaves(source, AccessShareLock)))
 	{
 		Relation relation = table_open(lfirst_oid(lc), NoLock);
-		bool being_written =
-			CheckRelationLockedByMe(relation, RowExclusiveLock, false) &&
-			(relation->rd_refcnt > 1 || (DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH)) > 0 &&
-										 AfterTriggerPendingOnRel(lfirst_oid(lc))));
+		bool being_written = is_being_written(relation);
 
 		table_close(relation, NoLock);
 		if (being_written)

@@ -31,6 +31,7 @@
 typedef struct Widening
 {
 	const AlterTableStmt *statement;
+	List *columns; /* names */
 	List *detached;
 } Widening;
 
@@ -43,8 +44,8 @@ forget_widenings(void *arg)
 }
 
 /* An entry may also be left from a command that failed and had the same address. */
-static List *
-take_detached(const AlterTableStmt *statement)
+static Widening
+take_widening(const AlterTableStmt *statement)
 {
 	ListCell *lc;
 
@@ -55,10 +56,10 @@ take_detached(const AlterTableStmt *statement)
 		if (widening->statement == statement)
 		{
 			widenings = foreach_delete_current(widenings, lc);
-			return widening->detached;
+			return *widening;
 		}
 	}
-	return NIL;
+	return (Widening){statement};
 }
 
 /* Migration tools write "USING column::type" where no USING is needed. */
@@ -97,8 +98,8 @@ start_widening(const AlterTableStmt *statement, Oid relid, const char *column)
 
 	reset->func = forget_widenings;
 	MemoryContextRegisterResetCallback(TopTransactionContext, reset);
-	widening->statement = statement;
-	widening->detached = take_detached(statement);
+	*widening = take_widening(statement);
+	widening->columns = lappend(widening->columns, pstrdup(column));
 	widening->detached = list_concat(widening->detached, rebind_detach(relid, column));
 	widenings = lappend(widenings, widening);
 	MemoryContextSwitchTo(old);
@@ -171,7 +172,7 @@ follow_alter_start(AlterTableStmt *statement)
 	Oid relid;
 	ListCell *lc;
 
-	take_detached(statement);
+	take_widening(statement);
 	if (statement->objtype != OBJECT_TABLE && statement->objtype != OBJECT_FOREIGN_TABLE)
 		return;
 	relid = RangeVarGetRelid(statement->relation, NoLock, true);
@@ -222,7 +223,7 @@ follow_columns(Oid relid)
 
 	foreach (lc, internal_is_relation(relid) ? NIL : relations_sharing_columns(relid))
 	{
-		capture_sync_columns(lfirst_oid(lc));
+		capture_sync_columns(lfirst_oid(lc), (Retyping){0});
 		follow_whole_rows(lfirst_oid(lc));
 	}
 }
@@ -319,12 +320,35 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 	}
 }
 
+/* The catalogs show neither a USING, nor a column that was dropped and added again. */
+static void
+follow_retyping(const AlterTableStmt *statement, Oid relid, List *widened)
+{
+	Retyping retyping = {widened};
+	ListCell *lc;
+
+	foreach (lc, statement->cmds)
+	{
+		AlterTableCmd *command = lfirst(lc);
+
+		if (command->subtype == AT_DropColumn ||
+			(command->subtype == AT_AlterColumnType && !strings_contain(widened, command->name)))
+			retyping.replaced = lappend(retyping.replaced, command->name);
+	}
+	if ((widened == NIL && retyping.replaced == NIL) || internal_is_relation(relid))
+		return;
+	foreach (lc, relations_sharing_columns(relid))
+		capture_sync_columns(lfirst_oid(lc), retyping);
+}
+
 void
 follow_alter_end(AlterTableStmt *statement, Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
+	Widening widening = take_widening(statement);
 	ListCell *lc;
 
+	follow_retyping(statement, relid, widening.columns);
 	foreach (lc, statement->cmds)
 	{
 		AlterTableCmd *command = lfirst(lc);
@@ -333,7 +357,7 @@ follow_alter_end(AlterTableStmt *statement, Oid relid)
 		if (dataset)
 			follow_dataset_subcommand(dataset, command);
 	}
-	rebind_restore(take_detached(statement));
+	rebind_restore(widening.detached);
 }
 
 /* Logs meet a table's columns by name. */

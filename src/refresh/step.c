@@ -60,7 +60,7 @@ mend_capture(Step *step)
 			step->newly_captured = true;
 		}
 		else if (input->captured)
-			capture_sync_columns(input->source);
+			capture_sync_columns(input->source, (Retyping){0});
 	}
 }
 

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -16,6 +17,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -145,6 +147,29 @@ relation_leaves(Oid relid, LOCKMODE mode)
 			leaves = lappend_oid(leaves, lfirst_oid(lc));
 	}
 	return leaves;
+}
+
+/* InvalidOid if there is none.  Until a detach is final, older statements write through it. */
+Oid
+relation_partition_parent(Oid relid)
+{
+	Relation catalog;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	Oid parent;
+
+	if (!get_rel_relispartition(relid))
+		return InvalidOid;
+	catalog = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	parent = tuple ? ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent : InvalidOid;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return parent;
 }
 
 static bool

@@ -14,8 +14,7 @@
 typedef enum LockPurpose
 {
 	LOCK_DATASET = 1, /* refreshing or defining it */
-	LOCK_USER_WRITES, /* shared by a streaming table's users; a refresh that deletes excludes them
-					   */
+	LOCK_USER_WRITES, /* shared by a table's users; a refresh that deletes excludes them */
 	LOCK_READERS	  /* exclusive while a source's readers change; shared to prune its log */
 } LockPurpose;
 
@@ -31,6 +30,7 @@ extern void relation_check_owner(Oid relid);
 extern TupleDesc relation_desc(Oid relid);
 extern Node *relation_column_default(Oid relid, int column);
 extern List *relation_leaves(Oid relid, LOCKMODE mode);
+extern Oid relation_partition_parent(Oid relid);
 extern bool relation_has_rows(Oid relid, bool for_anyone);
 extern bool relation_is_indexed_on(Oid relid, List *columns);
 extern double relation_estimate_rows(Oid relid);

@@ -40,6 +40,11 @@ step write_ranged { INSERT INTO ranged VALUES (99); }
 step hold         { DO $$ BEGIN PERFORM pg_advisory_lock(hashtext('after_snapshot')); END $$; }
 step empty_high   { DELETE FROM high; }
 step attach_high  { ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20); }
+step empty_low    { DELETE FROM low; }
+step drop_low     { DROP TABLE low; }
+step disable      { ALTER TABLE low DISABLE TRIGGER USER; }
+step write_low    { INSERT INTO low VALUES (2); }
+step enable       { ALTER TABLE low ENABLE TRIGGER USER; }
 step release      { DO $$ BEGIN PERFORM pg_advisory_unlock_all(); END $$; }
 step catch_up     { DO $$ BEGIN PERFORM pipeline.refresh(d) FROM unnest(ARRAY['copied', 'ranged', 'mirror']::regclass[]) d; END $$; }
 step show_copied  { SELECT id, pg_typeof(id) FROM copied ORDER BY id; }
@@ -59,3 +64,9 @@ permutation begin_old write_source skip_existing refresh_copied end_old skip_exi
 # It fails, or at READ COMMITTED the next refresh takes them out.
 permutation hold load_mirror empty_high attach_high release catch_up show_mirror
 permutation hold load_committed empty_high attach_high release catch_up show_mirror
+
+# A load lacks the rows of a partition that has since gone, and the log still has their deletes.
+permutation begin_old empty_low drop_low load_mirror end_old catch_up show_mirror
+
+# A trigger that works now was disabled when the snapshot was taken.
+permutation disable begin_old write_low enable load_mirror end_old catch_up show_mirror

@@ -32,6 +32,7 @@ step attach { ALTER TABLE source ATTACH PARTITION high FOR VALUES FROM (20) TO (
 step detach { ALTER TABLE source DETACH PARTITION middle; }
 step detach_concurrently { ALTER TABLE source DETACH PARTITION middle CONCURRENTLY; }
 step drop   { DROP TABLE middle; }
+step settle { }
 step commit { COMMIT; }
 
 session other
@@ -44,6 +45,7 @@ step other_end   { COMMIT; }
 session writer
 step empty_middle { DELETE FROM middle; }
 step write_middle { BEGIN; INSERT INTO source VALUES (12); }
+step slow_delete  { DELETE FROM source WHERE id > 10 AND pg_advisory_xact_lock_shared(hashtext('after_snapshot') + 0 * id)::text = ''; }
 step write_commit { COMMIT; }
 
 permutation fill begin attach refresh commit refresh look
@@ -63,3 +65,6 @@ permutation other_read detach_concurrently refresh look other_end refresh(detach
 
 # Even if its only row was still uncommitted when the DETACH began.
 permutation empty_middle other_read write_middle detach_concurrently write_commit catch_up look other_end catch_up(detach_concurrently) look
+
+# A statement that began before the DETACH still writes through the parent.
+permutation hold slow_delete detach_concurrently(slow_delete) release settle catch_up look
