@@ -28,8 +28,7 @@ aim_self_references(Node *node, Inlining *inlining)
 	{
 		RangeTblEntry *rte = (RangeTblEntry *) node;
 
-		if (rte->rtekind == RTE_CTE && (int) rte->ctelevelsup > inlining->depth &&
-			strcmp(rte->ctename, inlining->cte->ctename) == 0)
+		if (rte->self_reference && (int) rte->ctelevelsup > inlining->depth)
 			rte->ctelevelsup = inlining->depth + 1;
 		return false;
 	}
@@ -134,7 +133,9 @@ inline_all(Node *node, int *budget)
 		if (inline_references(node, &inlining))
 			return true;
 	}
-	return query_tree_walker(query, inline_all, budget, 0);
+
+	/* In a recursive query, two copies of a WITH query would share the work table. */
+	return query_tree_walker(query, inline_all, budget, QTW_IGNORE_CTE_SUBQUERIES);
 }
 
 /* A copy with each CTE in the place of its references; NULL if too large. */

@@ -6,6 +6,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
 #include "delta/partial.h"
@@ -98,22 +99,18 @@ grouping_sets(DeltaPlan *plan, Grouping *grouping)
 	return sets;
 }
 
-/* People order a subquery for the sake of an aggregate like array_agg(), and a stage would not. */
-static void
-check_order_is_not_needed(DeltaPlan *plan, Query *rows, List *aggregates)
+/* Keys are matched by what they compute, and a grouping set makes just one of its like NULL. */
+static bool
+keys_are_ambiguous(List *keys)
 {
-	bool ordered = false;
 	ListCell *lc;
 
-	foreach (lc, rows->rtable)
-		ordered |= lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY &&
-				   lfirst_node(RangeTblEntry, lc)->subquery->sortClause != NIL;
-	foreach (lc, ordered ? aggregates : NIL)
+	foreach (lc, keys)
 	{
-		if (aggregate_collects(lfirst(lc)))
-			plan->obstacle =
-				"an aggregate relies on a subquery's order; put the ORDER BY inside the aggregate";
+		if (!contain_vars_of_level(lfirst(lc), 0))
+			return true;
 	}
+	return list_length(list_concat_unique(NIL, keys)) < list_length(keys);
 }
 
 /* Gives the rows all the columns that grouping takes, and returns the aggregates over those. */
@@ -155,7 +152,8 @@ split_groups(DeltaPlan *plan, Query *query)
 	having = lift_atoms(compat_flatten_join_vars(query, query->havingQual), grouping.keys,
 						&grouping.atoms);
 	aggregates = lift_grouping(&grouping);
-	check_order_is_not_needed(plan, grouping.rows, aggregates);
+	if (query->groupingSets && keys_are_ambiguous(grouping.keys))
+		plan->obstacle = "a key of the grouping sets is a constant, or the same as another";
 	if ((grouping.keys == NIL || query->groupingSets) && aggregates_need_first_row(aggregates))
 		plan->obstacle =
 			"an argument before WITHIN GROUP reads a table, and there is no plain GROUP BY";

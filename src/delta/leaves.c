@@ -255,7 +255,9 @@ add_sublink(SublinkSearch *search, SubLink *sublink)
 	Level *level = search->level;
 	Leaf *leaf;
 
-	if (is_correlated(sublink->subselect))
+	/* An array needs its ORDER BY, so it is run as it stands too. */
+	if (is_correlated(sublink->subselect) || (sublink->subLinkType == ARRAY_SUBLINK &&
+											  ((Query *) sublink->subselect)->sortClause != NIL))
 	{
 		add_level(level, (Query *) sublink->subselect);
 		return;

@@ -271,6 +271,8 @@ delta_plan(Query *query, bool only_gains)
 			plan->obstacle = "the query groups by an operator that is not its type's own";
 	}
 	if (plan->obstacle == NULL)
+		check_order_is_kept(plan, query);
+	if (plan->obstacle == NULL)
 	{
 		ListCell *lc;
 

@@ -275,14 +275,6 @@ partials_describe(const Stage *stage)
 						: "");
 }
 
-/* Does it gather its inputs in the order that they come in, as array_agg() does? */
-bool
-aggregate_collects(const Aggref *aggregate)
-{
-	return aggregate->aggorder == NIL && aggregate->aggdistinct == NIL &&
-		   strstr(get_func_name(aggregate->aggfnoid), "agg") != NULL;
-}
-
 /* Do mere inserts make some stage compute a group from its rows? */
 bool
 delta_rereads_groups(DeltaPlan *plan)

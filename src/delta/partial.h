@@ -35,7 +35,6 @@ typedef struct Merger Merger;
 extern void partials_begin(Stage *stage, List *keys);
 extern bool partials_need_rows(const Stage *stage);
 extern char *partials_describe(const Stage *stage);
-extern bool aggregate_collects(const Aggref *aggregate);
 extern Expr *partials_add_aggregate(Stage *stage, Aggref *aggregate);
 
 extern Merger *merger_create(Stage *stage);

@@ -67,6 +67,9 @@ extern void key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSin
 extern Query *normalize(DeltaPlan *plan, Query *query);
 extern bool joins_are_linear(Query *query);
 
+/* order.c */
+extern void check_order_is_kept(DeltaPlan *plan, Query *query);
+
 /* prune.c */
 extern void prune_columns(Query *query);
 

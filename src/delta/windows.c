@@ -85,6 +85,8 @@ add_window(Query *query, Window *window)
 	ListCell *lc;
 
 	query->windowClause = lappend(query->windowClause, window->clause);
+	query->hasSubLinks |= checkExprHasSubLink(window->clause->startOffset) ||
+						  checkExprHasSubLink(window->clause->endOffset);
 	window->clause->winref = list_length(query->windowClause);
 	foreach (lc, window->lifted)
 		lfirst_node(WindowFunc, lc)->winref = window->clause->winref;
@@ -124,7 +126,7 @@ lift_outside_windows(Node *node, Query *rows)
 {
 	if (node == NULL || IsA(node, WindowFunc))
 		return false;
-	if (contain_windowfuncs(node))
+	if (!IsA(node, Query) && contain_windowfuncs(node))
 		return expression_tree_walker(node, lift_outside_windows, rows);
 	lift_columns(node, rows);
 	return false;

@@ -1,0 +1,128 @@
+/*
+ * order.c
+ *	  Whether a query's result rests on an order of rows that its stages would not keep.
+ *
+ * SQL does not promise that a subquery's ORDER BY outlasts it, but PostgreSQL keeps it, and people
+ * write array_agg(), LIMIT and DISTINCT ON over one.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "delta/inspect.h"
+#include "delta/stage.h"
+#include "util/query.h"
+
+/* A correlated subquery is run as it stands, and so keeps its own order. */
+static bool
+reads_sorted_stage(Query *query)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (rte->rtekind != RTE_SUBQUERY || !reads_tables((Node *) rte))
+			continue;
+		if (rte->subquery->sortClause != NIL
+				? !is_correlated((Node *) rte->subquery)
+				: !rte->subquery->hasAggs && reads_sorted_stage(rte->subquery))
+			return true;
+	}
+	return false;
+}
+
+/* May it gather its inputs in the order that they come in, as array_agg() does? */
+static bool
+collects(Oid aggregate)
+{
+	return aggregate >= FirstUnpinnedObjectId || strstr(get_func_name(aggregate), "agg") != NULL;
+}
+
+static bool
+window_takes_order(WindowFunc *call, Query *query)
+{
+	WindowClause *window = list_nth(query->windowClause, (int) call->winref - 1);
+
+	return window->orderClause == NIL &&
+		   (!call->winagg || collects(call->winfnoid) || (window->frameOptions & FRAMEOPTION_ROWS));
+}
+
+static bool
+calls_take_order(Node *node, Query *query)
+{
+	Aggref *aggregate = (Aggref *) node;
+
+	if (node && IsA(node, Aggref))
+		return aggregate->aggorder == NIL && aggregate->aggdistinct == NIL &&
+			   collects(aggregate->aggfnoid);
+	if (node && IsA(node, WindowFunc) && window_takes_order((WindowFunc *) node, query))
+		return true;
+	return expression_tree_walker(node, calls_take_order, query);
+}
+
+static bool
+takes_order(Query *query)
+{
+	return (query_is_limited(query) && query->sortClause == NIL) ||
+		   (query->hasDistinctOn &&
+			list_length(query->sortClause) <= list_length(query->distinctClause)) ||
+		   calls_take_order((Node *) list_make2(query->targetList, query->havingQual), query);
+}
+
+/* PostgreSQL then calls them last, for the rows that DISTINCT ON has chosen. */
+static bool
+postpones_sets(Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query->targetList)
+	{
+		TargetEntry *entry = lfirst(lc);
+
+		if (entry->ressortgroupref != 0 && expression_returns_set((Node *) entry->expr))
+			return false;
+	}
+	return query->hasTargetSRFs && query->hasDistinctOn && query->sortClause != NIL;
+}
+
+static bool
+relies_on_subquery(Node *node)
+{
+	Query *array = IsA(node, SubLink) && ((SubLink *) node)->subLinkType == ARRAY_SUBLINK
+					   ? (Query *) ((SubLink *) node)->subselect
+					   : NULL;
+
+	if (array)
+		return array->sortClause == NIL && reads_sorted_stage(array);
+	return IsA(node, Query) && reads_sorted_stage((Query *) node) && takes_order((Query *) node);
+}
+
+static bool
+find_obstacle(Node *node, DeltaPlan *plan)
+{
+	if (node == NULL)
+		return false;
+	if (relies_on_subquery(node))
+		plan->obstacle =
+			"the query relies on a subquery's order; put the ORDER BY in the aggregate, window, ARRAY(), DISTINCT ON or LIMIT that needs it";
+	else if (!IsA(node, Query))
+		return expression_tree_walker(node, find_obstacle, plan);
+	else if (postpones_sets((Query *) node) && reads_tables(node) && !is_correlated(node))
+		plan->obstacle =
+			"a set-returning function stands beside DISTINCT ON; call it in an outer query";
+	else
+		return query_tree_walker((Query *) node, find_obstacle, plan, 0);
+	return true;
+}
+
+void
+check_order_is_kept(DeltaPlan *plan, Query *query)
+{
+	find_obstacle((Node *) query, plan);
+}
