@@ -42,7 +42,7 @@ END
 
 for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
 {
-	last if ($node->psql('postgres', 'SELECT', connstr => $pooled))[0] == 0;
+	last if -e "$sockets/log" && slurp_file("$sockets/log") =~ /process up/;
 	usleep(100_000);
 }
 
