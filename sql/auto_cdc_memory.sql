@@ -119,4 +119,41 @@ SELECT FROM pipeline.refresh('rekeyed', full_refresh => true);
 SELECT FROM define('rekeyed', 'b', 'others', 'COLUMNS id, v');
 SELECT * FROM rekeyed ORDER BY id;
 
+-- Remembered events have a new column's default, as the rows that they made do.
+CREATE TABLE repeats (id int, seq int, v text);
+INSERT INTO repeats VALUES (1, 1, 'a'), (1, 5, 'a');
+SELECT rows_inserted FROM pipeline.execute($$
+  CREATE STREAMING TABLE regional FLOW AUTO CDC FROM STREAM(repeats) KEYS (id) SEQUENCE BY seq COLUMNS id, v STORED AS SCD TYPE 2$$);
+ALTER TABLE regional ADD region text NOT NULL DEFAULT 'e''u';
+INSERT INTO repeats VALUES (1, 3, 'a');
+SELECT rows_inserted, rows_deleted FROM pipeline.refresh('regional');
+SELECT * FROM regional;
+
+-- No event differs from another in a generated column.
+SELECT FROM pipeline.execute($$
+  CREATE STREAMING TABLE refused (id int, seq int, v text, up text GENERATED ALWAYS AS (upper(v)) STORED, __start_at int, __end_at int)
+  FLOW AUTO CDC FROM STREAM(repeats) KEYS (id) SEQUENCE BY seq STORED AS SCD TYPE 2 TRACK HISTORY ON up$$);
+
+-- A trigger that writes the sequence's column does not change which events are newer.
+SELECT rows_inserted FROM pipeline.execute('CREATE STREAMING TABLE touched FLOW AUTO CDC FROM STREAM(repeats) KEYS (id) SEQUENCE BY seq');
+CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN new.seq := 1000; RETURN new; END $$;
+CREATE TRIGGER touch BEFORE UPDATE ON touched FOR EACH ROW EXECUTE FUNCTION touch();
+INSERT INTO repeats VALUES (1, 6, 'b');
+SELECT rows_inserted FROM pipeline.refresh('touched');
+INSERT INTO repeats VALUES (1, 7, 'c');
+SELECT rows_inserted FROM pipeline.refresh('touched');
+SELECT * FROM touched;
+
+-- A forgotten delete is forgotten for replays too.
+CREATE TABLE brief (id int, seq int, v text, gone bool);
+INSERT INTO brief VALUES (1, 1, 'a', false), (1, 5, NULL, true);
+SELECT rows_inserted FROM pipeline.execute($$
+  CREATE STREAMING TABLE revived TBLPROPERTIES (pipelines.cdc.tombstoneGCThresholdInSeconds = 0)
+  FLOW AUTO CDC FROM STREAM(brief) KEYS (id) IGNORE NULL UPDATES APPLY AS DELETE WHEN gone SEQUENCE BY seq$$);
+INSERT INTO brief VALUES (1, 3, NULL, false);
+SELECT rows_inserted FROM pipeline.refresh('revived');
+INSERT INTO brief VALUES (1, 2, 'b', false);
+SELECT rows_inserted FROM pipeline.refresh('revived');
+SELECT * FROM revived;
+
 DROP SCHEMA cdc_memory CASCADE;

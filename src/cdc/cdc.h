@@ -69,7 +69,7 @@ extern void cdc_add_event(Cdc *cdc, Row row, EventKind kind, Row sequence);
 extern CdcCounts cdc_finish(Cdc *cdc, RowSink *all_rows);
 
 /* memory.c */
-extern void cdc_expire_tombstones(Oid dataset, TimestampTz before);
+extern void cdc_expire_tombstones(const CdcRules *rules, TimestampTz before);
 
 /* recall.c */
 extern bool cdc_memories_are_behind(const CdcRules *rules, bool shared);

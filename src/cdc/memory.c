@@ -5,15 +5,9 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
-#include "utils/guc.h"
 #include "utils/timestamp.h"
-#include "utils/typcache.h"
 
 #include "cdc/events.h"
-#include "util/expr.h"
-#include "util/identity.h"
 #include "util/plan.h"
 #include "util/relation.h"
 
@@ -199,7 +193,13 @@ memories_open(Cdc *cdc, bool afresh)
 {
 	List *order =
 		lcons_int(cdc->kind, list_copy_tail(first_columns(cdc->desc->natts), cdc->sequence));
+	Target *target = cdc->rules.target;
+	Oid history = cdc->rules.versions || cdc->rules.ignore_nulls
+					  ? mirror_find(target->relid, MIRROR_HISTORY)
+					  : InvalidOid;
 
+	if (OidIsValid(history) && !afresh)
+		mirror_add_defaulted(history, RelationGetDescr(target->relation), target->compared);
 	cdc->latest = memory_open(
 		cdc,
 		memory_shape(cdc, MIRROR_LATEST,
@@ -207,13 +207,12 @@ memories_open(Cdc *cdc, bool afresh)
 					 afresh),
 		true);
 	if (cdc->rules.versions || cdc->rules.ignore_nulls)
-		cdc->history =
-			memory_open(cdc,
-						memory_shape(cdc, MIRROR_HISTORY,
-									 list_concat_copy(order, cdc->rules.target->compared), afresh),
-						true);
+		cdc->history = memory_open(
+			cdc,
+			memory_shape(cdc, MIRROR_HISTORY, list_concat_copy(order, target->compared), afresh),
+			true);
 	else if (afresh)
-		mirror_drop(cdc->rules.target->relid, MIRROR_HISTORY);
+		mirror_drop(target->relid, MIRROR_HISTORY);
 	find_truncation(cdc);
 }
 
@@ -223,31 +222,4 @@ memories_close(Cdc *cdc)
 	memory_close(cdc->latest, true);
 	if (cdc->history)
 		memory_close(cdc->history, true);
-}
-
-void
-cdc_expire_tombstones(Oid dataset, TimestampTz before)
-{
-	Oid relid = mirror_find(dataset, MIRROR_LATEST);
-	Target *table;
-	int column;
-	int guc_level;
-
-	if (!OidIsValid(relid))
-		return;
-	table = target_open_whole(relid);
-	column = desc_find(table->desc, DELETED_AT_COLUMN);
-	target_ensure_probe_index(table, list_make1_int(column));
-	guc_level = NewGUCNestLevel();
-	setting_apply("enable_seqscan", "off");
-	diff_finish(diff_begin(
-		table,
-		expr_operator(
-			lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_LT_OPR)->lt_opr,
-			(Expr *) makeVar(1, (AttrNumber) (column + 1), TIMESTAMPTZOID, -1, InvalidOid, 0),
-			(Expr *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
-							   TimestampTzGetDatum(before), false, FLOAT8PASSBYVAL))));
-	AtEOXact_GUC(false, guc_level);
-	target_close(table);
-	snapshot_see_own_writes();
 }

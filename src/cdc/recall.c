@@ -91,12 +91,21 @@ can_hold_sequence(Form_pg_attribute column, Form_pg_attribute field)
 		   column->attcollation < FirstUnpinnedObjectId;
 }
 
+/* A trigger that sets a modification time would overwrite the only copy of the sequence. */
+static bool
+has_before_trigger(const Target *target)
+{
+	TriggerDesc *triggers = target->relation->trigdesc;
+
+	return triggers && (triggers->trig_insert_before_row || triggers->trig_update_before_row);
+}
+
 /* The columns are those that have held the sequence so far. */
 static bool
 stays_lean(const CdcRules *rules, List *columns, bool shared)
 {
 	bool lean = !rules->versions && !rules->ignore_nulls && !shared && columns != NIL &&
-				equal(columns, rules->own_sequence) &&
+				equal(columns, rules->own_sequence) && !has_before_trigger(rules->target) &&
 				list_length(list_union_int(rules->keys, columns)) ==
 					list_length(rules->keys) + list_length(columns);
 

@@ -96,13 +96,13 @@ finish(FlowRun *run, Cdc *cdc, RowSink *all_rows)
 }
 
 static void
-expire_tombstones(FlowRun *run)
+expire_tombstones(FlowRun *run, const CdcRules *rules)
 {
 	const char *seconds = pairs_get(run->dataset->properties, PROPERTY_TOMBSTONE_SECONDS);
 
-	if (seconds && !pairs_get(run->flow->options, OPTION_VERSIONS))
-		cdc_expire_tombstones(run->dataset->relid, GetCurrentStatementStartTimestamp() -
-													   pg_strtoint32(seconds) * USECS_PER_SEC);
+	if (seconds && !rules->versions)
+		cdc_expire_tombstones(rules, GetCurrentStatementStartTimestamp() -
+										 pg_strtoint32(seconds) * USECS_PER_SEC);
 }
 
 static void
@@ -112,7 +112,7 @@ auto_cdc_refresh(FlowRun *run)
 	bool shared = list_length(run->runs) > 1;
 	Cdc *cdc;
 
-	expire_tombstones(run);
+	expire_tombstones(run, &rules);
 	if (!streaming_choose_technique(run) && !cdc_memories_are_behind(&rules, shared))
 		return;
 	cdc = cdc_begin(&rules, false, shared);

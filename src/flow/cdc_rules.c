@@ -214,6 +214,24 @@ check_flows_agree(FlowRun *run)
 	}
 }
 
+/* Such a column gets its value only as the row is written, so no two events differ in it. */
+static void
+check_tracked_are_compared(const CdcRules *rules)
+{
+	ListCell *lc;
+
+	foreach (lc, rules->tracked)
+	{
+		if (bms_is_member(lfirst_int(lc), rules->target->late))
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg(
+					"TRACK HISTORY cannot name column \"%s\", which is generated or has a computed default",
+					NameStr(TupleDescAttr(rules->target->desc, lfirst_int(lc))->attname)),
+				errhint("Name the columns that it is computed from."));
+	}
+}
+
 /* Flows that are all being restated disagree until the last is, so that is checked at the end. */
 void
 cdc_check_rules(FlowRun *run, bool announce)
@@ -224,6 +242,7 @@ cdc_check_rules(FlowRun *run, bool announce)
 		run, list_truncate(target_clause(run->flow->clause), run->flow->key_count), "KEYS");
 	check_sortable(desc_select(run->target->desc, rules.keys), "key");
 	check_sortable(rules.sequence, "sequence");
+	check_tracked_are_compared(&rules);
 	if (rules.versions)
 		check_version_columns(run, &rules);
 	if (!announce)

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -15,6 +16,7 @@
 #include "target/mirror.h"
 #include "target/writer.h"
 #include "util/compat.h"
+#include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/types.h"
@@ -108,6 +110,34 @@ mirror_reshape(Oid table, TupleDesc desc)
 
 		if (desc_find(own, NameStr(wanted.attname)) < 0)
 			alter_column(table, "ADD", &wanted, column_type_sql(&wanted));
+	}
+}
+
+/* Of the dataset's columns, adds those whose default its earlier rows have, with that value. */
+void
+mirror_add_defaulted(Oid table, TupleDesc dataset, List *columns)
+{
+	ListCell *lc;
+
+	foreach (lc, columns)
+	{
+		FormData_pg_attribute column = mirrored(dataset, lfirst_int(lc));
+		bool isnull;
+		Datum value = getmissingattr(dataset, lfirst_int(lc) + 1, &isnull);
+		int guc_level;
+		Oid output;
+		bool varlena;
+
+		if (isnull || get_attnum(table, NameStr(column.attname)) > 0)
+			continue;
+		guc_level = NewGUCNestLevel();
+		settings_apply_portable();
+		getTypeOutputInfo(column.atttypid, &output, &varlena);
+		alter_column(table, "ADD", &column,
+					 psprintf("%s DEFAULT %s", column_type_sql(&column),
+							  quote_literal_cstr(OidOutputFunctionCall(output, value))));
+		alter_column(table, "ALTER", &column, "DROP DEFAULT");
+		AtEOXact_GUC(false, guc_level);
 	}
 }
 

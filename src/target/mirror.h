@@ -15,6 +15,7 @@
 
 extern Oid mirror_create(Oid dataset, const char *role, TupleDesc desc);
 extern void mirror_reshape(Oid table, TupleDesc desc);
+extern void mirror_add_defaulted(Oid table, TupleDesc dataset, List *columns);
 extern bool mirror_can_follow(Oid table, TupleDesc desc);
 extern void mirror_follow_types(Oid table, TupleDesc desc);
 extern void mirror_note_write(Oid table, TriggerData *trigger);
