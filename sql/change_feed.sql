@@ -14,7 +14,7 @@ CREATE TABLE shown AS SELECT -1::bigint AS up_to;
 CREATE FUNCTION news() RETURNS TABLE (step bigint, id bigint, plan text, change text) LANGUAGE sql AS $$
     SELECT FROM pipeline.refresh('feed');
     WITH moved AS (UPDATE shown SET up_to = (SELECT max(_change_sequence) FROM feed))
-    SELECT dense_rank() OVER (ORDER BY _change_sequence), id, plan, _change_type
+    SELECT dense_rank() OVER (ORDER BY _change_sequence), id::bigint, plan, _change_type
     FROM feed, shown WHERE _change_sequence > up_to AND _change_timestamp IS NOT NULL ORDER BY 1, 2, 4
 $$;
 SELECT * FROM news();

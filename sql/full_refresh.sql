@@ -78,5 +78,13 @@ COMMIT;
 SELECT :outcome FROM pipeline.refresh('kept');
 SELECT * FROM kept ORDER BY id;
 
+-- Deletes that come between a reset and the next load are guarded too.
+CREATE TABLE arrivals AS SELECT generate_series(1, 2) AS id;
+SELECT rows_inserted FROM pipeline.execute('CREATE STREAMING TABLE all_arrivals AS SELECT * FROM STREAM(arrivals) WITH (SKIPCHANGECOMMITS)');
+SELECT FROM pipeline.reset_checkpoint('all_arrivals', 'all_arrivals');
+DELETE FROM arrivals;
+SELECT rows_inserted FROM pipeline.refresh('all_arrivals');
+SELECT rows_deleted FROM pipeline.refresh('all_arrivals', full_refresh => true);
+
 SET client_min_messages = warning;
 DROP SCHEMA full_refresh CASCADE;

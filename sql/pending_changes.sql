@@ -59,6 +59,23 @@ ALTER TABLE source ALTER a TYPE numeric(12,4), ALTER b TYPE char(4), ALTER c TYP
 CALL read('id, a, b, c');
 SELECT a, octet_length(b), c FROM copy;
 
+-- Values that have been replaced are in the way of no later change, and of no other stream.
+CALL start(', b numeric(20,2)', '1, 123456789012');
+SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW whole AS SELECT to_jsonb(source) FROM source');
+ALTER TABLE source ALTER b TYPE numeric(8,2) USING b / 1000000;
+ALTER TABLE source ALTER b TYPE numeric(10,2);
+SELECT dataset, technique, rows_inserted FROM pipeline.execute('REFRESH TABLE copy; REFRESH MATERIALIZED VIEW whole') ORDER BY 1;
+SELECT * FROM whole;
+DROP TABLE whole;
+
+-- A child keeps its pending values when only its parent loses the column.
+CALL start(', b int', '1, 2');
+CREATE TABLE parent (b int);
+ALTER TABLE source INHERIT parent;
+ALTER TABLE ONLY parent DROP b;
+CALL read('id, b');
+SELECT * FROM copy;
+
 -- Readers of a wide table can come and go any number of times.
 SELECT format('CREATE TABLE wide (%s)', string_agg('c' || n || ' int', ', ')) AS create_wide FROM generate_series(1, 400) n \gset
 :create_wide;
@@ -108,6 +125,11 @@ BEGIN
 END $$;
 CREATE TRIGGER early AFTER TRUNCATE ON wide EXECUTE FUNCTION refresh_narrow();
 TRUNCATE wide;
+
+-- Capture cannot start inside a statement that is writing, nor a refresh inside one that writes its table.
+CREATE TABLE busy (id int);
+DO $$ BEGIN INSERT INTO busy SELECT rows_inserted FROM pipeline.execute('CREATE STREAMING TABLE unseen AS SELECT * FROM STREAM(busy)'); END $$;
+INSERT INTO latest (id) SELECT rows_inserted FROM pipeline.refresh('latest');
 
 -- A value in an array of rows is the same value, compressed or not.
 CREATE TYPE wrapped AS (body text);

@@ -67,5 +67,18 @@ SELECT :written FROM pipeline.execute($$
 $$);
 TABLE pushed;
 
+-- A subquery in the predicate may use the query's columns, and no others.
+CREATE TYPE stage AS ENUM ('a', 'b', 'c');
+CREATE TABLE cutoff AS SELECT 'b'::stage AS stage;
+CREATE TABLE staged AS SELECT unnest('{a,b,c}'::stage[]) AS stage;
+SELECT FROM pipeline.execute('CREATE STREAMING TABLE refused (stage stage, spare int) FLOW REPLACE WHERE EXISTS (SELECT WHERE spare = 1) BY NAME SELECT stage FROM staged');
+SELECT FROM pipeline.execute($$CREATE STREAMING TABLE refused FLOW REPLACE WHERE EXISTS (SELECT WHERE refused.ctid > '(0,0)') BY NAME SELECT stage FROM staged$$);
+SELECT rows_inserted FROM pipeline.execute('CREATE STREAMING TABLE late_stages FLOW REPLACE WHERE stage >= (TABLE cutoff) BY NAME SELECT stage FROM staged');
+
+-- The last bound may have been a label that is gone.
+ALTER TYPE stage RENAME VALUE 'b' TO 'beta';
+SELECT technique, rows_inserted, rows_deleted FROM pipeline.refresh('late_stages');
+SELECT * FROM late_stages ORDER BY stage;
+
 SET client_min_messages = warning;
 DROP SCHEMA replace_where CASCADE;

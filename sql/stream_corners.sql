@@ -23,6 +23,7 @@ INSERT INTO events VALUES (2, '2020-01-01', '{}');
 SELECT rows_inserted FROM pipeline.refresh('twice');
 SELECT count(DISTINCT id) FROM twice;
 SELECT state('refused', :'with_ids' || 'SELECT DISTINCT a.* FROM x a JOIN x b USING (id, at)');
+SELECT state('refused', :'with_ids' || ', y AS (TABLE x) SELECT DISTINCT a.* FROM y a JOIN y b USING (id, at)');
 
 -- A recursive query can be used below an operator, in it and above it, and by another.
 \set counting 'WITH RECURSIVE one AS (SELECT 1 AS n), r AS (TABLE one UNION ALL SELECT n + 1 FROM r WHERE n < 3), '
@@ -32,6 +33,21 @@ SELECT state('above', :'counting' || 'SELECT k, count(*) FROM STREAM(events) GRO
 SELECT state('inside', :'counting' || 'SELECT a.k FROM STREAM(events) @ a JOIN STREAM(events) @ b ON a.at = b.at AND a.k = b.k AND a.k + b.k IN (TABLE s)');
 INSERT INTO events VALUES (3, '2020-01-01', '{}');
 SELECT flow, rows_inserted FROM pipeline.execute('REFRESH TABLE below; REFRESH TABLE above; REFRESH TABLE inside') ORDER BY flow;
+
+-- A WITH query inside one may read its work table twice.
+SELECT state('doubling', $$
+  WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL (WITH x AS (TABLE r) SELECT a.n + b.n FROM x a, x b WHERE a.n < 4))
+  SELECT k FROM STREAM(events) JOIN r ON n = k$$);
+
+-- The same text is the same query, though its casts read back in other places.
+SELECT state('quartiles', 'SELECT percentile_cont(ARRAY[0.25, 0.75]) WITHIN GROUP (ORDER BY k) FROM STREAM(events)') FROM generate_series(1, 2);
+
+-- A volatile value that reads no stream is the same for a whole batch, however large.
+CREATE TABLE many (id int);
+SELECT state('batched', 'WITH b AS (SELECT gen_random_uuid() AS batch) SELECT * FROM STREAM(many), b');
+INSERT INTO many SELECT generate_series(1, 10000);
+SELECT rows_inserted FROM pipeline.refresh('batched');
+SELECT count(DISTINCT batch) FROM batched;
 
 -- A watermark cannot wait for an operator.
 SELECT FROM pipeline.execute($$
@@ -52,6 +68,13 @@ SELECT FROM pipeline.execute('REFRESH TABLE unique_visits; REFRESH TABLE session
 SELECT place FROM unique_visits ORDER BY place;
 SELECT * FROM sessions;
 SELECT place, seq FROM latest ORDER BY place;
+
+-- And after it has lost one.
+ALTER TYPE place DROP ATTRIBUTE y;
+INSERT INTO visits VALUES (ROW(2), '{}', '2020-01-01 15:00', 4), (ROW(3), '{}', '2020-01-01 20:00', 5);
+SELECT FROM pipeline.execute('REFRESH TABLE unique_visits; REFRESH TABLE sessions');
+SELECT place FROM unique_visits ORDER BY place;
+SELECT * FROM sessions ORDER BY place;
 
 -- The earliest time that there is has no instant in a zone ahead of UTC.
 SET TimeZone = 'Asia/Tokyo';

@@ -99,7 +99,7 @@ capture_sync_columns(Oid source, Retyping retyping)
 	capture_lock_out_writers(source);
 	foreach (lc, layout_alter(log, source, columns, retyping))
 	{
-		/* The column is still read, but its logged values are not the ones that it has now. */
+		/* The column is still read, but has a type that its logged values could not be given. */
 		if (get_attnum(source, lfirst(lc)) != InvalidAttrNumber && is_read(readers, lfirst(lc)))
 			record_marker(source, CHANGE_GAP);
 	}
@@ -135,6 +135,7 @@ install_capture(Oid source, List *readers)
 {
 	Oid log = change_log_find(source);
 
+	capture_check_can_start(source);
 	capture_lock_out_writers(source);
 	capture_record_gaps(source);
 	if (!relation_exists(log))

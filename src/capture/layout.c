@@ -200,7 +200,8 @@ layout_matches(Oid log, Oid source, List *columns, Retyping retyping)
 
 /* Gives the attribute of that name the column's logged values, cast to the column's type. */
 static void
-cast_values(Oid log, Form_pg_attribute column, int32 typmod, const char *attribute)
+cast_values(Oid log, Form_pg_attribute column, int32 typmod, Coverage coverage,
+			const char *attribute)
 {
 	TupleDesc desc = logged_desc(log);
 	StringInfo fields = makeStringInfo();
@@ -219,8 +220,9 @@ cast_values(Oid log, Form_pg_attribute column, int32 typmod, const char *attribu
 			appendStringInfoString(fields, column_name(logged));
 	}
 	sql_run_as_extension(
-		"UPDATE %s SET rows = ARRAY(SELECT ROW(%s)::%s FROM generate_subscripts(rows, 1) i ORDER BY i)",
-		relation_name(log), fields->data, row_type_name(log));
+		"UPDATE %s SET rows = ARRAY(SELECT ROW(%s)::%s FROM generate_subscripts(rows, 1) i ORDER BY i) "
+		"WHERE coalesce(layout, 0) >= %d",
+		relation_name(log), fields->data, row_type_name(log), coverage.since);
 }
 
 /* An attribute of a type in use cannot change its own type, so its values move to a new one. */
@@ -231,7 +233,7 @@ widen_attribute(Oid log, Form_pg_attribute column, int32 typmod, Coverage covera
 
 	sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE \"" SPARE_NAME "\" %s", type,
 						 logged_type(column));
-	cast_values(log, column, typmod, SPARE_NAME);
+	cast_values(log, column, typmod, coverage, SPARE_NAME);
 	sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", type, column_name(column));
 	layout_rename(log, SPARE_NAME, NameStr(column->attname));
 	if (coverage.since > 0)
@@ -265,7 +267,7 @@ add_attributes(Oid log, List *columns, List *lost)
 	}
 }
 
-/* Returns the names of the columns whose logged values are lost. */
+/* Returns the names of the columns whose attributes were dropped with values in them. */
 List *
 layout_alter(Oid log, Oid source, List *columns, Retyping retyping)
 {
@@ -280,8 +282,7 @@ layout_alter(Oid log, Oid source, List *columns, Retyping retyping)
 		char *name = NameStr(logged->attname);
 		Fate fate = fate_of(desc, i, table, columns, retyping);
 
-		if ((fate == FATE_DROP || fate == FATE_RESTART) &&
-			layout_coverage(desc, i).since != NOT_LOGGED)
+		if (fate == FATE_DROP && layout_coverage(desc, i).since != NOT_LOGGED)
 			lost = lappend(lost, name);
 		if (fate == FATE_REST || fate == FATE_RESTART)
 			set_coverage(log, logged,
@@ -290,7 +291,7 @@ layout_alter(Oid log, Oid source, List *columns, Retyping retyping)
 			sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", row_type_name(log),
 								 column_name(logged));
 		else if (column && fate == FATE_PAD)
-			cast_values(log, column, column->atttypmod, name);
+			cast_values(log, column, column->atttypmod, layout_coverage(desc, i), name);
 		else if (column && fate == FATE_WIDEN)
 			widen_attribute(log, column,
 							strings_contain(retyping.widened, name) ? column->atttypmod : -1,

@@ -238,7 +238,7 @@ read_changes(TupleTableSlot *entry, void *argument)
 }
 
 static LoggedColumn
-find_column(ReadScan *scan, TupleDesc table, const char *name)
+find_column(ReadScan *scan, TupleDesc table, const char *name, bool whole_row)
 {
 	LoggedColumn column = {desc_find(scan->desc, name)};
 	int own = desc_find(table, name);
@@ -250,10 +250,11 @@ find_column(ReadScan *scan, TupleDesc table, const char *name)
 			TupleDescAttr(scan->desc, column.position)->atttypid)
 		refuse_column(scan->source, name, "A full refresh rebuilds the dataset from its sources.");
 	column.since = coverage.since;
-	column.absent_is_unknown = coverage.earlier_lost || !TupleDescAttr(table, own)->atthasmissing;
-	column.absent.isnull = true;
-	if (!column.absent_is_unknown)
-		column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
+	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
+
+	/* A row that is taken whole is taken as it was inserted, before the column was added. */
+	column.absent_is_unknown =
+		coverage.earlier_lost || !(TupleDescAttr(table, own)->atthasmissing || whole_row);
 	return column;
 }
 
@@ -269,10 +270,7 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 	scan.columns = palloc(list_length(input->columns) * sizeof(LoggedColumn));
 	foreach (lc, input->columns)
 	{
-		scan.columns[scan.width] = find_column(&scan, table, lfirst(lc));
-
-		/* A row that is taken whole is taken as it was inserted. */
-		scan.columns[scan.width].absent_is_unknown &= !input->whole_row;
+		scan.columns[scan.width] = find_column(&scan, table, lfirst(lc), input->whole_row);
 		scan.full_layout = Max(scan.full_layout, scan.columns[scan.width].since);
 		positions = lappend_int(positions, scan.columns[scan.width++].position);
 		scan.logged_width = Max(scan.logged_width, llast_int(positions) + 1);

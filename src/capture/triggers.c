@@ -242,21 +242,40 @@ is_being_written(Relation relation)
 	return is_open && (in_trigger || outermost_statement_writes());
 }
 
-void
-capture_check_not_being_written(Oid source)
+/* A statement that began before its table had the triggers fires none. */
+static bool
+may_be_written_unseen(Relation relation)
+{
+	return relation->rd_refcnt > 1 && CheckRelationLockedByMe(relation, RowExclusiveLock, false);
+}
+
+static void
+refuse_if(bool (*is_busy)(Relation relation), Oid source)
 {
 	ListCell *lc;
 
 	foreach (lc, lcons_oid(source, relation_leaves(source, AccessShareLock)))
 	{
-		Relation relation = table_open(lfirst_oid(lc), NoLock);
-		bool being_written = is_being_written(relation);
+		Relation relation = table_open(lfirst_oid(lc), AccessShareLock);
+		bool being_written = is_busy(relation);
 
 		table_close(relation, NoLock);
 		if (being_written)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot read the changes of %s inside a statement that is writing it",
+					errmsg("cannot refresh or capture inside a statement that is writing %s",
 						   relation_name(source)),
-					errhint("Refresh in a later statement. The same transaction will do."));
+					errhint("Use a later statement. The same transaction will do."));
 	}
+}
+
+void
+capture_check_not_being_written(Oid relid)
+{
+	refuse_if(is_being_written, relid);
+}
+
+void
+capture_check_can_start(Oid source)
+{
+	refuse_if(may_be_written_unseen, source);
 }

@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parse_coerce.h"
 #include "parser/parser.h"
@@ -261,11 +262,16 @@ analyze_query(Fragment fragment, const QueryScope *scope)
 }
 
 static bool
-uses_more_than_columns(Node *node, int *lowest_allowed)
+uses_more_than_columns(Node *node, int lowest_allowed)
 {
-	if (node && IsA(node, Var))
-		return ((Var *) node)->varattno < *lowest_allowed;
-	return expression_tree_walker(node, uses_more_than_columns, lowest_allowed);
+	ListCell *lc;
+
+	foreach (lc, pull_vars_of_level(node, 0))
+	{
+		if (lfirst_node(Var, lc)->varattno < lowest_allowed)
+			return true;
+	}
+	return false;
 }
 
 static void
@@ -282,7 +288,7 @@ check_clause(Query *query, ClauseKind kind)
 		refused = "a subquery";
 	else if (query_reads_stream(query))
 		refused = "a stream";
-	else if (uses_more_than_columns((Node *) query->targetList, &lowest_allowed))
+	else if (uses_more_than_columns((Node *) query->targetList, lowest_allowed))
 		refused = "a system column or a whole row";
 	if (refused)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

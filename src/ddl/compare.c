@@ -35,9 +35,15 @@ typedef struct Shape
 
 /* Deparsing shows the same text for all spellings, but not for a view and for a bare query. */
 static Query *
+respelled(Query *query)
+{
+	return deparsed_analyze(deparse(query));
+}
+
+static Query *
 as_if_just_typed(Oid view)
 {
-	return deparsed_analyze(deparse(internal_view_query(view)));
+	return respelled(internal_view_query(view));
 }
 
 bool
@@ -226,7 +232,8 @@ stream_carry_state(Flow *flow, Query *query)
 	Identity saved = identity_assume(relation_owner(flow->dataset));
 
 	checkpoint_push_snapshot();
-	stream_plan_carry_state(plan_of(as_if_just_typed(flow->query)), plan_of(query), flow);
+	stream_plan_carry_state(plan_of(as_if_just_typed(flow->query)), plan_of(respelled(query)),
+							flow);
 	PopActiveSnapshot();
 	identity_restore(saved);
 }
@@ -249,6 +256,9 @@ stream_shape_change(const Flow *flow, Query *query)
 				   ? broken_flow_change(flow, after)
 				   : "has lost the query that its state was made by";
 	stored = as_if_just_typed(flow->query);
+	query = respelled(query);
+	after = shape_of(query);
+	plan = plan ? plan_of(query) : NULL;
 	before = shape_of(stored);
 	change = streams_change(before, after);
 	if (change == NULL)

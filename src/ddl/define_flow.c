@@ -278,7 +278,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	if (execution->pipeline == NULL)
 		datasets_check_no_cycle(list_make1_oid(dataset->relid));
 	if (is_new)
-		flow_restart(flow, "this is the first load");
+		flow_restart(flow, FIRST_LOAD_REASON);
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
 			 (changed && !run->kind->streams && !flow->once))
 		flow_redefined(flow);

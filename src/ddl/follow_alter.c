@@ -320,6 +320,22 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 	}
 }
 
+static bool
+adds_column(const AlterTableStmt *statement, const char *name)
+{
+	ListCell *lc;
+
+	foreach (lc, statement->cmds)
+	{
+		AlterTableCmd *command = lfirst(lc);
+
+		if (command->subtype == AT_AddColumn &&
+			strcmp(castNode(ColumnDef, command->def)->colname, name) == 0)
+			return true;
+	}
+	return false;
+}
+
 /* The catalogs show neither a USING, nor a column that was dropped and added again. */
 static void
 follow_retyping(const AlterTableStmt *statement, Oid relid, List *widened)
@@ -331,7 +347,7 @@ follow_retyping(const AlterTableStmt *statement, Oid relid, List *widened)
 	{
 		AlterTableCmd *command = lfirst(lc);
 
-		if (command->subtype == AT_DropColumn ||
+		if ((command->subtype == AT_DropColumn && adds_column(statement, command->name)) ||
 			(command->subtype == AT_AlterColumnType && !strings_contain(widened, command->name)))
 			retyping.replaced = lappend(retyping.replaced, command->name);
 	}

@@ -16,6 +16,7 @@
 #include "util/attempt.h"
 #include "util/identity.h"
 #include "util/relation.h"
+#include "util/sql.h"
 
 static void
 sync_inputs(void *argument)
@@ -49,14 +50,16 @@ stale_flow(Flow *flow, const char *reason)
 		ReThrowError(error);
 }
 
-/* A composite's hash changes with its attributes.  The indexes are made again when needed. */
+/* A composite's hash changes with its attributes.  A locator makes its index again when needed. */
 static void
-drop_hash_indexes(const Flow *flow)
+renew_hash_indexes(const Flow *flow)
 {
 	ListCell *lc;
 
 	foreach (lc, lcons_oid(flow->dataset, list_concat(mirror_list(flow->dataset), flow->states)))
 		locator_drop_indexes(lfirst_oid(lc));
+	foreach (lc, flow_kind(flow->type)->streams ? flow->states : NIL)
+		sql_run_as_extension("REINDEX TABLE %s", relation_name(lfirst_oid(lc)));
 }
 
 /* The object is a view, a function, a type or a generated column. */
@@ -69,7 +72,7 @@ stale_users_of(ObjectAddress object)
 	foreach (lc, views ? flow_list_using_views(views) : NIL)
 	{
 		if (object.classId == TypeRelationId && type_is_rowtype(object.objectId))
-			drop_hash_indexes(lfirst(lc));
+			renew_hash_indexes(lfirst(lc));
 		stale_flow(lfirst(lc),
 				   psprintf("%s has been changed", getObjectDescription(&object, false)));
 	}

@@ -125,8 +125,11 @@ tidy(CsvRecords *csv, const char *text, int count, char *out)
 	while (plain > 0 && text[plain] == ' ')
 		plain--;
 	if (plain > 0)
+	{
 		csv->previous[0] = '\0';
-	memcpy(out, text, length = plain);
+		memcpy(out, text, plain);
+	}
+	length = plain;
 	for (int i = plain; i < count; i++)
 		length += tidy_byte(csv, text[i], out + length);
 	return length;

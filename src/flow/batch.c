@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 
 #include "flow/flow.h"
@@ -11,6 +12,7 @@
 #include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
+#include "util/query.h"
 #include "util/relation.h"
 
 #define SLICE_ROWS 2048
@@ -158,6 +160,20 @@ streaming_advance(FlowRun *run)
 	return read_batch(run, NULL);
 }
 
+/* A volatile part that reads no stream would give each slice other values. */
+static bool
+can_be_sliced(Query *query)
+{
+	ListCell *lc;
+
+	foreach (lc, query_levels(query))
+	{
+		if (contain_volatile_functions(lfirst(lc)) && !query_reads_stream(lfirst(lc)))
+			return false;
+	}
+	return query_reads_only_streams(query);
+}
+
 /* Gives the query's rows for what the technique says is new, past the expectations. */
 void
 streaming_produce(FlowRun *run, RowSink *sink)
@@ -173,8 +189,7 @@ streaming_produce(FlowRun *run, RowSink *sink)
 		return;
 	}
 	plan = streaming_plan(run);
-	sliced = plan->operators == NIL && plan->watermarks == NIL &&
-			 query_reads_only_streams(run->query->query);
+	sliced = plan->operators == NIL && plan->watermarks == NIL && can_be_sliced(run->query->query);
 	sink = checker_before(run->checker, sink);
 	stream = read_batch(run, sliced ? sink : NULL);
 	streaming_run_root(run, stream, sink);

@@ -14,6 +14,8 @@
 #include "target/diff.h"
 #include "target/expect.h"
 
+#define FIRST_LOAD_REASON "this is the first load"
+
 #define SNAPSHOT_REASON "FROM SNAPSHOT compares the query's whole result with the table"
 
 typedef enum Technique
@@ -146,6 +148,8 @@ extern void streaming_produce(FlowRun *run, RowSink *sink);
 
 /* streaming.c */
 extern bool streaming_choose_technique(FlowRun *run);
+extern void streaming_note_deletes_until(const Flow *flow, const Checkpoint *now,
+										 bool skipped_or_not);
 extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
 
 /* readers.c */
@@ -165,6 +169,7 @@ extern void totals_refresh(FlowRun *run);
 extern void snapshot_note_history(const Flow *flow);
 
 /* replace_where.c */
+extern List *replace_where_lock_tables(const FlowRun *run);
 extern void replace_where_note_history(const Flow *flow);
 
 #endif

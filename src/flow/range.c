@@ -18,6 +18,8 @@
 
 #include "delta/inspect.h"
 #include "flow/range.h"
+#include "util/attempt.h"
+#include "util/compat.h"
 #include "util/identity.h"
 #include "util/plan.h"
 #include "util/query.h"
@@ -29,6 +31,12 @@ typedef struct Folding
 	List *values;
 	int next;
 } Folding;
+
+typedef struct Recalled
+{
+	Const *value;
+	char *text;
+} Recalled;
 
 /* Does it use a placeholder that only a node above it can fill? */
 static bool
@@ -50,7 +58,8 @@ needs_parent(Node *node, void *context)
 static bool
 is_bound(Node *node)
 {
-	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, NamedArgExpr))
+	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, NamedArgExpr) ||
+		compat_is_json_behavior(node))
 		return false;
 	return !contain_vars_of_level(node, 0) &&
 		   (contain_mutable_functions(node) || checkExprHasSubLink(node)) &&
@@ -100,22 +109,32 @@ evaluate_bound(Expr *bound, Folding *folding)
 	return value;
 }
 
-static Const *
-recall_bound(Expr *bound, Folding *folding)
+static void
+parse_bound(void *argument)
 {
-	Const *value = null_like(bound, folding);
-	char *text = folding->next < list_length(folding->values)
-					 ? list_nth(folding->values, folding->next++)
-					 : NULL;
+	Recalled *bound = argument;
+	Const *value = bound->value;
 	Oid input;
 	Oid parameter;
 
-	if (text == NULL)
-		return value;
 	getTypeInputInfo(value->consttype, &input, &parameter);
-	value->constvalue = OidInputFunctionCall(input, text, parameter, value->consttypmod);
+	value->constvalue = OidInputFunctionCall(input, bound->text, parameter, value->consttypmod);
 	value->constisnull = false;
-	return value;
+}
+
+/* One that its type no longer takes, such as a renamed label, is NULL: no row is known to be in. */
+static Const *
+recall_bound(Expr *bound, Folding *folding)
+{
+	Recalled recalled = {null_like(bound, folding)};
+	ErrorData *error;
+
+	if (folding->next < list_length(folding->values))
+		recalled.text = list_nth(folding->values, folding->next++);
+	error = recalled.text ? attempt(parse_bound, &recalled) : NULL;
+	if (error && !error_is_misfit(error))
+		ReThrowError(error);
+	return recalled.value;
 }
 
 /* Reads at the active snapshot, if the predicate has a subquery. */

@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
+#include "delta/inspect.h"
 #include "flow/maintain.h"
 #include "flow/range.h"
 #include "target/locator.h"
@@ -174,6 +177,34 @@ replace_where_range(FlowRun *run)
 {
 	return range_recall(predicate_of(run->flow->clause), run->flow->progress.range_values)
 		.condition;
+}
+
+static List *
+lock_tables_of(Query *clause, Oid dataset)
+{
+	List *tables = NIL;
+	ListCell *lc;
+
+	if (!clause->hasSubLinks)
+		return NIL;
+	foreach (lc, inspect_readings(linitial(QueryRewrite(copyObject(clause)))))
+	{
+		Oid table = ((Reading *) lfirst(lc))->input.source;
+
+		if (table != dataset)
+			tables = list_concat(tables, find_all_inheritors(table, AccessShareLock, NULL));
+	}
+	return tables;
+}
+
+/* Those that the predicates read.  Truncated after the snapshot, one would look empty to it. */
+List *
+replace_where_lock_tables(const FlowRun *run)
+{
+	Oid dataset = run->dataset->relid;
+
+	return list_concat(lock_tables_of(internal_view_query(run->flow->clause), dataset),
+					   run->override ? lock_tables_of(run->override, dataset) : NIL);
 }
 
 /* Before a full refresh: notes the rows outside the range, which it would not bring back. */

@@ -137,28 +137,37 @@ streaming_choose_technique(FlowRun *run)
 }
 
 /*
- * Before the checkpoint is given up: notes the deletes that it has not reached, on the streams
- * that skip them or on all.  The table may hold the only copy of those rows.
+ * Notes the deletes between the checkpoint and "now", on the streams that skip them or on all.  The
+ * table may hold the only copy of those rows.
  */
 void
-streaming_note_deletes(const Flow *flow, bool skipped_or_not)
+streaming_note_deletes_until(const Flow *flow, const Checkpoint *now, bool skipped_or_not)
 {
-	Checkpoint now = checkpoint_push_snapshot();
+	const char *reason = flow->progress.load_reason;
 	ListCell *lc;
 
-	foreach (lc, flow->progress.load_reason ? NIL : input_list(flow))
+	foreach (lc, reason && strcmp(reason, FIRST_LOAD_REASON) == 0 ? NIL : input_list(flow))
 	{
 		Input *input = lfirst(lc);
 		ChangeCounts counts;
 
 		if (!input->captured || !input->stream)
 			continue;
-		counts = log_count((Batch){input->source, &flow->progress.checkpoint, &now});
+		counts = log_count((Batch){input->source, &flow->progress.checkpoint, now});
 		if (input->feed)
 			note_feed_history(flow, input->source, counts);
 		if (((input->plain && input->skip_changes) || skipped_or_not) && has_removals(counts))
 			note_removals(flow, input->source);
 	}
+}
+
+/* Before the checkpoint is given up. */
+void
+streaming_note_deletes(const Flow *flow, bool skipped_or_not)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+
+	streaming_note_deletes_until(flow, &now, skipped_or_not);
 	PopActiveSnapshot();
 	readers_note_losses(flow);
 }

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "capture/checkpoint.h"
+#include "capture/install.h"
 #include "catalog/events.h"
 #include "catalog/mirrors.h"
 #include "refresh/step.h"
@@ -112,6 +113,7 @@ prepare(Refresh *refresh, List *flows)
 {
 	Dataset *dataset = refresh->dataset;
 
+	capture_check_not_being_written(dataset->relid);
 	refresh->streams = flow_kind(((Flow *) linitial(flows))->type)->streams;
 	exclude_user_writes(refresh, flows);
 	if (refresh->request->full)

@@ -91,6 +91,8 @@ open_flow(Refresh *refresh, Step *step)
 	foreach (lc, run->inputs)
 		capture_check_not_being_written(((Input *) lfirst(lc))->source);
 	flow_check_capture(run);
+	if (step->flow->type == FLOW_REPLACE_WHERE)
+		step->bounding = replace_where_lock_tables(run);
 }
 
 /* A trigger that was disabled before a shared snapshot may have been enabled since. */
@@ -165,6 +167,12 @@ step_start(Refresh *refresh, Step *step)
 	foreach (lc, run->inputs)
 		checkpoint_check_source_is_current(((Input *) lfirst(lc))->source,
 										   just_started && ((Input *) lfirst(lc))->captured);
+	foreach (lc, step->bounding)
+		checkpoint_check_source_is_current(lfirst_oid(lc), false);
+
+	/* A load passes over the batch, and only at this snapshot is all of it known. */
+	if (run->kind->streams && (refresh->request->full || progress->load_reason))
+		streaming_note_deletes_until(step->flow, &refresh->now, !refresh->request->full);
 }
 
 void

@@ -32,6 +32,7 @@ typedef struct Step
 	FlowRun *run;
 	List *batches; /* the run's, once they are settled */
 	bool newly_captured;
+	List *bounding; /* the OIDs of the tables that its predicate reads */
 	int64 microseconds;
 } Step;
 

@@ -290,39 +290,29 @@ check_sessions_taken(const StreamPlan *plan)
 }
 
 static bool
-is_volatile_value(Oid function, void *context)
+count_if_volatile(Oid function, void *count)
 {
-	return func_volatile(function) == PROVOLATILE_VOLATILE &&
-		   reader_kind_named(get_func_name(function)) == NULL;
+	*(int *) count += func_volatile(function) == PROVOLATILE_VOLATILE &&
+					  reader_kind_named(get_func_name(function)) == NULL;
+	return false;
 }
 
 static bool
-has_volatile_value(Node *node, void *context)
+count_volatile_calls(Node *node, int *count)
 {
 	if (node && IsA(node, Query))
-		return query_tree_walker((Query *) node, has_volatile_value, context, 0);
-	return node && (check_functions_in_node(node, is_volatile_value, context) ||
-					expression_tree_walker(node, has_volatile_value, context));
+		return query_tree_walker((Query *) node, count_volatile_calls, count, 0);
+	return node && (check_functions_in_node(node, count_if_volatile, count) ||
+					expression_tree_walker(node, count_volatile_calls, count));
 }
 
-/* PostgreSQL runs such a WITH query once, which its inlined copies would not. */
-static bool
-has_volatile_cte(Query *query, int references)
+static int
+volatile_calls(Query *query)
 {
-	ListCell *level;
-	ListCell *lc;
+	int count = 0;
 
-	foreach (level, query_levels(query))
-	{
-		foreach (lc, lfirst_node(Query, level)->cteList)
-		{
-			CommonTableExpr *cte = lfirst(lc);
-
-			if (cte->cterefcount >= references && has_volatile_value(cte->ctequery, NULL))
-				return true;
-		}
-	}
-	return false;
+	count_volatile_calls((Node *) query, &count);
+	return count;
 }
 
 /* Takes a rewritten query, and refuses one that no flow can run. */
@@ -331,6 +321,7 @@ stream_plan(Query *query)
 {
 	StreamPlan *plan = palloc0(sizeof(StreamPlan));
 	Query *inlined = inline_ctes(query);
+	int calls;
 
 	if (inlined == NULL)
 		refuse_over_stream("so many uses of WITH queries over a stream",
@@ -341,10 +332,13 @@ stream_plan(Query *query)
 			errmsg("the query of a streaming flow must read a stream"),
 			errhint(
 				"Write STREAM(table) in its FROM clause. For a batch query use INSERT ONCE, REPLACE WHERE or a materialized view."));
+	calls = volatile_calls(inlined);
 	plan->root = cut_level(plan, inlined);
-	if (plan->operators == NIL && has_volatile_cte(query, 1))
+
+	/* PostgreSQL runs a volatile WITH query once, and would run each inlined copy. */
+	if (plan->operators == NIL && calls > 0)
 		plan->root = copyObject(query);
-	else if (has_volatile_cte(query, 2))
+	else if (calls > volatile_calls(query))
 		refuse_over_stream(
 			"using a volatile WITH query twice, with an aggregate, DISTINCT or join of streams,",
 			"Put the WITH query's rows in a streaming table of their own.");

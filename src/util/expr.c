@@ -135,14 +135,15 @@ expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filte
 Bitmapset *
 expr_columns(Node *expr)
 {
-	Bitmapset *attnos = NULL;
 	Bitmapset *columns = NULL;
+	ListCell *lc;
 
-	pull_varattnos(expr, 1, &attnos);
-	foreach_member (member, attnos)
+	foreach (lc, pull_vars_of_level(expr, 0))
 	{
-		if (member + FirstLowInvalidHeapAttributeNumber > 0)
-			columns = bms_add_member(columns, member + FirstLowInvalidHeapAttributeNumber - 1);
+		Var *column = lfirst(lc);
+
+		if (column->varno == 1 && column->varattno > 0)
+			columns = bms_add_member(columns, column->varattno - 1);
 	}
 	return columns;
 }

@@ -49,10 +49,7 @@ typedef struct Image
 	int64 inline_data;
 } Image;
 
-typedef void (*PartVisitor)(int position, Datum value, Oid type, Oid collation, void *argument);
-
 static void image_of(Datum value, TypeCacheEntry *type, Image *image);
-static uint64 hash_value(const MatchColumn *column, Datum value);
 
 static TypeCacheEntry *
 base_type(Oid type, int flags)
@@ -60,83 +57,65 @@ base_type(Oid type, int flags)
 	return lookup_type_cache(getBaseType(type), flags);
 }
 
-static bool
-has_fields(TypeCacheEntry *type)
-{
-	if (IsTrueArrayType(type))
-		return has_fields(base_type(type->typelem, 0));
-	return type->typtype == TYPTYPE_COMPOSITE;
-}
-
-/* Calls back with each field or element that is not NULL, so a field that is added changes nothing.
- */
 static void
-visit_parts(Datum value, TypeCacheEntry *type, PartVisitor visit, void *argument)
-{
-	Row parts;
-	int count;
-
-	check_stack_depth();
-	if (IsTrueArrayType(type))
-	{
-		TypeCacheEntry *element = base_type(type->typelem, 0);
-
-		deconstruct_array(DatumGetArrayTypeP(value), type->typelem, element->typlen,
-						  element->typbyval, element->typalign, &parts.values, &parts.isnull,
-						  &count);
-		for (int i = 0; i < count; i++)
-		{
-			if (!parts.isnull[i])
-				visit(i, parts.values[i], type->typelem, InvalidOid, argument);
-		}
-	}
-	else
-	{
-		HeapTupleHeader header = DatumGetHeapTupleHeader(value);
-		HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-		TupleDesc desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header),
-												HeapTupleHeaderGetTypMod(header));
-
-		parts = row_allocate(desc->natts);
-		heap_deform_tuple(&tuple, desc, parts.values, parts.isnull);
-		for (int i = 0; i < desc->natts; i++)
-		{
-			Form_pg_attribute field = TupleDescAttr(desc, i);
-
-			if (!parts.isnull[i] && !field->attisdropped)
-				visit(i, parts.values[i], field->atttypid, field->attcollation, argument);
-		}
-		ReleaseTupleDesc(desc);
-	}
-}
-
-static void
-append_image(int position, Datum value, Oid type, Oid collation, void *bytes)
+append_image(StringInfo bytes, int position, Datum value, TypeCacheEntry *type)
 {
 	Image part;
 
-	image_of(value, base_type(type, 0), &part);
+	image_of(value, type, &part);
 	appendStringInfo(bytes, "%d:%zu:", position, part.length);
 	appendBinaryStringInfo(bytes, part.data, (int) part.length);
 }
 
 /* A composite's header and its fields' compression tell where it came from, not what it is. */
 static void
-image_of_parts(Datum value, TypeCacheEntry *type, Image *image)
+image_of_composite(Datum value, Image *image)
 {
+	HeapTupleHeader header = DatumGetHeapTupleHeader(value);
+	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+	Row fields = row_allocate(desc->natts);
 	StringInfo bytes = makeStringInfo();
 
-	if (IsTrueArrayType(type))
+	check_stack_depth();
+	heap_deform_tuple(&tuple, desc, fields.values, fields.isnull);
+	for (int i = 0; i < desc->natts; i++)
 	{
-		ArrayType *array = DatumGetArrayTypeP(value);
-
-		/* The lower bounds follow the dimensions. */
-		appendStringInfo(bytes, "%d:", ARR_NDIM(array));
-		appendBinaryStringInfo(bytes, (char *) ARR_DIMS(array),
-							   2 * ARR_NDIM(array) * (int) sizeof(int));
-		value = PointerGetDatum(array);
+		if (!fields.isnull[i] && !TupleDescAttr(desc, i)->attisdropped)
+			append_image(bytes, i, fields.values[i],
+						 base_type(TupleDescAttr(desc, i)->atttypid, 0));
 	}
-	visit_parts(value, type, append_image, bytes);
+	ReleaseTupleDesc(desc);
+	image->data = bytes->data;
+	image->length = bytes->len;
+}
+
+static bool
+holds_composites(TypeCacheEntry *type)
+{
+	if (IsTrueArrayType(type))
+		return holds_composites(base_type(type->typelem, 0));
+	return type->typtype == TYPTYPE_COMPOSITE;
+}
+
+static void
+image_of_array(ArrayType *array, Image *image)
+{
+	TypeCacheEntry *type = base_type(ARR_ELEMTYPE(array), 0);
+	StringInfo bytes = makeStringInfo();
+	Row elements;
+	int count;
+
+	for (int i = 0; i < ARR_NDIM(array); i++)
+		appendStringInfo(bytes, "[%d+%d]", ARR_LBOUND(array)[i], ARR_DIMS(array)[i]);
+	deconstruct_array(array, ARR_ELEMTYPE(array), type->typlen, type->typbyval, type->typalign,
+					  &elements.values, &elements.isnull, &count);
+	for (int i = 0; i < count; i++)
+	{
+		if (!elements.isnull[i])
+			append_image(bytes, i, elements.values[i], type);
+	}
 	image->data = bytes->data;
 	image->length = bytes->len;
 }
@@ -151,8 +130,10 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 		image->data = (const char *) &image->inline_data;
 		image->length = type->typlen;
 	}
-	else if (has_fields(type))
-		image_of_parts(value, type, image);
+	else if (type->typtype == TYPTYPE_COMPOSITE)
+		image_of_composite(value, image);
+	else if (holds_composites(type))
+		image_of_array(DatumGetArrayTypeP(value), image);
 	else if (type->typlen == -1)
 	{
 		struct varlena *flat = (struct varlena *) DatumGetPointer(value);
@@ -170,19 +151,6 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 	}
 }
 
-static MatchColumn
-match_column(int position, Oid type, Oid collation, MatchMode mode)
-{
-	MatchColumn column = {position, collation,
-						  base_type(type, mode == MATCH_KEY
-											  ? TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO
-											  : 0)};
-
-	column.by_image = mode == MATCH_IMAGE || (!OidIsValid(column.type->hash_proc) &&
-											  type_equal_means_identical(type, -1, collation));
-	return column;
-}
-
 Matcher *
 matcher_create(TupleDesc desc, List *columns, MatchMode mode)
 {
@@ -194,10 +162,17 @@ matcher_create(TupleDesc desc, List *columns, MatchMode mode)
 	matcher->count = list_length(columns);
 	foreach (lc, columns)
 	{
+		MatchColumn *column = &matcher->columns[foreach_current_index(lc)];
 		Form_pg_attribute attribute = TupleDescAttr(desc, lfirst_int(lc));
 
-		matcher->columns[foreach_current_index(lc)] =
-			match_column(lfirst_int(lc), attribute->atttypid, attribute->attcollation, mode);
+		column->position = lfirst_int(lc);
+		column->collation = attribute->attcollation;
+		column->type =
+			base_type(attribute->atttypid,
+					  mode == MATCH_KEY ? TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO : 0);
+		column->by_image = mode == MATCH_IMAGE ||
+						   (!OidIsValid(column->type->hash_proc) &&
+							type_equal_means_identical(attribute->atttypid, -1, column->collation));
 	}
 	return matcher;
 }
@@ -218,20 +193,9 @@ matcher_create_whole(TupleDesc desc)
 	return matcher_create(desc, first_columns(desc->natts), MATCH_IMAGE);
 }
 
-static void
-combine_hash(int position, Datum value, Oid type, Oid collation, void *argument)
-{
-	MatchColumn part = match_column(position, type, collation, MATCH_KEY);
-	uint64 *hash = argument;
-
-	*hash = hash_combine64(*hash, hash_value(&part, value));
-}
-
 static uint64
-hash_value(const MatchColumn *column, Datum value)
+hash_value(MatchColumn *column, Datum value)
 {
-	uint64 hash = 0;
-
 	if (column->by_image)
 	{
 		Image image;
@@ -241,12 +205,10 @@ hash_value(const MatchColumn *column, Datum value)
 			return mix_bits((uint64) image.inline_data);
 		return hash_bytes_extended((const unsigned char *) image.data, (int) image.length, 0);
 	}
-	if (has_fields(column->type))
-		visit_parts(value, column->type, combine_hash, &hash);
-	else if (OidIsValid(column->type->hash_proc))
-		hash = DatumGetUInt32(
-			FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
-	return hash;
+	if (!OidIsValid(column->type->hash_proc))
+		return 0;
+	return DatumGetUInt32(
+		FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
 }
 
 /* Covers as many columns as the SQL functions can be given. */

@@ -70,7 +70,7 @@ FROM (VALUES
   ('0A000', $$AS SELECT session_window(at, '1 s') FROM @$$),
   ('0A000', $$AS SELECT count(*) FROM @ GROUP BY window(at, '1 h'), session_window(at, '1 s')$$),
   ('0A000', $$AS SELECT count(*) FROM STREAM(timed) GROUP BY window(at, '2 s', '1 s'), generate_series(1, id)$$),
-  ('0A000', $$AS SELECT json_agg(ROW(id, at)) FROM @ GROUP BY window(at, '1 h')$$),
+  ('0A000', $$AS SELECT json_agg(s) FROM (SELECT id, at FROM @) s GROUP BY window(at, '1 h')$$),
   ('0A000', 'AS SELECT id FROM @ a LEFT JOIN @ b USING (id)'),
   ('0A000', 'AS SELECT id FROM @ a FULL JOIN @ b USING (id)'),
   ('0A000', 'AS SELECT a.id FROM @ a LEFT JOIN @ b ON b.at > a.at'),
