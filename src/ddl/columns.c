@@ -7,21 +7,17 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_constraint.h"
-#include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "catalog/mirrors.h"
 #include "ddl/elements.h"
-#include "ddl/rebind.h"
 #include "target/locator.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/sql.h"
 #include "util/types.h"
 
 /* Each list is of ColumnDef. */
@@ -46,44 +42,6 @@ find_column(List *columns, const char *name)
 	return NULL;
 }
 
-/* NULL if there is none, or no column. */
-Constraint *
-column_constraint(const ColumnDef *column, ConstrType type)
-{
-	ListCell *lc;
-
-	foreach (lc, column ? column->constraints : NIL)
-	{
-		if (lfirst_node(Constraint, lc)->contype == type)
-			return lfirst(lc);
-	}
-	return NULL;
-}
-
-/* The integer type behind serial and its like, or else InvalidOid. */
-static Oid
-serial_type(const TypeName *type)
-{
-	const char *name = list_length(type->names) == 1 ? strVal(linitial(type->names)) : "";
-
-	if (strcmp(name, "smallserial") == 0 || strcmp(name, "serial2") == 0)
-		return INT2OID;
-	if (strcmp(name, "serial") == 0 || strcmp(name, "serial4") == 0)
-		return INT4OID;
-	return strcmp(name, "bigserial") == 0 || strcmp(name, "serial8") == 0 ? INT8OID : InvalidOid;
-}
-
-static FormData_pg_attribute
-resolve_type(ColumnDef *column)
-{
-	FormData_pg_attribute resolved = {.atttypid = serial_type(column->typeName), .atttypmod = -1};
-
-	if (!OidIsValid(resolved.atttypid))
-		typenameTypeIdAndMod(NULL, column->typeName, &resolved.atttypid, &resolved.atttypmod);
-	resolved.attcollation = GetColumnDefCollation(NULL, column, resolved.atttypid);
-	return resolved;
-}
-
 static bool
 is_widened(Form_pg_attribute from, Form_pg_attribute to)
 {
@@ -93,22 +51,22 @@ is_widened(Form_pg_attribute from, Form_pg_attribute to)
 /* A flow's column is cast to the table's type, unless the flow has just narrowed it. */
 static bool
 is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
-				Form_pg_attribute wanted)
+				Form_pg_attribute stored, Form_pg_attribute wanted)
 {
 	ColumnDef *before = find_column(change.before, column->colname);
+	bool shared = strings_contain(change.shared, column->colname);
 	FormData_pg_attribute previous;
 
 	if (change.declared || dataset->kind == DATASET_MATERIALIZED_VIEW)
 		return false;
 	/* No cast leads from one composite type to another, so the other flows have to follow. */
-	if (strings_contain(change.shared, column->colname))
-		return before == NULL || !type_is_rowtype(wanted->atttypid);
+	if (shared && (before == NULL || type_is_rowtype(wanted->atttypid)))
+		return before == NULL;
 	if (before == NULL)
-		return expr_cast((Expr *) makeNullConst(wanted->atttypid, -1, InvalidOid),
-						 get_atttype(dataset->relid, get_attnum(dataset->relid, column->colname)),
+		return expr_cast((Expr *) makeNullConst(wanted->atttypid, -1, InvalidOid), stored->atttypid,
 						 -1) != NULL;
-	previous = resolve_type(before);
-	return is_widened(&previous, wanted);
+	previous = column_resolve_type(before);
+	return is_widened(&previous, wanted) || (shared && is_widened(wanted, stored));
 }
 
 static ColumnPlan
@@ -121,16 +79,19 @@ plan_columns(const Dataset *dataset, ColumnChange change)
 	foreach (lc, change.after)
 	{
 		ColumnDef *column = lfirst(lc);
-		FormData_pg_attribute wanted = resolve_type(column);
+		FormData_pg_attribute wanted = column_resolve_type(column);
 		int position = desc_find(desc, column->colname);
 
+		if (find_column(change.after, column->colname) != column)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" specified more than once", column->colname));
 		if (position < 0)
 			plan.added = lappend(plan.added, column);
 		else if (column_types_match(TupleDescAttr(desc, position), &wanted))
 			continue;
 		else if (is_widened(TupleDescAttr(desc, position), &wanted))
 			plan.widened = lappend(plan.widened, column);
-		else if (!is_cast_instead(dataset, change, column, &wanted))
+		else if (!is_cast_instead(dataset, change, column, TupleDescAttr(desc, position), &wanted))
 			plan.retyped = lappend(plan.retyped, column);
 	}
 	foreach (lc,
@@ -165,7 +126,7 @@ require_rebuild(Execution *execution, const Dataset *dataset, ColumnPlan plan)
 			psprintf("column %s is renamed to %s", first_name(plan.gone), first_name(plan.added)));
 		return;
 	}
-	wanted = resolve_type(linitial(plan.retyped));
+	wanted = column_resolve_type(linitial(plan.retyped));
 	desc = relation_desc(dataset->relid);
 	stored = TupleDescAttr(desc, desc_find(desc, linitial_node(ColumnDef, plan.retyped)->colname));
 	execution_require_rebuild(
@@ -200,99 +161,6 @@ unbind_clauses(const Dataset *dataset)
 }
 
 static void
-change_type(Oid relid, ColumnDef *column, Node *using)
-{
-	FormData_pg_attribute wanted = resolve_type(column);
-	ColumnDef *definition =
-		makeColumnDef(column->colname, wanted.atttypid, wanted.atttypmod, wanted.attcollation);
-	List *detached = rebind_detach(relid, column->colname);
-
-	definition->raw_default = using;
-	table_alter(relid, AT_AlterColumnType, column->colname, (Node *) definition);
-	rebind_restore(detached);
-}
-
-static bool
-is_in_key(Oid relid, const char *column, char type)
-{
-	return sql_query(
-			   "SELECT FROM pg_constraint WHERE contype = $3::\"char\" AND CASE contype "
-			   "WHEN 'f' THEN confrelid = $1 AND $2 = ANY (confkey) ELSE conrelid = $1 AND $2 = ANY (conkey) END",
-			   arg_relation(relid), arg_int(get_attnum(relid, column)),
-			   arg_text(psprintf("%c", type))) != NIL;
-}
-
-/*
- * The old values are given up, but the rows stay for the refresh to update, since deleting them
- * could cascade.  A primary key cannot be null: its rows go, unless other tables refer to them.
- */
-static void
-replace_type(Oid relid, ColumnDef *column)
-{
-	A_Const *null = makeNode(A_Const);
-
-	if (is_in_key(relid, column->colname, CONSTRAINT_FOREIGN))
-	{
-		change_type(relid, column, NULL);
-		return;
-	}
-	if (is_in_key(relid, column->colname, CONSTRAINT_PRIMARY))
-		table_empty(relid);
-	else
-		table_alter(relid, AT_DropNotNull, column->colname, NULL);
-	null->isnull = true;
-	null->location = -1;
-	table_alter(relid, AT_ColumnDefault, column->colname, NULL);
-	change_type(relid, column, (Node *) null);
-}
-
-/* Old rows get NULL, or the default if the column forbids NULL.  NOT NULL is enforced later. */
-static void
-add_column(Oid relid, ColumnDef *column)
-{
-	Constraint *required = column_constraint(column, CONSTR_NOTNULL);
-	Constraint *initial = required ? NULL : column_constraint(column, CONSTR_DEFAULT);
-
-	column = copyObject(column);
-	column->constraints = list_delete(list_delete(column->constraints, initial), required);
-	table_alter(relid, AT_AddColumn, NULL, (Node *) column);
-	if (initial)
-		table_alter(relid, AT_ColumnDefault, column->colname, initial->raw_expr);
-}
-
-/* As in a table that is being adopted. */
-static bool
-is_generated_already(Oid relid, ColumnDef *before, ColumnDef *after)
-{
-	TupleDesc desc = relation_desc(relid);
-	Form_pg_attribute column = TupleDescAttr(desc, desc_find(desc, after->colname));
-
-	return before == NULL && (column_constraint(after, CONSTR_GENERATED) ? column->attgenerated
-																		 : column->attidentity);
-}
-
-/* "before" or "after" is NULL for a column that was not, or is no longer, declared. */
-static void
-change_declaration(Oid relid, const char *name, ColumnDef *before, ColumnDef *after, bool retyped)
-{
-	Constraint *initial = column_constraint(after, CONSTR_DEFAULT);
-
-	if (after && !is_generated_already(relid, before, after) &&
-		(!equal(column_constraint(before, CONSTR_GENERATED),
-				column_constraint(after, CONSTR_GENERATED)) ||
-		 !equal(column_constraint(before, CONSTR_IDENTITY),
-				column_constraint(after, CONSTR_IDENTITY))))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot change how column \"%s\" is generated", name),
-				errhint("Declare the column under a new name."));
-	if (retyped || !equal(column_constraint(before, CONSTR_DEFAULT), initial))
-		table_alter(relid, AT_ColumnDefault, name, initial ? initial->raw_expr : NULL);
-	if (column_constraint(before, CONSTR_NOTNULL) && !column_constraint(after, CONSTR_NOTNULL) &&
-		!is_in_key(relid, name, CONSTRAINT_PRIMARY))
-		table_alter(relid, AT_DropNotNull, name, NULL);
-}
-
-static void
 change_declarations(Oid relid, ColumnChange change, ColumnPlan plan)
 {
 	ListCell *lc;
@@ -302,15 +170,15 @@ change_declarations(Oid relid, ColumnChange change, ColumnPlan plan)
 		ColumnDef *column = lfirst(lc);
 
 		if (!list_member_ptr(plan.added, column))
-			change_declaration(relid, column->colname, find_column(change.before, column->colname),
-							   column, list_member_ptr(plan.retyped, column));
+			column_redeclare(relid, column->colname, find_column(change.before, column->colname),
+							 column, list_member_ptr(plan.retyped, column));
 	}
 	foreach (lc, plan.gone)
 	{
 		ColumnDef *column = lfirst(lc);
 
 		if (get_attnum(relid, column->colname) != InvalidAttrNumber)
-			change_declaration(relid, column->colname, column, NULL, false);
+			column_redeclare(relid, column->colname, column, NULL, false);
 	}
 }
 
@@ -327,6 +195,12 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 		rebuild_check_loss(dataset, table_count(dataset->relid), execution->allow_data_loss);
 		mirror_drop(dataset->relid, NULL);
 	}
+	else if (dropped != NIL &&
+			 execution_mention(execution, dataset->relid, (Fragment){0})->adopted &&
+			 !execution->allow_data_loss && table_count(dataset->relid) > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("adopting %s would drop its column %s", dataset->name, first_name(dropped)),
+				errhint("Add the column to the query, or pass allow_data_loss => true."));
 	unbind_clauses(dataset);
 	locator_drop_indexes(dataset->relid);
 	if (plan.retyped != NIL)
@@ -336,7 +210,7 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 	foreach (lc, dropped)
 		table_alter(dataset->relid, AT_DropColumn, lfirst_node(ColumnDef, lc)->colname, NULL);
 	foreach (lc, plan.retyped)
-		replace_type(dataset->relid, lfirst(lc));
+		column_replace_type(dataset->relid, lfirst(lc));
 }
 
 static void
@@ -348,6 +222,37 @@ note_columns(Execution *execution, const Dataset *dataset, List *columns, const 
 		execution_note_change(
 			execution, dataset->relid,
 			psprintf("column %s %s", quote_identifier(lfirst_node(ColumnDef, lc)->colname), what));
+}
+
+/* A view that takes its columns from its query would otherwise cast the new values to the old type.
+ */
+static void
+retype_downstream(Execution *execution, Oid relid)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, flow_list_readers(relid))
+	{
+		Flow *flow = lfirst(lc);
+		Dataset *view = dataset_get(flow->dataset);
+		ColumnChange change = {0};
+		Mention *mention;
+
+		if (view->kind != DATASET_MATERIALIZED_VIEW || !flow_is_defined(flow) ||
+			list_member_oid(execution->replaced, flow->query) ||
+			elements_recall(view->elements)->columns != NIL)
+			continue;
+		change.after = columns_from_desc(relation_desc(flow->query));
+		if (plan_columns(view, change).retyped == NIL)
+			continue;
+		mention = execution_mention(execution, view->relid,
+									execution_mention(execution, relid, (Fragment){0})->place);
+		if (mention->settings == NIL)
+			mention->settings = flow->settings;
+		table_change_columns(execution, dataset_lock(view->relid), change);
+		define_finish(execution, mention);
+	}
 }
 
 /* Returns whether any column has come, gone or changed its type. */
@@ -369,11 +274,13 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.widened)
 	{
 		execution_make_way_to_widen(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
-		change_type(dataset->relid, lfirst(lc), NULL);
+		column_change_type(dataset->relid, lfirst(lc), NULL);
 	}
 	foreach (lc, plan.added)
-		add_column(dataset->relid, lfirst(lc));
+		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
+	if (plan.retyped != NIL)
+		retype_downstream(execution, dataset->relid);
 	return removes || plan.widened != NIL || plan.added != NIL;
 }
 

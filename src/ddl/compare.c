@@ -29,6 +29,7 @@ typedef struct Shape
 	List *streams; /* OIDs */
 	List *feeds;   /* OIDs of the streams that are read as change feeds */
 	List *readers; /* the keys of those that stream, as String nodes */
+	List *batches; /* and of those that do not */
 	List *tables;  /* OIDs of what is joined to them */
 	List *joins;   /* for each, its type and its condition */
 } Shape;
@@ -116,12 +117,12 @@ add_shape(Shape *shape, Query *query)
 			shape->feeds = list_append_unique_oid(shape->feeds, rte->relid);
 		else if (rte_is_stream(rte))
 			shape->streams = list_append_unique_oid(shape->streams, rte->relid);
-		else if (rte_is_reader(rte, true))
+		else if (rte_is_reader(rte, false))
 		{
 			Reader *reader = reader_of_item(rte);
+			List **keys = reader->stream ? &shape->readers : &shape->batches;
 
-			shape->readers =
-				list_append_unique(shape->readers, makeString(reader->kind->key(reader)));
+			*keys = list_append_unique(*keys, makeString(reader->kind->key(reader)));
 		}
 		else if (rte->rtekind == RTE_RELATION)
 			shape->tables = list_append_unique_oid(shape->tables, rte->relid);
@@ -138,6 +139,23 @@ shape_of(Query *query)
 
 	add_shape(&shape, inlined ? inlined : query);
 	return shape;
+}
+
+/* Would the query read again the files, topics or views that the flow has read? */
+bool
+flow_shares_source(const Flow *flow, Query *query)
+{
+	Shape before;
+	Shape after = shape_of(query);
+
+	if (!relation_exists(flow->query))
+		return false;
+	before = shape_of(as_if_just_typed(flow->query));
+	if (list_intersection(before.readers, after.readers) != NIL)
+		return true;
+	return flow->once && (list_intersection(before.batches, after.batches) != NIL ||
+						  list_length(list_difference_oid(before.tables, after.tables)) <
+							  list_length(before.tables));
 }
 
 static const char *

@@ -105,6 +105,7 @@ extern List *cdc_options(const CdcDefinition *cdc);
 
 /* compare.c */
 extern bool same_meaning(Oid view, Query *query);
+extern bool flow_shares_source(const Flow *flow, Query *query);
 extern void stream_carry_state(Flow *flow, Query *query);
 extern const char *stream_shape_change(const Flow *flow, Query *query);
 

@@ -25,7 +25,7 @@ reads_a_source_of(Query *query, const Flow *flow)
 				return true;
 		}
 	}
-	return false;
+	return flow_shares_source(flow, query);
 }
 
 /* The position of the new flow that takes this one's place, or -1. */

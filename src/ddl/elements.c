@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -135,11 +136,72 @@ elements_recall(const char *sql)
 	return elements;
 }
 
-/* A name is the column's where an element starts, or in brackets other than REFERENCES'. */
+/* Gives the primary key's columns the NOT NULL that dropping the key leaves behind. */
+void
+elements_spell_out_key(Elements *elements)
+{
+	Constraint *required = makeNode(Constraint);
+	ListCell *each;
+	ListCell *lc;
+
+	required->contype = CONSTR_NOTNULL;
+	foreach (each, elements->constraints)
+	{
+		Constraint *key = lfirst(each);
+
+		foreach (lc, key->contype == CONSTR_PRIMARY ? elements->columns : NIL)
+		{
+			ColumnDef *column = lfirst(lc);
+
+			if (list_member(key->keys, makeString(column->colname)))
+				column->constraints = lappend(column->constraints, required);
+		}
+	}
+}
+
+static bool
+collect_references(Node *node, List **offsets)
+{
+	if (node && IsA(node, ColumnRef))
+		*offsets = lappend_int(*offsets, ((ColumnRef *) node)->location - (int) strlen(PREFIX));
+	return raw_expression_tree_walker(node, collect_references, offsets);
+}
+
+/* Where the expressions name columns. */
+static List *
+reference_offsets(const Elements *elements)
+{
+	List *constraints = list_copy(elements->constraints);
+	List *offsets = NIL;
+	ListCell *lc;
+
+	foreach (lc, elements->columns)
+		constraints = list_concat(constraints, lfirst_node(ColumnDef, lc)->constraints);
+	foreach (lc, constraints)
+	{
+		collect_references(lfirst_node(Constraint, lc)->raw_expr, &offsets);
+		collect_references(lfirst_node(Constraint, lc)->where_clause, &offsets);
+	}
+	return offsets;
+}
+
+/* As in a key's list of columns. */
+static bool
+is_list_item(Fragment fragment, int i)
+{
+	Token next = fragment_token(fragment, i + 1);
+
+	return (token_is(fragment.tokens[i - 1], "(") || token_is(fragment.tokens[i - 1], ",")) &&
+		   (token_is(next, ")") || token_is(next, ",") || token_is(next, "with"));
+}
+
+/* A name is the column's where an element starts, in an expression, or in a list not REFERENCES'.
+ */
 char *
 elements_rename_column(const char *sql, const char *from, const char *to)
 {
 	Fragment fragment = script_lex(sql);
+	List *references = reference_offsets(elements_recall(sql));
 	bool referring = false;
 	int depth = 0;
 
@@ -151,10 +213,9 @@ elements_rename_column(const char *sql, const char *from, const char *to)
 		depth += token_is(*token, "(") - token_is(*token, ")");
 		referring = token_is(*token, "references") ||
 					(referring && !starts_element && !token_is(*token, ")"));
-		if ((starts_element ||
-			 (depth > 0 && !referring && !token_is(fragment_token(fragment, i + 1), "(") &&
-			  !token_is(fragment.tokens[i - 1], "::"))) &&
-			token_can_be_alias(*token) && strcmp(token->value, from) == 0)
+		if (token_can_be_alias(*token) && strcmp(token->value, from) == 0 &&
+			(starts_element || list_member_int(references, token->start) ||
+			 (depth > 0 && !referring && is_list_item(fragment, i))))
 			token->sql = pstrdup(quote_identifier(to));
 	}
 	return fragment_text(fragment);

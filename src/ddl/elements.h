@@ -28,6 +28,7 @@ typedef struct ColumnChange
 /* elements.c */
 extern Elements *elements_parse(List *fragments);
 extern Elements *elements_recall(const char *sql);
+extern void elements_spell_out_key(Elements *elements);
 extern char *elements_rename_column(const char *sql, const char *from, const char *to);
 extern List *columns_from_desc(TupleDesc desc);
 extern Oid table_create(RangeVar *name, List *columns);
@@ -38,9 +39,17 @@ extern char *table_try_to_enforce(Dataset *dataset, Elements *elements);
 extern int64 table_count(Oid relid);
 extern void table_empty(Oid relid);
 
+/* column.c */
+extern Constraint *column_constraint(const ColumnDef *column, ConstrType type);
+extern FormData_pg_attribute column_resolve_type(ColumnDef *column);
+extern void column_add(Oid relid, ColumnDef *column);
+extern void column_change_type(Oid relid, ColumnDef *column, Node *using);
+extern void column_replace_type(Oid relid, ColumnDef *column);
+extern void column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *after,
+							 bool retyped);
+
 /* columns.c */
 extern bool table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change);
-extern Constraint *column_constraint(const ColumnDef *column, ConstrType type);
 extern ColumnChange inferred_columns(const Dataset *dataset, const Flow *restated, Query *query);
 
 #endif

@@ -9,7 +9,6 @@
 #include "access/htup_details.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_constraint.h"
-
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -91,6 +90,17 @@ same_identity_condition(Target *target)
 	return target->identity ? condition->data : NULL;
 }
 
+/* Deleting a row that has only changed could cascade.  InvalidOid if no foreign key is on one. */
+static Oid
+referenced_key(Oid relid)
+{
+	List *rows = sql_query(
+		"SELECT conindid FROM pg_constraint WHERE contype = 'f' AND confrelid = $1 ORDER BY oid",
+		arg_relation(relid));
+
+	return rows ? row_oid(linitial(rows), 0) : InvalidOid;
+}
+
 /* A condition on t and f, or NULL if the inserted rows bring no key. */
 static char *
 same_key_condition(Target *target)
@@ -100,6 +110,8 @@ same_key_condition(Target *target)
 	bool supplied = true;
 	Relation index;
 
+	if (!OidIsValid(key) && target->identity == NIL)
+		key = referenced_key(target->relid);
 	if (!OidIsValid(key))
 		return same_identity_condition(target);
 	index = index_open(key, AccessShareLock);

@@ -154,6 +154,13 @@ put("$folder/c.json", '{"n": 0, "colour": "green", "size": 1}');
 sql($node, "CALL pipeline.run('p')");
 is(values_of($_, 'colour || size'), 'green1', "$_: a deploy over an empty folder") for qw(wide viewed);
 
+# A flow is known by its files under another name.
+my $landing = new_folder('a.csv' => "n\n1\n");
+my $named = "CREATE STREAMING TABLE named; CREATE FLOW %s AS INSERT INTO named BY NAME SELECT n FROM STREAM read_files('$landing')";
+
+deploy('renaming', sprintf $named, 'a');
+like(outcome($node, "SELECT FROM pipeline.deploy('renaming', \$\$" . sprintf($named, 'b') . '$$)'), qr/is renamed to "b"/, 'renaming a flow needs a rebuild');
+
 # A dump has the checkpoint.
 my $copy = new_node('copy', bare => 1);
 my $dump = new_folder() . '/dump';

@@ -1,0 +1,186 @@
+/*
+ * column.c
+ *	  Adding one column to a dataset's table, and changing its type or its declaration.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "ddl/elements.h"
+#include "ddl/rebind.h"
+#include "util/relation.h"
+#include "util/sql.h"
+
+/* NULL if there is none, or no column. */
+Constraint *
+column_constraint(const ColumnDef *column, ConstrType type)
+{
+	ListCell *lc;
+
+	foreach (lc, column ? column->constraints : NIL)
+	{
+		if (lfirst_node(Constraint, lc)->contype == type)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* The integer type behind serial and its like, or else InvalidOid. */
+static Oid
+serial_type(const TypeName *type)
+{
+	const char *name = list_length(type->names) == 1 ? strVal(linitial(type->names)) : "";
+
+	if (strcmp(name, "smallserial") == 0 || strcmp(name, "serial2") == 0)
+		return INT2OID;
+	if (strcmp(name, "serial") == 0 || strcmp(name, "serial4") == 0)
+		return INT4OID;
+	return strcmp(name, "bigserial") == 0 || strcmp(name, "serial8") == 0 ? INT8OID : InvalidOid;
+}
+
+static bool
+is_serial(const ColumnDef *column)
+{
+	return column && OidIsValid(serial_type(column->typeName));
+}
+
+/* Does it take its values from a sequence of its own? */
+static bool
+is_numbered(const ColumnDef *column)
+{
+	return is_serial(column) || column_constraint(column, CONSTR_IDENTITY);
+}
+
+FormData_pg_attribute
+column_resolve_type(ColumnDef *column)
+{
+	FormData_pg_attribute resolved = {.atttypid = serial_type(column->typeName), .atttypmod = -1};
+
+	if (!OidIsValid(resolved.atttypid))
+		typenameTypeIdAndMod(NULL, column->typeName, &resolved.atttypid, &resolved.atttypmod);
+	resolved.attcollation = GetColumnDefCollation(NULL, column, resolved.atttypid);
+	return resolved;
+}
+
+static void
+retype_sequence(Oid relid, ColumnDef *column)
+{
+	Row *sequence = linitial(sql_query("SELECT pg_get_serial_sequence($1, $2)",
+									   arg_text(relation_name(relid)), arg_text(column->colname)));
+
+	if (!sequence->isnull[0])
+		sql_run("ALTER SEQUENCE %s AS %s", row_text(sequence, 0),
+				format_type_be(serial_type(column->typeName)));
+}
+
+void
+column_change_type(Oid relid, ColumnDef *column, Node *using)
+{
+	FormData_pg_attribute wanted = column_resolve_type(column);
+	ColumnDef *definition =
+		makeColumnDef(column->colname, wanted.atttypid, wanted.atttypmod, wanted.attcollation);
+	List *detached = rebind_detach(relid, column->colname);
+
+	definition->raw_default = using;
+	table_alter(relid, AT_AlterColumnType, column->colname, (Node *) definition);
+	rebind_restore(detached);
+	if (is_serial(column))
+		retype_sequence(relid, column);
+}
+
+static bool
+is_in_key(Oid relid, const char *column, char type)
+{
+	return sql_query(
+			   "SELECT FROM pg_constraint WHERE contype = $3::\"char\" AND CASE contype "
+			   "WHEN 'f' THEN confrelid = $1 AND $2 = ANY (confkey) ELSE conrelid = $1 AND $2 = ANY (conkey) END",
+			   arg_relation(relid), arg_int(get_attnum(relid, column)),
+			   arg_text(psprintf("%c", type))) != NIL;
+}
+
+static bool
+is_referenced(Oid relid)
+{
+	return sql_query("SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = $1",
+					 arg_relation(relid)) != NIL;
+}
+
+/*
+ * The old values are given up, but the rows stay for the refresh to update, since deleting them
+ * could cascade.  A primary key cannot be null: its rows go, unless other tables refer to them.
+ */
+void
+column_replace_type(Oid relid, ColumnDef *column)
+{
+	A_Const *null = makeNode(A_Const);
+	bool is_primary = is_in_key(relid, column->colname, CONSTRAINT_PRIMARY);
+
+	if (is_numbered(column) || is_in_key(relid, column->colname, CONSTRAINT_FOREIGN) ||
+		(is_primary && is_referenced(relid)))
+	{
+		column_change_type(relid, column, NULL);
+		return;
+	}
+	if (is_primary)
+		table_empty(relid);
+	else
+		table_alter(relid, AT_DropNotNull, column->colname, NULL);
+	null->isnull = true;
+	null->location = -1;
+	table_alter(relid, AT_ColumnDefault, column->colname, NULL);
+	column_change_type(relid, column, (Node *) null);
+}
+
+/* Old rows get NULL, or the default if the column forbids NULL.  NOT NULL is enforced later. */
+void
+column_add(Oid relid, ColumnDef *column)
+{
+	Constraint *required = column_constraint(column, CONSTR_NOTNULL);
+	Constraint *initial = required ? NULL : column_constraint(column, CONSTR_DEFAULT);
+
+	column = copyObject(column);
+	column->constraints = list_delete(list_delete(column->constraints, initial), required);
+	table_alter(relid, AT_AddColumn, NULL, (Node *) column);
+	if (initial)
+		table_alter(relid, AT_ColumnDefault, column->colname, initial->raw_expr);
+}
+
+/* As in a table that is being adopted. */
+static bool
+is_generated_already(Oid relid, ColumnDef *before, ColumnDef *after)
+{
+	TupleDesc desc = relation_desc(relid);
+	Form_pg_attribute column = TupleDescAttr(desc, desc_find(desc, after->colname));
+
+	return before == NULL && (column_constraint(after, CONSTR_GENERATED) ? column->attgenerated
+																		 : column->attidentity);
+}
+
+/* "before" or "after" is NULL for a column that was not, or is no longer, declared. */
+void
+column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *after, bool retyped)
+{
+	Constraint *initial = column_constraint(after, CONSTR_DEFAULT);
+
+	if (after && !is_generated_already(relid, before, after) &&
+		(!equal(column_constraint(before, CONSTR_GENERATED),
+				column_constraint(after, CONSTR_GENERATED)) ||
+		 !equal(column_constraint(before, CONSTR_IDENTITY),
+				column_constraint(after, CONSTR_IDENTITY)) ||
+		 (before && is_serial(before) != is_serial(after))))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change how column \"%s\" is generated", name),
+				errhint("Declare the column under a new name."));
+	if (is_numbered(after ? after : before))
+		return;
+	if (retyped || !equal(column_constraint(before, CONSTR_DEFAULT), initial))
+		table_alter(relid, AT_ColumnDefault, name, initial ? initial->raw_expr : NULL);
+	if (column_constraint(before, CONSTR_NOTNULL) && !column_constraint(after, CONSTR_NOTNULL) &&
+		!is_in_key(relid, name, CONSTRAINT_PRIMARY))
+		table_alter(relid, AT_DropNotNull, name, NULL);
+}
