@@ -16,6 +16,8 @@ CALL define('array_sorted', 'SELECT ARRAY(SELECT b FROM u ORDER BY b DESC) AS x'
 CALL define('array_hidden', 'SELECT id, ARRAY(SELECT b FROM u ORDER BY k DESC, id LIMIT 3) AS x FROM t');
 CALL define('array_union', 'SELECT ARRAY(SELECT b FROM u UNION SELECT a FROM t ORDER BY 1 DESC) AS x');
 CALL define('correlated', 'SELECT id, (SELECT array_agg(b) FROM (SELECT b FROM u WHERE u.k = t.k ORDER BY b DESC) s) FROM t');
+CALL define('exists_one', 'SELECT id FROM u WHERE EXISTS (SELECT FROM sorted WHERE a = b LIMIT 1)');
+CALL define('labelled', 'SELECT 1 AS label, k, count(*) FROM t GROUP BY 1, ROLLUP (k) HAVING count(*) > 1');
 CALL define('order_unused', 'SELECT id, sum(a) OVER (PARTITION BY k) FROM sorted');
 CALL define('nested_window', 'SELECT id, row_number() OVER (PARTITION BY k ORDER BY id) IN (SELECT rank() OVER (ORDER BY b) FROM u WHERE u.k = t.a) AS x FROM t');
 CALL define('frame', 'SELECT k, sum(count(*)) OVER (PARTITION BY k ORDER BY a ROWS (SELECT 1) PRECEDING) FROM t GROUP BY k, a');
@@ -32,6 +34,7 @@ SELECT (SELECT line FROM pipeline.explain(query) line LIMIT 1) FROM unnest(ARRAY
   'SELECT DISTINCT ON (k) k, a FROM sorted',
   'SELECT array_agg(a) FROM (SELECT a FROM sorted WHERE a > 0) s',
   'SELECT (SELECT id FROM sorted WHERE a < b LIMIT 1) FROM u',
+  'SELECT array_agg(b) FROM t, LATERAL (SELECT b FROM u WHERE u.k = t.k ORDER BY b) s GROUP BY t.id',
   'SELECT ARRAY(SELECT a FROM sorted)',
   'SELECT row_number() OVER (PARTITION BY k) FROM sorted',
   'SELECT DISTINCT ON (k) k, generate_series(1, 3) FROM t ORDER BY k, a',

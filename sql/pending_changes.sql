@@ -129,7 +129,8 @@ TRUNCATE wide;
 -- Capture cannot start inside a statement that is writing, nor a refresh inside one that writes its table.
 CREATE TABLE busy (id int);
 DO $$ BEGIN INSERT INTO busy SELECT rows_inserted FROM pipeline.execute('CREATE STREAMING TABLE unseen AS SELECT * FROM STREAM(busy)'); END $$;
-INSERT INTO latest (id) SELECT rows_inserted FROM pipeline.refresh('latest');
+INSERT INTO latest (id) SELECT CASE WHEN n > 0 THEN (SELECT rows_inserted + n FROM pipeline.refresh('latest')) END FROM generate_series(0, 1) n;
+INSERT INTO busy SELECT (SELECT count(*) FROM latest) FROM pipeline.refresh('latest');
 
 -- A value in an array of rows is the same value, compressed or not.
 CREATE TYPE wrapped AS (body text);

@@ -22,7 +22,10 @@ extern void capture_follow_trigger_change(Oid relid);
 extern void capture_record_gaps(Oid relid);
 extern bool capture_is_detaching(Oid source);
 extern bool capture_is_whole(Oid source, bool *unlogged);
-extern void capture_check_not_being_written(Oid relid);
+
+/* in_use.c */
+extern void capture_check_not_being_written(Oid source);
+extern void capture_check_can_be_indexed(Oid dataset);
 extern void capture_check_can_start(Oid source);
 
 #endif

@@ -10,8 +10,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "storage/lmgr.h"
-#include "tcop/pquery.h"
-#include "utils/fmgrprotos.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -203,79 +201,4 @@ capture_record_gaps(Oid relid)
 		if (!leaf_is_whole(lfirst_oid(lc), catalog_function("capture"), &unlogged))
 			record_gap(lfirst_oid(lc));
 	}
-}
-
-static bool
-outermost_statement_writes(void)
-{
-	ListCell *lc;
-
-	foreach (lc, ActivePortal ? ActivePortal->stmts : NIL)
-	{
-		PlannedStmt *statement = lfirst(lc);
-
-		if (statement->resultRelations != NIL ||
-			(statement->utilityStmt && IsA(statement->utilityStmt, CopyStmt)))
-			return true;
-	}
-	return false;
-}
-
-/*
- * A statement's rows are in the table before its triggers log them.  It has the table open until
- * then, unless it is a foreign key's action, whose triggers wait their turn among other triggers.
- * So does a query that reads the table after an earlier statement has written it.
- */
-static bool
-is_being_written(Relation relation)
-{
-	bool is_open = relation->rd_refcnt > 1;
-	bool in_trigger = DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > 0;
-
-	/* As by TRUNCATE. */
-	if (is_open && in_trigger && CheckRelationLockedByMe(relation, AccessExclusiveLock, false))
-		return true;
-	if (!CheckRelationLockedByMe(relation, RowExclusiveLock, false))
-		return false;
-	if (AfterTriggerPendingOnRel(RelationGetRelid(relation)))
-		return is_open || in_trigger;
-	return is_open && (in_trigger || outermost_statement_writes());
-}
-
-/* A statement that began before its table had the triggers fires none. */
-static bool
-may_be_written_unseen(Relation relation)
-{
-	return relation->rd_refcnt > 1 && CheckRelationLockedByMe(relation, RowExclusiveLock, false);
-}
-
-static void
-refuse_if(bool (*is_busy)(Relation relation), Oid source)
-{
-	ListCell *lc;
-
-	foreach (lc, lcons_oid(source, relation_leaves(source, AccessShareLock)))
-	{
-		Relation relation = table_open(lfirst_oid(lc), AccessShareLock);
-		bool being_written = is_busy(relation);
-
-		table_close(relation, NoLock);
-		if (being_written)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot refresh or capture inside a statement that is writing %s",
-						   relation_name(source)),
-					errhint("Use a later statement. The same transaction will do."));
-	}
-}
-
-void
-capture_check_not_being_written(Oid relid)
-{
-	refuse_if(is_being_written, relid);
-}
-
-void
-capture_check_can_start(Oid source)
-{
-	refuse_if(may_be_written_unseen, source);
 }

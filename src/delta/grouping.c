@@ -73,6 +73,20 @@ group_by_set(DeltaPlan *plan, Grouping *grouping, Query *input, List *set, List 
 	return arm;
 }
 
+/* Keys are matched by what they compute, so a set would make a key's likes NULL along with it. */
+static bool
+leaves_out_ambiguous_key(List *keys, List *set)
+{
+	ListCell *lc;
+
+	foreach (lc, list_difference(keys, set))
+	{
+		if (!contain_vars_of_level(lfirst(lc), 0))
+			return true;
+	}
+	return list_length(list_concat_unique(NIL, keys)) < list_length(keys);
+}
+
 /* A list of lists of expressions. */
 static List *
 grouping_sets(DeltaPlan *plan, Grouping *grouping)
@@ -95,22 +109,10 @@ grouping_sets(DeltaPlan *plan, Grouping *grouping)
 		foreach (lc, (List *) lfirst(set))
 			keys = list_append_unique(keys, expression_of_ref(query, lfirst_int(lc)));
 		lfirst(set) = keys;
+		if (leaves_out_ambiguous_key(grouping->keys, keys))
+			plan->obstacle = "a key of the grouping sets is a constant, or the same as another";
 	}
 	return sets;
-}
-
-/* Keys are matched by what they compute, and a grouping set makes just one of its like NULL. */
-static bool
-keys_are_ambiguous(List *keys)
-{
-	ListCell *lc;
-
-	foreach (lc, keys)
-	{
-		if (!contain_vars_of_level(lfirst(lc), 0))
-			return true;
-	}
-	return list_length(list_concat_unique(NIL, keys)) < list_length(keys);
 }
 
 /* Gives the rows all the columns that grouping takes, and returns the aggregates over those. */
@@ -152,8 +154,6 @@ split_groups(DeltaPlan *plan, Query *query)
 	having = lift_atoms(compat_flatten_join_vars(query, query->havingQual), grouping.keys,
 						&grouping.atoms);
 	aggregates = lift_grouping(&grouping);
-	if (query->groupingSets && keys_are_ambiguous(grouping.keys))
-		plan->obstacle = "a key of the grouping sets is a constant, or the same as another";
 	if ((grouping.keys == NIL || query->groupingSets) && aggregates_need_first_row(aggregates))
 		plan->obstacle =
 			"an argument before WITHIN GROUP reads a table, and there is no plain GROUP BY";

@@ -16,22 +16,29 @@
 #include "delta/stage.h"
 #include "util/query.h"
 
-/* A correlated subquery is run as it stands, and so keeps its own order. */
+/* No stage takes its place, or that of its joins. */
 static bool
-reads_sorted_stage(Query *query)
+runs_as_it_stands(Query *query)
 {
+	return is_correlated((Node *) query) || !reads_tables((Node *) query);
+}
+
+/* Would the order of a subquery be lost on the way up?  It is if any level between is a stage's. */
+static bool
+loses_order(Query *query, bool lost_above)
+{
+	bool lost = lost_above || !runs_as_it_stands(query);
 	ListCell *lc;
 
 	check_stack_depth();
 	foreach (lc, query->rtable)
 	{
-		RangeTblEntry *rte = lfirst(lc);
+		Query *below = lfirst_node(RangeTblEntry, lc)->subquery;
 
-		if (rte->rtekind != RTE_SUBQUERY || !reads_tables((Node *) rte))
+		if (lfirst_node(RangeTblEntry, lc)->rtekind != RTE_SUBQUERY)
 			continue;
-		if (rte->subquery->sortClause != NIL
-				? !is_correlated((Node *) rte->subquery)
-				: !rte->subquery->hasAggs && reads_sorted_stage(rte->subquery))
+		if (below->sortClause != NIL ? lost || !runs_as_it_stands(below)
+									 : !below->hasAggs && loses_order(below, lost))
 			return true;
 	}
 	return false;
@@ -99,8 +106,8 @@ relies_on_subquery(Node *node)
 					   : NULL;
 
 	if (array)
-		return array->sortClause == NIL && reads_sorted_stage(array);
-	return IsA(node, Query) && reads_sorted_stage((Query *) node) && takes_order((Query *) node);
+		return array->sortClause == NIL && loses_order(array, false);
+	return IsA(node, Query) && takes_order((Query *) node) && loses_order((Query *) node, false);
 }
 
 static bool
@@ -108,6 +115,9 @@ find_obstacle(Node *node, DeltaPlan *plan)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, SubLink) && ((SubLink *) node)->subLinkType == EXISTS_SUBLINK &&
+		((Query *) ((SubLink *) node)->subselect)->havingQual == NULL)
+		return query_tree_walker((Query *) ((SubLink *) node)->subselect, find_obstacle, plan, 0);
 	if (relies_on_subquery(node))
 		plan->obstacle =
 			"the query relies on a subquery's order; put the ORDER BY in the aggregate, window, ARRAY(), DISTINCT ON or LIMIT that needs it";

@@ -113,7 +113,7 @@ prepare(Refresh *refresh, List *flows)
 {
 	Dataset *dataset = refresh->dataset;
 
-	capture_check_not_being_written(dataset->relid);
+	capture_check_can_be_indexed(dataset->relid);
 	refresh->streams = flow_kind(((Flow *) linitial(flows))->type)->streams;
 	exclude_user_writes(refresh, flows);
 	if (refresh->request->full)

@@ -22,6 +22,8 @@
 #endif
 
 #if PG_VERSION_NUM >= 160000
+#define compat_is_json_format(node)                                                                \
+	(IsA(node, JsonFormat) || IsA(node, JsonReturning) || IsA(node, JsonValueExpr))
 #include "rewrite/rewriteManip.h"
 #include "varatt.h"
 
@@ -79,6 +81,7 @@ compat_forget_rights(Query *query, RangeTblEntry *rte)
 	rte->perminfoindex = 0;
 }
 #else
+#define compat_is_json_format(node) false
 typedef RangeTblEntry RteRights;
 
 #define compat_rte_rights(query, rte) (rte)

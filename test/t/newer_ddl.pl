@@ -58,4 +58,19 @@ SKIP:
 		'lax_b_check', "a column's constraint can be NOT ENFORCED");
 }
 
+SKIP:
+{
+	skip 'JSON_VALUE came in 17', 2 if $version < 170000;
+	sql($node, q{CREATE TABLE documents AS SELECT 1 AS id, '{}'::jsonb AS body});
+	my %predicates = (
+		built => q{JSON_ARRAY(id)::text = '[1]'},
+		defaulted => q{JSON_VALUE(body, '$.at' RETURNING timestamptz DEFAULT now() ON EMPTY) > '2020-01-01'});
+
+	for (sort keys %predicates)
+	{
+		execute($node, "CREATE STREAMING TABLE $_ FLOW REPLACE WHERE $predicates{$_} BY NAME SELECT * FROM documents");
+		is(sql($node, "SELECT id FROM $_"), 1, "a predicate can have SQL/JSON: $_");
+	}
+}
+
 done_testing();
