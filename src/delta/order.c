@@ -10,6 +10,7 @@
 #include "access/transam.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "delta/inspect.h"
@@ -73,13 +74,23 @@ calls_take_order(Node *node, Query *query)
 	return expression_tree_walker(node, calls_take_order, query);
 }
 
+/* Could two rows with the same keys differ, with no ORDER BY to choose between them? */
+static bool
+distinct_takes_order(Query *query)
+{
+	List *keys = get_sortgrouplist_exprs(query->distinctClause, query->targetList);
+
+	return query->hasDistinctOn && list_length(query->sortClause) <= list_length(keys) &&
+		   list_difference(pull_vars_of_level((Node *) query->targetList, 0), keys) != NIL;
+}
+
 static bool
 takes_order(Query *query)
 {
-	return (query_is_limited(query) && query->sortClause == NIL) ||
-		   (query->hasDistinctOn &&
-			list_length(query->sortClause) <= list_length(query->distinctClause)) ||
-		   calls_take_order((Node *) list_make2(query->targetList, query->havingQual), query);
+	if (calls_take_order((Node *) list_make2(query->targetList, query->havingQual), query))
+		return true;
+	return !query->hasAggs && query->groupClause == NIL &&
+		   ((query_is_limited(query) && query->sortClause == NIL) || distinct_takes_order(query));
 }
 
 /* PostgreSQL then calls them last, for the rows that DISTINCT ON has chosen. */

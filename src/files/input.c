@@ -175,7 +175,7 @@ begin_decoding(FileInput *input)
 		encoding = pg_strncasecmp(encoding, "UTF-32", 6) == 0 ? "UTF-32" : "UTF-16";
 	if (starts_with(input, &decoder->unpacked, read_unpacked, UTF8_MARK))
 		take_pending(&decoder->unpacked, (char[3]){0}, 3);
-	else if (pg_strcasecmp(encoding, "UTF-8") != 0)
+	else if (pg_char_to_encoding(encoding) != PG_UTF8)
 	{
 		decoder->converter = strchr(encoding, '/') ? NO_CONVERTER : iconv_open("UTF-8", encoding);
 		if (decoder->converter == NO_CONVERTER)
