@@ -59,7 +59,7 @@ static bool
 is_bound(Node *node)
 {
 	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, NamedArgExpr) ||
-		compat_is_json_behavior(node) || compat_is_json_format(node))
+		compat_is_json_clause(node))
 		return false;
 	return !contain_vars_of_level(node, 0) &&
 		   (contain_mutable_functions(node) || checkExprHasSubLink(node)) &&

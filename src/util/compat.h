@@ -113,12 +113,12 @@ typedef RangeTblEntry RteRights;
 
 #if PG_VERSION_NUM >= 170000
 #define compat_sets_expression(command) ((command)->subtype == AT_SetExpression)
-#define compat_is_json_behavior(node) IsA(node, JsonBehavior)
+#define compat_is_json_clause(node) (compat_is_json_format(node) || IsA(node, JsonBehavior))
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), true)
 #else
 #define compat_sets_expression(command) false
-#define compat_is_json_behavior(node) false
+#define compat_is_json_clause(node) compat_is_json_format(node)
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(text, length, GetDatabaseEncoding(), true)
 #endif
