@@ -132,6 +132,30 @@ DO $$ BEGIN INSERT INTO busy SELECT rows_inserted FROM pipeline.execute('CREATE 
 INSERT INTO latest (id) SELECT CASE WHEN n > 0 THEN (SELECT rows_inserted + n FROM pipeline.refresh('latest')) END FROM generate_series(0, 1) n;
 INSERT INTO busy SELECT (SELECT count(*) FROM latest) FROM pipeline.refresh('latest');
 
+-- Nor where the refresh would make the table's first index.
+SELECT FROM pipeline.execute('CREATE STREAMING TABLE unindexed FLOW AUTO CDC FROM STREAM(events) KEYS (id) SEQUENCE BY seq', refresh => false);
+INSERT INTO unindexed (id) SELECT CASE WHEN n > 0 THEN (SELECT rows_inserted + n FROM pipeline.refresh('unindexed')) END FROM generate_series(0, 1) n;
+
+-- AUTO CDC lets go of a column that a temporary view leaves out.
+CREATE TABLE littered (id int, seq int, junk text);
+SELECT FROM pipeline.execute('CREATE STREAMING TABLE tidy FLOW AUTO CDC FROM STREAM(littered) KEYS (id) SEQUENCE BY seq COLUMNS (id)');
+INSERT INTO littered VALUES (1, 1, 'pending');
+SELECT FROM pipeline.execute($$
+  CREATE TEMPORARY VIEW used AS SELECT id, seq FROM STREAM(littered);
+  CREATE OR REFRESH STREAMING TABLE tidy FLOW AUTO CDC FROM STREAM(used) KEYS (id) SEQUENCE BY seq COLUMNS (id)$$, refresh => false);
+ALTER TABLE littered DROP junk;
+SELECT technique, rows_inserted FROM pipeline.refresh('tidy');
+
+-- A restatement that could not read what is pending is refused at once, so the flow goes on.
+CALL start('', '1');
+\set whole_stream 'CREATE OR REFRESH STREAMING TABLE copy AS SELECT * FROM STREAM(source)'
+ALTER TABLE source ADD tag uuid DEFAULT gen_random_uuid();
+SELECT FROM pipeline.execute(:'whole_stream', refresh => false);
+SELECT rows_inserted FROM pipeline.refresh('copy');
+INSERT INTO source VALUES (2);
+SELECT rows_inserted FROM pipeline.execute(:'whole_stream');
+SELECT id, tag IS NULL AS untagged FROM copy ORDER BY id;
+
 -- A value in an array of rows is the same value, compressed or not.
 CREATE TYPE wrapped AS (body text);
 CREATE TABLE texts AS SELECT 1 AS id, string_agg(repeat(md5(n::text), 4), '') AS body FROM generate_series(1, 300) n;

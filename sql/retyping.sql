@@ -17,6 +17,65 @@ CALL state($$
 CALL state('CREATE OR REPLACE MATERIALIZED VIEW top AS SELECT id, part AS x FROM s');
 SELECT * FROM middle, bottom;
 
+-- The same text may state them again, for an expectation or a user's view that the new type breaks.
+CREATE VIEW on_bottom AS TABLE bottom;
+CALL state($$
+  CREATE OR REPLACE MATERIALIZED VIEW top AS SELECT id, part::text AS x FROM s;
+  CREATE OR REPLACE MATERIALIZED VIEW middle (CONSTRAINT large EXPECT (x > '2') ON VIOLATION DROP ROW) AS SELECT id, x FROM top;
+  CREATE OR REPLACE MATERIALIZED VIEW bottom AS SELECT max(x)::float8 FROM middle$$);
+SELECT pg_typeof(x), max FROM middle, on_bottom;
+
+-- Streaming tables keep a type that holds the new values, and are rebuilt rather than round them.
+\set fed 'CREATE OR REPLACE MATERIALIZED VIEW fed AS SELECT id, %s AS x FROM s'
+CALL state(format(:'fed', 'whole') || $$;
+  CREATE STREAMING TABLE ranged FLOW REPLACE WHERE id > 0 BY NAME SELECT id, x FROM fed;
+  CREATE STREAMING TABLE appended AS SELECT id, x FROM STREAM(fed);
+  CREATE STREAMING TABLE summed AS SELECT id, max(x) AS x FROM STREAM(appended) GROUP BY id;
+  CREATE STREAMING TABLE versions FLOW AUTO CDC FROM STREAM(fed) KEYS (id) SEQUENCE BY x STORED AS SCD TYPE 2;
+  CREATE STREAMING TABLE declared (id int, x bigint) FLOW REPLACE WHERE id > 0 BY NAME SELECT id, x FROM fed$$);
+CALL state(format(:'fed', 'whole::int'));
+SELECT DISTINCT pg_typeof(x) FROM ranged;
+CALL state(format(:'fed', 'whole'));
+CALL state(format(:'fed', 'part'));
+CALL state(format(:'fed', 'part'), rebuild => true);
+SELECT FROM pipeline.refresh('declared');
+SELECT id, r.x, a.x, m.x, v.__start_at, pg_typeof(v.__end_at), d.x
+FROM ranged r JOIN appended a USING (id) JOIN summed m USING (id) JOIN versions v USING (id) JOIN declared d USING (id) ORDER BY id;
+DROP TABLE summed, appended, versions, declared, ranged;
+
+-- A wider source can give a result of an unrelated type, which is not rounded to the old one.
+CREATE TABLE sales (n int, day date);
+INSERT INTO sales VALUES (1, '2020-01-02');
+\set aged 'CREATE OR REFRESH STREAMING TABLE aged AS SELECT day - date ''2020-01-01'' AS age FROM STREAM(sales)'
+CALL state(:'aged' || $$;
+  CREATE MATERIALIZED VIEW total (CONSTRAINT positive EXPECT (sum > 0)) AS SELECT sum(n), avg(n) FROM sales;
+  CREATE MATERIALIZED VIEW doubled AS SELECT 2 * sum AS twice, (SELECT sum(n) FROM sales) AS once FROM total;
+  CREATE STREAMING TABLE running AS SELECT day, sum(n) FROM STREAM(sales) GROUP BY day;
+  CREATE STREAMING TABLE scaled AS SELECT n * 10::bigint AS n FROM STREAM(sales)$$);
+ALTER TABLE sales ALTER n TYPE float8;
+INSERT INTO sales VALUES (0.25, '2020-01-02');
+CALL state('REFRESH MATERIALIZED VIEW total; REFRESH MATERIALIZED VIEW doubled; REFRESH TABLE scaled');
+SELECT *, pg_typeof(avg) FROM total, doubled;
+SELECT n FROM scaled ORDER BY 1;
+CALL state('REFRESH TABLE running');
+SELECT sum FROM running;
+ALTER TABLE sales ALTER day TYPE timestamp;
+CALL state('REFRESH TABLE aged');
+CALL state(:'aged', rebuild => true);
+SELECT DISTINCT age FROM aged;
+
+-- Another role's dataset is not the caller's to change.
+CREATE ROLE regress_retyping;
+GRANT USAGE, CREATE ON SCHEMA retyping TO regress_retyping;
+GRANT SELECT, TRIGGER ON s TO regress_retyping;
+SET ROLE regress_retyping;
+CALL state('CREATE MATERIALIZED VIEW theirs AS SELECT whole FROM s');
+RESET ROLE;
+CALL state('CREATE MATERIALIZED VIEW ours AS TABLE theirs');
+SET ROLE regress_retyping;
+CALL state('CREATE OR REPLACE MATERIALIZED VIEW theirs AS SELECT part AS whole FROM s');
+RESET ROLE;
+
 -- Neither a new type for the primary key nor a changed row deletes what refers to a row.
 CALL state($$
   CREATE MATERIALIZED VIEW keyed (id int PRIMARY KEY, zone text UNIQUE) AS SELECT id, zone FROM s;
@@ -28,6 +87,8 @@ CALL state($$
   CREATE OR REPLACE MATERIALIZED VIEW keyed (id text PRIMARY KEY, zone text UNIQUE) AS SELECT id::text, zone FROM s;
   REFRESH MATERIALIZED VIEW unique_only$$);
 SELECT * FROM child JOIN unique_only ON zone = b;
+CALL state('CREATE OR REPLACE MATERIALIZED VIEW keyed (id int PRIMARY KEY, zone text UNIQUE) AS SELECT id, zone FROM s');
+SELECT id + 1 AS next FROM child JOIN keyed ON zone = a;
 
 -- A flow cannot give a shared column values that it would round.
 CALL state($$
@@ -52,7 +113,16 @@ SELECT data_type FROM pg_sequences WHERE sequencename = 'numbered_n_seq';
 INSERT INTO s (id) VALUES (4);
 CALL state(format(:'numbered', 'serial', 'int'), rebuild => true);
 SELECT count(DISTINCT n) AS n, count(DISTINCT i) AS i FROM numbered;
+
+-- A column can stop being serial, but not become so.
 CALL state(format(:'numbered', 'int', 'int'));
+INSERT INTO s (id) VALUES (5);
+CALL state('REFRESH TABLE numbered');
+SELECT count(*), count(n) AS n, to_regclass('numbered_n_seq') FROM numbered;
+CALL state(format(:'numbered', 'serial', 'int'));
+CALL state('CREATE STREAMING TABLE tagged (n serial PRIMARY KEY, id int) AS SELECT id FROM STREAM(s)');
+CALL state('CREATE OR REFRESH STREAMING TABLE tagged (n uuid DEFAULT gen_random_uuid() PRIMARY KEY, id int) AS SELECT id FROM STREAM(s)', rebuild => true);
+SELECT pg_typeof(n), count(DISTINCT n) FROM tagged GROUP BY 1;
 
 -- A rename leaves alone the keywords that are spelled like the column.
 \set dated 'CREATE OR REFRESH STREAMING TABLE dated (%1$s text CHECK (%1$s > ''''), at timestamptz, day date GENERATED ALWAYS AS ((at AT TIME ZONE ''UTC'')::date) STORED, UNIQUE (%1$s)) AS SELECT zone AS %1$s, at FROM STREAM(s)'
@@ -60,6 +130,14 @@ CALL state(format(:'dated', 'zone'));
 ALTER TABLE dated RENAME zone TO area;
 CALL state(format(:'dated', 'area'));
 SELECT conname FROM pg_constraint WHERE conrelid = 'dated'::regclass ORDER BY 1;
+
+-- It reaches qualified names and exclusion constraints, so the same definition finds nothing to redo.
+\set fenced 'CREATE OR REFRESH STREAMING TABLE fenced (%1$s int, CHECK (fenced.%1$s > 0), EXCLUDE ((%1$s + 1) WITH =)) AS SELECT id AS %1$s FROM STREAM(s)'
+CALL state(format(:'fenced', 'id'));
+ALTER TABLE fenced RENAME id TO n;
+SELECT max(oid) AS newest FROM pg_constraint WHERE conrelid = 'fenced'::regclass \gset
+CALL state(format(:'fenced', 'n'));
+SELECT count(*) AS kept FROM pg_constraint WHERE conrelid = 'fenced'::regclass AND oid <= :newest;
 
 -- Adoption drops no column unasked.
 CREATE TABLE notes AS SELECT 1 AS id, 'kept' AS note;
@@ -75,3 +153,5 @@ SELECT FROM pipeline.drop_pipeline('retyping', drop_tables => true);
 
 SET client_min_messages = warning;
 DROP SCHEMA retyping CASCADE;
+DROP OWNED BY regress_retyping;
+DROP ROLE regress_retyping;

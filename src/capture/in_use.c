@@ -16,6 +16,12 @@
 #include "util/relation.h"
 
 static bool
+is_in_trigger(void)
+{
+	return DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > 0;
+}
+
+static bool
 outermost_statement_writes(void)
 {
 	ListCell *lc;
@@ -40,7 +46,7 @@ static bool
 is_being_written(Relation relation)
 {
 	bool is_open = relation->rd_refcnt > 1;
-	bool in_trigger = DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > 0;
+	bool in_trigger = is_in_trigger();
 
 	/* As by TRUNCATE. */
 	if (is_open && in_trigger && CheckRelationLockedByMe(relation, AccessExclusiveLock, false))
@@ -74,6 +80,15 @@ has_indexes_open_for_writing(Relation relation)
 		index_close(index, AccessShareLock);
 	}
 	return found;
+}
+
+/* A table without an index shows only that it is open. */
+static bool
+would_miss_new_index(Relation relation)
+{
+	if (RelationGetIndexList(relation) != NIL)
+		return has_indexes_open_for_writing(relation);
+	return may_be_written_unseen(relation) && (is_in_trigger() || outermost_statement_writes());
 }
 
 static void
@@ -110,5 +125,5 @@ capture_check_can_start(Oid source)
 void
 capture_check_can_be_indexed(Oid dataset)
 {
-	refuse_if(has_indexes_open_for_writing, dataset);
+	refuse_if(would_miss_new_index, dataset);
 }

@@ -154,7 +154,7 @@ take_row(ReadScan *scan, LoggedRows *rows)
 }
 
 static void
-fill_absent_columns(ReadScan *scan, int32 layout, Row row)
+fill_absent_columns(ReadScan *scan, int32 layout, Row row, const char *hint)
 {
 	for (int i = 0; i < scan->width; i++)
 	{
@@ -163,9 +163,8 @@ fill_absent_columns(ReadScan *scan, int32 layout, Row row)
 		if (column->since <= layout)
 			continue;
 		if (column->absent_is_unknown)
-			refuse_column(
-				scan->source, NameStr(TupleDescAttr(scan->desc, column->position)->attname),
-				"Refresh with the definition that does not use the column, and then state the new one.");
+			refuse_column(scan->source,
+						  NameStr(TupleDescAttr(scan->desc, column->position)->attname), hint);
 		row.values[i] = column->absent.value;
 		row.isnull[i] = column->absent.isnull;
 	}
@@ -185,7 +184,9 @@ next_row(ReadScan *scan, LoggedRows *rows, Row row)
 	}
 	ExecClearTuple(scan->logged);
 	if (rows->layout < scan->full_layout)
-		fill_absent_columns(scan, rows->layout, row);
+		fill_absent_columns(
+			scan, rows->layout, row,
+			"Refresh with a definition whose stream leaves the column out, and then state this one again.");
 	return row;
 }
 
@@ -293,6 +294,28 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 		scan_batch_in_order(batch, read_changes, &scan);
 	else
 		scan_batch(batch, read_changes, &scan);
+	MemoryContextDelete(scan.row_context);
+}
+
+static void
+check_entry(TupleTableSlot *entry, void *argument)
+{
+	ReadScan *scan = argument;
+	LoggedRows rows = rows_of_entry(entry);
+
+	if (rows.left > 0)
+		fill_absent_columns(scan, rows.layout, scan->passed[0],
+							"Refresh the dataset as it is defined now, and then state it again.");
+}
+
+/* Fails if the batch lacks values that the input is about to want. */
+void
+log_check_columns(Batch batch, const Input *input)
+{
+	ReadScan scan = begin_reading(batch, input, NULL);
+
+	if (scan.full_layout > 0)
+		scan_batch(batch, check_entry, &scan);
 	MemoryContextDelete(scan.row_context);
 }
 

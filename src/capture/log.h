@@ -89,6 +89,7 @@ extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
 extern int64 change_total(ChangeCounts counts);
 extern int64 change_rows(ChangeCounts counts);
+extern void log_check_columns(Batch batch, const Input *input);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 

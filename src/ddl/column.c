@@ -67,30 +67,38 @@ column_resolve_type(ColumnDef *column)
 	return resolved;
 }
 
-static void
-retype_sequence(Oid relid, ColumnDef *column)
+/* NULL if the column owns none. */
+static char *
+sequence_name(Oid relid, const ColumnDef *column)
 {
 	Row *sequence = linitial(sql_query("SELECT pg_get_serial_sequence($1, $2)",
 									   arg_text(relation_name(relid)), arg_text(column->colname)));
 
-	if (!sequence->isnull[0])
-		sql_run("ALTER SEQUENCE %s AS %s", row_text(sequence, 0),
-				format_type_be(serial_type(column->typeName)));
+	return sequence->isnull[0] ? NULL : row_text(sequence, 0);
 }
 
-void
-column_change_type(Oid relid, ColumnDef *column, Node *using)
+static void
+alter_type(Oid relid, ColumnDef *column, Node *using, bool in_place)
 {
 	FormData_pg_attribute wanted = column_resolve_type(column);
 	ColumnDef *definition =
 		makeColumnDef(column->colname, wanted.atttypid, wanted.atttypmod, wanted.attcollation);
-	List *detached = rebind_detach(relid, column->colname);
+	List *detached = rebind_detach(relid, column->colname, in_place);
+	char *sequence;
 
 	definition->raw_default = using;
 	table_alter(relid, AT_AlterColumnType, column->colname, (Node *) definition);
 	rebind_restore(detached);
-	if (is_serial(column))
-		retype_sequence(relid, column);
+	sequence = is_serial(column) ? sequence_name(relid, column) : NULL;
+	if (sequence)
+		sql_run("ALTER SEQUENCE %s AS %s", sequence, format_type_be(wanted.atttypid));
+}
+
+/* The values stay, and the datasets downstream follow in place. */
+void
+column_change_type(Oid relid, ColumnDef *column)
+{
+	alter_type(relid, column, NULL, true);
 }
 
 static bool
@@ -110,6 +118,19 @@ is_referenced(Oid relid)
 					 arg_relation(relid)) != NIL;
 }
 
+static Node *
+explicit_cast(const ColumnDef *column)
+{
+	TypeCast *cast = makeNode(TypeCast);
+	ColumnRef *value = makeNode(ColumnRef);
+
+	value->fields = list_make1(makeString(column->colname));
+	value->location = cast->location = -1;
+	cast->arg = (Node *) value;
+	cast->typeName = column->typeName;
+	return (Node *) cast;
+}
+
 /*
  * The old values are given up, but the rows stay for the refresh to update, since deleting them
  * could cascade.  A primary key cannot be null: its rows go, unless other tables refer to them.
@@ -123,7 +144,7 @@ column_replace_type(Oid relid, ColumnDef *column)
 	if (is_numbered(column) || is_in_key(relid, column->colname, CONSTRAINT_FOREIGN) ||
 		(is_primary && is_referenced(relid)))
 	{
-		column_change_type(relid, column, NULL);
+		alter_type(relid, column, is_numbered(column) ? NULL : explicit_cast(column), false);
 		return;
 	}
 	if (is_primary)
@@ -133,7 +154,7 @@ column_replace_type(Oid relid, ColumnDef *column)
 	null->isnull = true;
 	null->location = -1;
 	table_alter(relid, AT_ColumnDefault, column->colname, NULL);
-	column_change_type(relid, column, (Node *) null);
+	alter_type(relid, column, (Node *) null, false);
 }
 
 /* Old rows get NULL, or the default if the column forbids NULL.  NOT NULL is enforced later. */
@@ -148,6 +169,20 @@ column_add(Oid relid, ColumnDef *column)
 	table_alter(relid, AT_AddColumn, NULL, (Node *) column);
 	if (initial)
 		table_alter(relid, AT_ColumnDefault, column->colname, initial->raw_expr);
+}
+
+/* For a column that is serial no longer, before any change of its type. */
+void
+column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after)
+{
+	char *sequence = is_serial(before) && !is_serial(after) ? sequence_name(relid, before) : NULL;
+
+	if (sequence == NULL)
+		return;
+	table_alter(relid, AT_ColumnDefault, after->colname, NULL);
+	if (!is_in_key(relid, after->colname, CONSTRAINT_PRIMARY))
+		table_alter(relid, AT_DropNotNull, after->colname, NULL);
+	sql_run("DROP SEQUENCE %s", sequence);
 }
 
 /* As in a table that is being adopted. */
@@ -172,7 +207,7 @@ column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *afte
 				column_constraint(after, CONSTR_GENERATED)) ||
 		 !equal(column_constraint(before, CONSTR_IDENTITY),
 				column_constraint(after, CONSTR_IDENTITY)) ||
-		 (before && is_serial(before) != is_serial(after))))
+		 (before && !is_serial(before) && is_serial(after))))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot change how column \"%s\" is generated", name),
 				errhint("Declare the column under a new name."));

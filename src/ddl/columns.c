@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -42,12 +40,6 @@ find_column(List *columns, const char *name)
 	return NULL;
 }
 
-static bool
-is_widened(Form_pg_attribute from, Form_pg_attribute to)
-{
-	return type_is_widened(from->atttypid, from->atttypmod, to->atttypid, to->atttypmod);
-}
-
 /* A flow's column is cast to the table's type, unless the flow has just narrowed it. */
 static bool
 is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
@@ -62,11 +54,12 @@ is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
 	/* No cast leads from one composite type to another, so the other flows have to follow. */
 	if (shared && (before == NULL || type_is_rowtype(wanted->atttypid)))
 		return before == NULL;
+	if (!type_can_be_assigned(wanted->atttypid, stored->atttypid))
+		return false;
 	if (before == NULL)
-		return expr_cast((Expr *) makeNullConst(wanted->atttypid, -1, InvalidOid), stored->atttypid,
-						 -1) != NULL;
+		return true;
 	previous = column_resolve_type(before);
-	return is_widened(&previous, wanted) || (shared && is_widened(wanted, stored));
+	return column_is_widened(&previous, wanted) || (shared && column_is_widened(wanted, stored));
 }
 
 static ColumnPlan
@@ -89,7 +82,7 @@ plan_columns(const Dataset *dataset, ColumnChange change)
 			plan.added = lappend(plan.added, column);
 		else if (column_types_match(TupleDescAttr(desc, position), &wanted))
 			continue;
-		else if (is_widened(TupleDescAttr(desc, position), &wanted))
+		else if (column_is_widened(TupleDescAttr(desc, position), &wanted))
 			plan.widened = lappend(plan.widened, column);
 		else if (!is_cast_instead(dataset, change, column, TupleDescAttr(desc, position), &wanted))
 			plan.retyped = lappend(plan.retyped, column);
@@ -136,9 +129,9 @@ require_rebuild(Execution *execution, const Dataset *dataset, ColumnPlan plan)
 				 format_type_with_typemod(wanted.atttypid, wanted.atttypmod)));
 }
 
-/* The clauses' views depend on the columns.  They are made again from the definition. */
+/* These views depend on the columns.  They are made again from the definition. */
 static void
-unbind_clauses(const Dataset *dataset)
+unbind_expectations(const Dataset *dataset)
 {
 	List *expectations = expectation_list(dataset->relid);
 	ListCell *lc;
@@ -149,6 +142,13 @@ unbind_clauses(const Dataset *dataset)
 		((Expectation *) lfirst(lc))->clause = InvalidOid;
 	}
 	expectation_replace_all(dataset->relid, expectations);
+}
+
+static void
+unbind_flow_clauses(const Dataset *dataset)
+{
+	ListCell *lc;
+
 	foreach (lc, flow_list(dataset->relid))
 	{
 		Flow *flow = lfirst(lc);
@@ -183,7 +183,7 @@ change_declarations(Oid relid, ColumnChange change, ColumnPlan plan)
 }
 
 static void
-remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
+remove_columns(Execution *execution, Dataset *dataset, ColumnChange change, ColumnPlan plan)
 {
 	List *dropped =
 		plan.added != NIL || dataset->kind == DATASET_MATERIALIZED_VIEW ? plan.gone : NIL;
@@ -201,10 +201,15 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnPlan plan)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("adopting %s would drop its column %s", dataset->name, first_name(dropped)),
 				errhint("Add the column to the query, or pass allow_data_loss => true."));
-	unbind_clauses(dataset);
+	unbind_expectations(dataset);
+	if (!change.unstated)
+		unbind_flow_clauses(dataset);
 	locator_drop_indexes(dataset->relid);
 	if (plan.retyped != NIL)
+	{
 		execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;
+		downstream_note(execution, dataset->relid);
+	}
 	foreach (lc, list_concat_copy(dropped, plan.retyped))
 		execution_make_way(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
 	foreach (lc, dropped)
@@ -224,35 +229,10 @@ note_columns(Execution *execution, const Dataset *dataset, List *columns, const 
 			psprintf("column %s %s", quote_identifier(lfirst_node(ColumnDef, lc)->colname), what));
 }
 
-/* A view that takes its columns from its query would otherwise cast the new values to the old type.
- */
-static void
-retype_downstream(Execution *execution, Oid relid)
+bool
+table_would_be_retyped(const Dataset *dataset, ColumnChange change)
 {
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach (lc, flow_list_readers(relid))
-	{
-		Flow *flow = lfirst(lc);
-		Dataset *view = dataset_get(flow->dataset);
-		ColumnChange change = {0};
-		Mention *mention;
-
-		if (view->kind != DATASET_MATERIALIZED_VIEW || !flow_is_defined(flow) ||
-			list_member_oid(execution->replaced, flow->query) ||
-			elements_recall(view->elements)->columns != NIL)
-			continue;
-		change.after = columns_from_desc(relation_desc(flow->query));
-		if (plan_columns(view, change).retyped == NIL)
-			continue;
-		mention = execution_mention(execution, view->relid,
-									execution_mention(execution, relid, (Fragment){0})->place);
-		if (mention->settings == NIL)
-			mention->settings = flow->settings;
-		table_change_columns(execution, dataset_lock(view->relid), change);
-		define_finish(execution, mention);
-	}
+	return plan_columns(dataset, change).retyped != NIL;
 }
 
 /* Returns whether any column has come, gone or changed its type. */
@@ -265,8 +245,12 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 		(plan.gone != NIL && (plan.added != NIL || dataset->kind == DATASET_MATERIALIZED_VIEW));
 	ListCell *lc;
 
+	foreach (lc, change.after)
+		column_leave_sequence(dataset->relid,
+							  find_column(change.before, lfirst_node(ColumnDef, lc)->colname),
+							  lfirst(lc));
 	if (removes)
-		remove_columns(execution, dataset, plan);
+		remove_columns(execution, dataset, change, plan);
 	note_columns(execution, dataset, plan.added, "is added");
 	note_columns(execution, dataset, plan.widened, "is widened");
 	note_columns(execution, dataset, plan.retyped, "changes its type");
@@ -274,25 +258,23 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.widened)
 	{
 		execution_make_way_to_widen(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
-		column_change_type(dataset->relid, lfirst(lc), NULL);
+		column_change_type(dataset->relid, lfirst(lc));
 	}
 	foreach (lc, plan.added)
 		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
-	if (plan.retyped != NIL)
-		retype_downstream(execution, dataset->relid);
 	return removes || plan.widened != NIL || plan.added != NIL;
 }
 
 /* What a flow's query asks of a table without declared columns.  "restated" may be NULL. */
 ColumnChange
-inferred_columns(const Dataset *dataset, const Flow *restated, Query *query)
+inferred_columns(Execution *execution, const Dataset *dataset, const Flow *restated, Query *query)
 {
 	ColumnChange change = {.after = columns_from_desc(query_result_desc(query))};
 	ListCell *lc;
 
 	if (restated && relation_exists(restated->query))
-		change.before = columns_from_desc(relation_desc(restated->query));
+		change.before = downstream_former_columns(execution, restated);
 	foreach (lc, flow_list(dataset->relid))
 	{
 		if (restated == NULL || ((Flow *) lfirst(lc))->id != restated->id)

@@ -23,6 +23,7 @@ typedef struct Execution
 	QueryScope scope;
 	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
 	List *mentions;
+	List *followers; /* the flows that have yet to follow a change of type */
 } Execution;
 
 /* What is left to do for a dataset that a statement has named. */
@@ -59,6 +60,11 @@ extern void execution_require_rebuild(Execution *execution, const Dataset *datas
 									  const char *change);
 extern void execution_make_way_to_widen(Execution *execution, Oid relid, const char *column);
 extern void execution_make_way(Execution *execution, Oid relid, const char *column);
+
+/* downstream.c */
+extern void downstream_note(Execution *execution, Oid relid);
+extern List *downstream_former_columns(Execution *execution, const Flow *flow);
+extern void downstream_retype(Execution *execution);
 
 /* membership.c */
 extern Dataset *adopt_table(Execution *execution, Statement *statement, Oid relid);

@@ -256,8 +256,9 @@ define_dataset(Execution *execution, Statement *statement)
 	elements = elements_parse(statement->elements);
 	query = statement->flow ? analyze_flow_query(execution, statement->flow, existing) : NULL;
 	if (dataset && query)
-		change = inferred_columns(
-			dataset, flow_being_restated(execution, dataset, statement->flow, query), query);
+		change = inferred_columns(execution, dataset,
+								  flow_being_restated(execution, dataset, statement->flow, query),
+								  query);
 
 	guc_level = spellings_begin();
 	place_push(&place,

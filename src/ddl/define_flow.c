@@ -282,6 +282,8 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
 			 (changed && !run->kind->streams && !flow->once))
 		flow_redefined(flow);
+	else if (changed && run->kind->streams && !execution->allow_full_refresh)
+		streaming_check_pending(run);
 	if (changed)
 		report_definition(run);
 }
@@ -304,7 +306,8 @@ define_flow_statement(Execution *execution, Statement *statement)
 	query = analyze_flow_query(execution, definition, dataset->relid);
 	restated = flow_being_restated(execution, dataset, definition, query);
 	if (elements_recall(dataset->elements)->columns == NIL)
-		table_change_columns(execution, dataset, inferred_columns(dataset, restated, query));
+		table_change_columns(execution, dataset,
+							 inferred_columns(execution, dataset, restated, query));
 	dataset_save(dataset);
 	define_flow(execution, dataset, definition, query);
 	mention->defined = true;

@@ -179,6 +179,10 @@ reference_offsets(const Elements *elements)
 		constraints = list_concat(constraints, lfirst_node(ColumnDef, lc)->constraints);
 	foreach (lc, constraints)
 	{
+		ListCell *pair;
+
+		foreach (pair, lfirst_node(Constraint, lc)->exclusions)
+			collect_references(linitial_node(IndexElem, lfirst(pair))->expr, &offsets);
 		collect_references(lfirst_node(Constraint, lc)->raw_expr, &offsets);
 		collect_references(lfirst_node(Constraint, lc)->where_clause, &offsets);
 	}
@@ -195,7 +199,18 @@ is_list_item(Fragment fragment, int i)
 		   (token_is(next, ")") || token_is(next, ",") || token_is(next, "with"));
 }
 
-/* A name is the column's where an element starts, in an expression, or in a list not REFERENCES'.
+/* A reference starts at the table's name, if it has that. */
+static bool
+ends_reference(Fragment fragment, int i, List *references)
+{
+	if (token_is(fragment_token(fragment, i + 1), "."))
+		return false;
+	while (i >= 2 && token_is(fragment.tokens[i - 1], "."))
+		i -= 2;
+	return list_member_int(references, fragment.tokens[i].start);
+}
+
+/* A name is the column's where an element starts, in an expression, or in a key of its own table.
  */
 char *
 elements_rename_column(const char *sql, const char *from, const char *to)
@@ -214,7 +229,7 @@ elements_rename_column(const char *sql, const char *from, const char *to)
 		referring = token_is(*token, "references") ||
 					(referring && !starts_element && !token_is(*token, ")"));
 		if (token_can_be_alias(*token) && strcmp(token->value, from) == 0 &&
-			(starts_element || list_member_int(references, token->start) ||
+			(starts_element || ends_reference(fragment, i, references) ||
 			 (depth > 0 && !referring && is_list_item(fragment, i))))
 			token->sql = pstrdup(quote_identifier(to));
 	}

@@ -23,6 +23,7 @@ typedef struct ColumnChange
 	List *after;
 	List *shared; /* names of the columns that other flows give */
 	bool declared;
+	bool unstated; /* it follows from upstream, so no statement will bring the flows' clauses */
 } ColumnChange;
 
 /* elements.c */
@@ -43,13 +44,16 @@ extern void table_empty(Oid relid);
 extern Constraint *column_constraint(const ColumnDef *column, ConstrType type);
 extern FormData_pg_attribute column_resolve_type(ColumnDef *column);
 extern void column_add(Oid relid, ColumnDef *column);
-extern void column_change_type(Oid relid, ColumnDef *column, Node *using);
+extern void column_change_type(Oid relid, ColumnDef *column);
 extern void column_replace_type(Oid relid, ColumnDef *column);
+extern void column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after);
 extern void column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *after,
 							 bool retyped);
 
 /* columns.c */
 extern bool table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change);
-extern ColumnChange inferred_columns(const Dataset *dataset, const Flow *restated, Query *query);
+extern bool table_would_be_retyped(const Dataset *dataset, ColumnChange change);
+extern ColumnChange inferred_columns(Execution *execution, const Dataset *dataset,
+									 const Flow *restated, Query *query);
 
 #endif

@@ -235,6 +235,7 @@ execution_finish(Execution *execution)
 	List *results = NIL;
 	ListCell *lc;
 
+	downstream_retype(execution);
 	foreach (lc, execution->mentions)
 	{
 		Mention *mention = lfirst(lc);

@@ -86,7 +86,7 @@ is_widening(Oid relid, const AlterTableCmd *command)
 		return false;
 	get_atttypetypmodcoll(relid, number, &from.atttypid, &from.atttypmod, &from.attcollation);
 	typenameTypeIdAndMod(NULL, column->typeName, &to.atttypid, &to.atttypmod);
-	return type_is_widened(from.atttypid, from.atttypmod, to.atttypid, to.atttypmod);
+	return column_is_widened(&from, &to);
 }
 
 static void
@@ -100,7 +100,7 @@ start_widening(const AlterTableStmt *statement, Oid relid, const char *column)
 	MemoryContextRegisterResetCallback(TopTransactionContext, reset);
 	*widening = take_widening(statement);
 	widening->columns = lappend(widening->columns, pstrdup(column));
-	widening->detached = list_concat(widening->detached, rebind_detach(relid, column));
+	widening->detached = list_concat(widening->detached, rebind_detach(relid, column, true));
 	widenings = lappend(widenings, widening);
 	MemoryContextSwitchTo(old);
 }

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
 #include "catalog/internal.h"
@@ -24,6 +26,7 @@ typedef struct Detached
 	Oid dataset;
 	Oid view;
 	Deparsed query;
+	bool in_place; /* else downstream.c sees to the results that are not wider */
 } Detached;
 
 /* Analysis and casts can run the owner's code. */
@@ -38,7 +41,7 @@ assume_owner(Oid dataset)
 
 /* Also for the column in the relation's partitions and children. */
 List *
-rebind_detach(Oid relid, const char *column)
+rebind_detach(Oid relid, const char *column, bool in_place)
 {
 	List *detached = NIL;
 	ListCell *lc;
@@ -53,6 +56,7 @@ rebind_detach(Oid relid, const char *column)
 		if (!relation_exists(view->view))
 			continue;
 		view->query = deparse(internal_view_query(view->view));
+		view->in_place = in_place;
 		internal_drop(view->view);
 		detached = lappend(detached, view);
 	}
@@ -60,8 +64,8 @@ rebind_detach(Oid relid, const char *column)
 }
 
 /* A query gives a version's end, its last column, as a NULL of the type that the start once had. */
-static TupleDesc
-derived_columns(const Flow *flow)
+TupleDesc
+rebind_derived_columns(const Flow *flow)
 {
 	TupleDesc given = desc_without_hidden(relation_desc(flow->query));
 
@@ -78,25 +82,50 @@ derived_columns(const Flow *flow)
 
 /* This is itself a change of type, so it passes on to the datasets downstream. */
 static void
-widen_derived_columns(const Dataset *dataset, const Flow *flow)
+widen_column(const Dataset *dataset, Form_pg_attribute stored, const char *type)
 {
-	TupleDesc given = derived_columns(flow);
+	sql_run("ALTER TABLE %s ALTER %s TYPE %s", dataset->name,
+			quote_identifier(NameStr(stored->attname)), type);
+}
 
-	for (int i = 0; i < given->natts; i++)
+/*
+ * A wider input need not give a wider result: a sum goes from bigint to float8.  A view will
+ * recompute, and can take the new type.  A streaming table needs one that holds both.
+ */
+static void
+make_room_for_result(const Dataset *dataset, Form_pg_attribute stored, Form_pg_attribute given)
+{
+	FormData_pg_attribute any_numeric = {.atttypid = NUMERICOID, .atttypmod = -1};
+
+	if (dataset->kind == DATASET_MATERIALIZED_VIEW &&
+		type_can_be_assigned(stored->atttypid, given->atttypid))
+		column_change_type(dataset->relid, makeColumnDef(NameStr(given->attname), given->atttypid,
+														 given->atttypmod, given->attcollation));
+	else if ((given->atttypid == FLOAT4OID || given->atttypid == FLOAT8OID) &&
+			 !column_types_match(stored, &any_numeric) && column_is_widened(stored, &any_numeric))
+		widen_column(dataset, stored, "numeric");
+}
+
+static void
+follow_derived_columns(const Dataset *dataset, const Flow *flow, bool in_place)
+{
+	TupleDesc desc = rebind_derived_columns(flow);
+
+	for (int i = 0; i < desc->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(given, i);
-		TupleDesc desc = relation_desc(dataset->relid);
-		int position = desc_find(desc, NameStr(column->attname));
-		Form_pg_attribute stored = position >= 0 ? TupleDescAttr(desc, position) : column;
+		Form_pg_attribute given = TupleDescAttr(desc, i);
+		TupleDesc table = relation_desc(dataset->relid);
+		int position = desc_find(table, NameStr(given->attname));
+		Form_pg_attribute stored = position >= 0 ? TupleDescAttr(table, position) : given;
 		Identity saved;
 
-		if (column_types_match(stored, column) ||
-			!type_is_widened(stored->atttypid, stored->atttypmod, column->atttypid,
-							 column->atttypmod))
+		if (column_types_match(stored, given))
 			continue;
 		saved = assume_owner(dataset->relid);
-		sql_run("ALTER TABLE %s ALTER %s TYPE %s", dataset->name,
-				quote_identifier(NameStr(column->attname)), column_type_sql(column));
+		if (column_is_widened(stored, given))
+			widen_column(dataset, stored, column_type_sql(given));
+		else if (in_place)
+			make_room_for_result(dataset, stored, given);
 		identity_restore(saved);
 	}
 }
@@ -117,7 +146,7 @@ follow_new_query(const Detached *view)
 		if (!flow_kind(flow->type)->streams)
 			flow_restart(flow, "a column that it reads has changed its type");
 		if (elements_recall(dataset->elements)->columns == NIL)
-			widen_derived_columns(dataset, flow);
+			follow_derived_columns(dataset, flow, view->in_place);
 	}
 }
 

@@ -5,9 +5,10 @@
 #ifndef PIPELINE_REBIND_H
 #define PIPELINE_REBIND_H
 
-#include "nodes/pg_list.h"
+#include "catalog/flows.h"
 
-extern List *rebind_detach(Oid relid, const char *column);
+extern List *rebind_detach(Oid relid, const char *column, bool in_place);
 extern void rebind_restore(List *detached);
+extern TupleDesc rebind_derived_columns(const Flow *flow);
 
 #endif

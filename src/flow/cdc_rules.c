@@ -133,8 +133,7 @@ check_version_columns(FlowRun *run, const CdcRules *rules)
 
 	if (!column_types_match(start, end) ||
 		(run->flow->type == FLOW_SNAPSHOT && start->atttypid != TIMESTAMPTZOID) ||
-		(!column_types_match(given, start) &&
-		 !type_is_widened(given->atttypid, given->atttypmod, start->atttypid, start->atttypmod)))
+		(!column_types_match(given, start) && !column_is_widened(given, start)))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("columns " START_COLUMN " and " END_COLUMN
 					   " must both be of the sequence's type, %s",
@@ -154,7 +153,7 @@ check_versions_hold_sequence(FlowRun *run, const CdcRules *rules)
 		Form_pg_attribute field = TupleDescAttr(fields, i);
 		Form_pg_attribute given = TupleDescAttr(rules->sequence, i);
 
-		if (!type_is_widened(given->atttypid, given->atttypmod, field->atttypid, field->atttypmod))
+		if (!column_is_widened(given, field))
 			ereport(
 				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the sequence of flow \"%s\" of %s has become wider than type %s",

@@ -136,6 +136,23 @@ streaming_choose_technique(FlowRun *run)
 	return run->technique != TECHNIQUE_NO_OP;
 }
 
+/* Refuses a restatement that could not read what is pending, while the old definition still can. */
+void
+streaming_check_pending(FlowRun *run)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+	ListCell *lc;
+
+	foreach (lc, run->flow->progress.load_reason ? NIL : run->inputs)
+	{
+		Input *input = lfirst(lc);
+
+		if (input->captured)
+			log_check_columns((Batch){input->source, &run->flow->progress.checkpoint, &now}, input);
+	}
+	PopActiveSnapshot();
+}
+
 /*
  * Notes the deletes between the checkpoint and "now", on the streams that skip them or on all.  The
  * table may hold the only copy of those rows.

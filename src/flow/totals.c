@@ -60,7 +60,7 @@ check_key_column(Form_pg_attribute given, Form_pg_attribute stored)
 				errmsg("column \"%s\" does not compare values as GROUP BY does",
 					   NameStr(stored->attname)),
 				errhint("Give both the same collation."));
-	if (!type_is_widened(given->atttypid, given->atttypmod, stored->atttypid, stored->atttypmod))
+	if (!column_is_widened(given, stored))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" might hold several groups as one value",
 					   NameStr(stored->attname)),

@@ -55,9 +55,7 @@ mirror_can_follow(Oid table, TupleDesc desc)
 		if (position < 0)
 			continue;
 		wanted = mirrored(desc, i);
-		if (!type_is_widened(TupleDescAttr(own, position)->atttypid,
-							 TupleDescAttr(own, position)->atttypmod, wanted.atttypid,
-							 wanted.atttypmod))
+		if (!column_is_widened(TupleDescAttr(own, position), &wanted))
 			return false;
 	}
 	return true;
@@ -80,7 +78,7 @@ mirror_follow_types(Oid table, TupleDesc desc)
 		wanted = mirrored(desc, position);
 		if (column_types_match(column, &wanted))
 			continue;
-		if (type_is_widened(column->atttypid, column->atttypmod, wanted.atttypid, wanted.atttypmod))
+		if (column_is_widened(column, &wanted))
 			alter_column(table, "ALTER", column, psprintf("TYPE %s", column_type_sql(&wanted)));
 		else
 		{

@@ -84,7 +84,7 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 
 		if (strcmp(quarantined_type(old), quarantined_type(column)) == 0)
 			return;
-		if (type_is_widened(old->atttypid, old->atttypmod, column->atttypid, column->atttypmod))
+		if (column_is_widened(old, column))
 		{
 			sql_run("ALTER TABLE %s ALTER %s TYPE %s", relation_name(quarantine), name,
 					quarantined_type(column));

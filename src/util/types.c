@@ -8,6 +8,7 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -85,6 +86,18 @@ type_is_widened(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 				   type_is_widened(get_element_type(from), from_typmod, get_element_type(to),
 								   to_typmod);
 	}
+}
+
+bool
+column_is_widened(Form_pg_attribute from, Form_pg_attribute to)
+{
+	return type_is_widened(from->atttypid, from->atttypmod, to->atttypid, to->atttypmod);
+}
+
+bool
+type_can_be_assigned(Oid from, Oid to)
+{
+	return can_coerce_type(1, &from, &to, COERCION_ASSIGNMENT);
 }
 
 /* False for types like numeric, where 1.0 equals 1.00. */

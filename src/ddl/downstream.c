@@ -1,0 +1,114 @@
+/*
+ * downstream.c
+ *	  Passing a column's new type on to the datasets that take their columns from it.
+ *
+ * They would otherwise cast the new values to the old type.  This waits for the end of the text,
+ * which may yet state them again.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "ddl/elements.h"
+#include "ddl/rebind.h"
+#include "util/relation.h"
+
+/* A flow whose query has been analyzed again, over a new type. */
+typedef struct Follower
+{
+	Oid dataset;
+	const char *flow;
+	List *columns;	/* that it gave until then */
+	Fragment place; /* of the statement that changed the type */
+} Follower;
+
+static Follower *
+find_follower(Execution *execution, const Flow *flow)
+{
+	ListCell *lc;
+
+	foreach (lc, execution->followers)
+	{
+		Follower *follower = lfirst(lc);
+
+		if (follower->dataset == flow->dataset && strcmp(follower->flow, flow->name) == 0)
+			return follower;
+	}
+	return NULL;
+}
+
+/* What a flow gave before the text changed any type under it. */
+List *
+downstream_former_columns(Execution *execution, const Flow *flow)
+{
+	Follower *follower = find_follower(execution, flow);
+
+	return follower ? follower->columns : columns_from_desc(relation_desc(flow->query));
+}
+
+/* Before columns of the dataset change their types. */
+void
+downstream_note(Execution *execution, Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(relid))
+	{
+		Flow *flow = lfirst(lc);
+		Follower *follower;
+
+		if (!flow_is_defined(flow) || find_follower(execution, flow))
+			continue;
+		follower = palloc(sizeof(Follower));
+		*follower =
+			(Follower){flow->dataset, flow->name, downstream_former_columns(execution, flow),
+					   execution_mention(execution, relid, (Fragment){0})->place};
+		execution->followers = lappend(execution->followers, follower);
+	}
+}
+
+static void
+follow(Execution *execution, const Follower *follower)
+{
+	Dataset *dataset = dataset_find(follower->dataset);
+	Flow *flow = dataset ? flow_find(dataset->relid, follower->flow) : NULL;
+	ColumnChange change = {.before = follower->columns, .unstated = true};
+	Mention *mention;
+
+	if (flow == NULL || !flow_is_defined(flow) ||
+		elements_recall(dataset->elements)->columns != NIL)
+		return;
+	change.after = columns_from_desc(rebind_derived_columns(flow));
+	/* As among several flows, a streaming table keeps a type that holds the new values. */
+	if (dataset->kind == DATASET_STREAMING_TABLE)
+		change.shared = desc_names(relation_desc(dataset->relid));
+	if (!table_would_be_retyped(dataset, change))
+		return;
+	if (!compat_owns_relation(dataset->relid, GetUserId()))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("must be owner of %s to change the type of a column that it takes over",
+				   dataset->name),
+			errhint("Make the change as a member of both owners, or have its columns declared."));
+	mention = execution_mention(execution, dataset->relid, follower->place);
+	if (mention->settings == NIL)
+		mention->settings = flow->settings;
+	dataset = dataset_lock(dataset->relid);
+	table_change_columns(execution, dataset, change);
+	dataset_save(dataset);
+	define_finish(execution, mention);
+}
+
+/* Each dataset that changes notes its own readers in turn. */
+void
+downstream_retype(Execution *execution)
+{
+	while (execution->followers != NIL)
+	{
+		Follower *follower = linitial(execution->followers);
+
+		CHECK_FOR_INTERRUPTS();
+		execution->followers = list_delete_first(execution->followers);
+		follow(execution, follower);
+	}
+}
