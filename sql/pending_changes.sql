@@ -156,6 +156,16 @@ INSERT INTO source VALUES (2);
 SELECT rows_inserted FROM pipeline.execute(:'whole_stream');
 SELECT id, tag IS NULL AS untagged FROM copy ORDER BY id;
 
+-- It needs no values that a full refresh does without, or that it skips.
+INSERT INTO source VALUES (3);
+ALTER TABLE source ADD second uuid DEFAULT gen_random_uuid();
+SELECT FROM pipeline.execute(:'whole_stream', refresh => false, allow_full_refresh => true);
+SELECT technique FROM pipeline.execute(:'whole_stream' || '; REFRESH TABLE copy FULL');
+SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW ids AS SELECT id FROM source');
+UPDATE source SET id = -id;
+ALTER TABLE source ADD third uuid DEFAULT gen_random_uuid();
+SELECT rows_inserted FROM pipeline.execute(:'whole_stream' || ' WITH (SKIPCHANGECOMMITS)');
+
 -- A value in an array of rows is the same value, compressed or not.
 CREATE TYPE wrapped AS (body text);
 CREATE TABLE texts AS SELECT 1 AS id, string_agg(repeat(md5(n::text), 4), '') AS body FROM generate_series(1, 300) n;

@@ -25,6 +25,30 @@ CALL state($$
   CREATE OR REPLACE MATERIALIZED VIEW bottom AS SELECT max(x)::float8 FROM middle$$);
 SELECT pg_typeof(x), max FROM middle, on_bottom;
 
+-- A later statement sees the new type, also through a view that the text leaves alone.
+CALL state($$
+  CREATE MATERIALIZED VIEW head AS SELECT id, whole AS x FROM s;
+  CREATE MATERIALIZED VIEW relay AS TABLE head;
+  CREATE STREAMING TABLE both_ways;
+  CREATE FLOW direct AS INSERT INTO both_ways BY NAME SELECT * FROM STREAM(head);
+  CREATE FLOW relayed AS INSERT INTO both_ways BY NAME SELECT * FROM STREAM(relay)$$);
+CALL state($$
+  CREATE OR REPLACE MATERIALIZED VIEW head AS SELECT id, zone AS x FROM s;
+  CREATE MATERIALIZED VIEW shouted AS SELECT upper(x) FROM relay$$, rebuild => true);
+SELECT string_agg(upper, '' ORDER BY upper) FROM shouted;
+DROP TABLE shouted;
+
+-- A table waits for all its flows to follow.
+CALL state('CREATE OR REPLACE MATERIALIZED VIEW head AS SELECT id, whole AS x FROM s', rebuild => true);
+SELECT sum(x) FROM both_ways;
+
+-- A deploy tells what it does outside its pipeline.
+SELECT action FROM pipeline.deploy('inner', 'CREATE MATERIALIZED VIEW inside AS SELECT whole AS x FROM s');
+CALL state('CREATE STREAMING TABLE outside AS SELECT * FROM STREAM(inside)');
+SELECT * FROM pipeline.deploy('inner', 'CREATE MATERIALIZED VIEW inside AS SELECT zone AS x FROM s', dry_run => true, allow_full_refresh => true);
+DROP TABLE outside;
+SELECT FROM pipeline.drop_pipeline('inner', drop_tables => true);
+
 -- Streaming tables keep a type that holds the new values, and are rebuilt rather than round them.
 \set fed 'CREATE OR REPLACE MATERIALIZED VIEW fed AS SELECT id, %s AS x FROM s'
 CALL state(format(:'fed', 'whole') || $$;
@@ -52,12 +76,15 @@ CALL state(:'aged' || $$;
   CREATE MATERIALIZED VIEW doubled AS SELECT 2 * sum AS twice, (SELECT sum(n) FROM sales) AS once FROM total;
   CREATE STREAMING TABLE running AS SELECT day, sum(n) FROM STREAM(sales) GROUP BY day;
   CREATE STREAMING TABLE scaled AS SELECT n * 10::bigint AS n FROM STREAM(sales)$$);
+CREATE VIEW on_total AS SELECT avg FROM total;
+CALL state('CREATE STREAMING TABLE told AS SELECT sum, _change_type FROM STREAM(total) WITH (READCHANGEFEED)');
 ALTER TABLE sales ALTER n TYPE float8;
 INSERT INTO sales VALUES (0.25, '2020-01-02');
 CALL state('REFRESH MATERIALIZED VIEW total; REFRESH MATERIALIZED VIEW doubled; REFRESH TABLE scaled');
 SELECT *, pg_typeof(avg) FROM total, doubled;
 SELECT n FROM scaled ORDER BY 1;
-CALL state('REFRESH TABLE running');
+CALL state('REFRESH TABLE running; REFRESH TABLE told');
+SELECT max(sum) FROM told;
 SELECT sum FROM running;
 ALTER TABLE sales ALTER day TYPE timestamp;
 CALL state('REFRESH TABLE aged');
@@ -97,6 +124,14 @@ CALL state($$
   CREATE FLOW b AS INSERT INTO shared BY NAME SELECT whole AS x FROM STREAM(s)$$);
 CALL state('CREATE OR REFRESH FLOW a AS INSERT INTO shared BY NAME SELECT part AS x FROM STREAM(s)');
 CALL state('CREATE OR REFRESH FLOW a AS INSERT INTO shared BY NAME SELECT id AS x FROM STREAM(s)');
+
+CREATE TABLE coins (n int);
+CALL state('CREATE FLOW c AS INSERT INTO shared BY NAME SELECT n AS x FROM STREAM(coins)');
+CALL state('CREATE OR REFRESH FLOW c AS INSERT INTO shared BY NAME SELECT n::numeric(12, 2) AS x FROM STREAM(coins)');
+ALTER TABLE coins ALTER n TYPE numeric(12, 2);
+INSERT INTO coins VALUES (0.25);
+CALL state('REFRESH TABLE shared');
+SELECT min(x) FROM shared;
 
 -- A column that was the primary key can be left unfilled.
 CALL state('CREATE STREAMING TABLE unkeyed (id int PRIMARY KEY, whole bigint) AS SELECT id, whole FROM STREAM(s)');

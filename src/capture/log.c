@@ -302,8 +302,11 @@ check_entry(TupleTableSlot *entry, void *argument)
 {
 	ReadScan *scan = argument;
 	LoggedRows rows = rows_of_entry(entry);
+	text *kinds = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
 
-	if (rows.left > 0)
+	if (scan->inserts_only
+			? memchr(VARDATA_ANY(kinds), CHANGE_INSERT, VARSIZE_ANY_EXHDR(kinds)) != NULL
+			: rows.left > 0)
 		fill_absent_columns(scan, rows.layout, scan->passed[0],
 							"Refresh the dataset as it is defined now, and then state it again.");
 }
@@ -314,6 +317,7 @@ log_check_columns(Batch batch, const Input *input)
 {
 	ReadScan scan = begin_reading(batch, input, NULL);
 
+	scan.inserts_only = !input->feed;
 	if (scan.full_layout > 0)
 		scan_batch(batch, check_entry, &scan);
 	MemoryContextDelete(scan.row_context);

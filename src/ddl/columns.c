@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -59,7 +61,11 @@ is_cast_instead(const Dataset *dataset, ColumnChange change, ColumnDef *column,
 	if (before == NULL)
 		return true;
 	previous = column_resolve_type(before);
-	return column_is_widened(&previous, wanted) || (shared && column_is_widened(wanted, stored));
+	if (column_is_widened(wanted, stored))
+		return shared || column_is_widened(&previous, wanted);
+	return column_types_match(&previous, wanted) ||
+		   (column_is_widened(&previous, wanted) &&
+			TypeCategory(stored->atttypid) == TYPCATEGORY_STRING);
 }
 
 static ColumnPlan

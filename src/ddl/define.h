@@ -40,6 +40,7 @@ typedef struct Mention
 	bool clusters;		/* the text has stated its clustering, */
 	List *cluster_by;	/* with these names, */
 	bool cluster_auto;	/* or as AUTO */
+	bool new_reading;	/* a stream goes on with another query */
 	bool must_rebuild;	/* a change needs a full refresh, even with refresh => false */
 	bool must_refresh;	/* the stored rows do not fit the new columns or constraints */
 	List *former_types; /* OIDs of the types that its STRUCT sequence has had */
@@ -64,7 +65,8 @@ extern void execution_make_way(Execution *execution, Oid relid, const char *colu
 /* downstream.c */
 extern void downstream_note(Execution *execution, Oid relid);
 extern List *downstream_former_columns(Execution *execution, const Flow *flow);
-extern void downstream_retype(Execution *execution);
+extern void downstream_follow(Execution *execution, List *among);
+extern void downstream_follow_under(Execution *execution, Fragment query);
 
 /* membership.c */
 extern Dataset *adopt_table(Execution *execution, Statement *statement, Oid relid);

@@ -36,6 +36,7 @@ has_keys(FlowType type)
 Query *
 analyze_flow_query(Execution *execution, FlowDefinition *definition, Oid dataset)
 {
+	downstream_follow_under(execution, definition->query);
 	execution->scope.dataset = dataset;
 	return is_cdc(definition->type) ? cdc_query(execution, definition)
 									: analyze_query(definition->query, &execution->scope);
@@ -282,8 +283,8 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
 			 (changed && !run->kind->streams && !flow->once))
 		flow_redefined(flow);
-	else if (changed && run->kind->streams && !execution->allow_full_refresh)
-		streaming_check_pending(run);
+	else if (changed && run->kind->streams && !flow->once)
+		execution_mention(execution, dataset->relid, definition->place)->new_reading = true;
 	if (changed)
 		report_definition(run);
 }

@@ -196,6 +196,29 @@ action_for(Deployment *deployment, Oid relid)
 					   detail->len ? detail->data : NULL);
 }
 
+/* A new type can also reach datasets outside the pipeline. */
+static void
+list_actions(Deployment *deployment)
+{
+	List *relids = NIL;
+	ListCell *lc;
+
+	foreach (lc, deployment->source->members)
+	{
+		if (member_is_dataset(lfirst(lc)))
+			relids = lappend_oid(relids, ((Member *) lfirst(lc))->relid);
+	}
+	foreach (lc, deployment->execution.mentions)
+	{
+		Mention *mention = lfirst(lc);
+
+		if (mention->must_refresh && dataset_find(mention->relid))
+			relids = list_append_unique_oid(relids, mention->relid);
+	}
+	foreach (lc, relids)
+		deployment->actions = lappend(deployment->actions, action_for(deployment, lfirst_oid(lc)));
+}
+
 static void
 deploy_as_owner(Deployment *deployment)
 {
@@ -219,12 +242,7 @@ deploy_as_owner(Deployment *deployment)
 	execution_finish(&deployment->execution);
 	define_trimmings(deployment);
 	part_replace_all(pipeline->relid, deployment->parts);
-	foreach (lc, deployment->source->members)
-	{
-		if (member_is_dataset(lfirst(lc)))
-			deployment->actions = lappend(deployment->actions,
-										  action_for(deployment, ((Member *) lfirst(lc))->relid));
-	}
+	list_actions(deployment);
 }
 
 /* What it makes is the pipeline's owner's, whichever of its members deploys. */

@@ -2,15 +2,17 @@
  * downstream.c
  *	  Passing a column's new type on to the datasets that take their columns from it.
  *
- * They would otherwise cast the new values to the old type.  This waits for the end of the text,
- * which may yet state them again.
+ * They would otherwise cast the new values to the old type.  The text may yet state them
+ * again, so each waits until it is read or the text ends.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "miscadmin.h"
 
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
+#include "ddl/source.h"
 #include "util/relation.h"
 
 /* A flow whose query has been analyzed again, over a new type. */
@@ -67,7 +69,8 @@ downstream_note(Execution *execution, Oid relid)
 	}
 }
 
-static void
+/* Returns the dataset's mention if it has changed, and else NULL. */
+static Mention *
 follow(Execution *execution, const Follower *follower)
 {
 	Dataset *dataset = dataset_find(follower->dataset);
@@ -77,13 +80,13 @@ follow(Execution *execution, const Follower *follower)
 
 	if (flow == NULL || !flow_is_defined(flow) ||
 		elements_recall(dataset->elements)->columns != NIL)
-		return;
+		return NULL;
 	change.after = columns_from_desc(rebind_derived_columns(flow));
 	/* As among several flows, a streaming table keeps a type that holds the new values. */
 	if (dataset->kind == DATASET_STREAMING_TABLE)
 		change.shared = desc_names(relation_desc(dataset->relid));
 	if (!table_would_be_retyped(dataset, change))
-		return;
+		return NULL;
 	if (!compat_owns_relation(dataset->relid, GetUserId()))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -96,19 +99,61 @@ follow(Execution *execution, const Follower *follower)
 	dataset = dataset_lock(dataset->relid);
 	table_change_columns(execution, dataset, change);
 	dataset_save(dataset);
-	define_finish(execution, mention);
+	return mention;
 }
 
-/* Each dataset that changes notes its own readers in turn. */
-void
-downstream_retype(Execution *execution)
+static Follower *
+take_follower(Execution *execution, List *among)
 {
-	while (execution->followers != NIL)
+	ListCell *lc;
+
+	foreach (lc, execution->followers)
 	{
-		Follower *follower = linitial(execution->followers);
+		Follower *follower = lfirst(lc);
+
+		if (among == NIL || list_member_oid(among, follower->dataset))
+		{
+			execution->followers = foreach_delete_current(execution->followers, lc);
+			return follower;
+		}
+	}
+	return NULL;
+}
+
+/*
+ * For those datasets, or with NIL for all.  Each that changes notes its own readers in turn, and is
+ * checked only when all its flows have followed.
+ */
+void
+downstream_follow(Execution *execution, List *among)
+{
+	List *changed = NIL;
+	Follower *follower;
+	ListCell *lc;
+
+	while ((follower = take_follower(execution, among)) != NULL)
+	{
+		Mention *mention = follow(execution, follower);
 
 		CHECK_FOR_INTERRUPTS();
-		execution->followers = list_delete_first(execution->followers);
-		follow(execution, follower);
+		if (mention)
+			changed = list_append_unique_ptr(changed, mention);
 	}
+	foreach (lc, changed)
+		define_finish(execution, lfirst(lc));
+}
+
+/* Before a query is analyzed: what it reads, at any depth, has to have its new types. */
+void
+downstream_follow_under(Execution *execution, Fragment query)
+{
+	List *read = NIL;
+	ListCell *lc;
+
+	foreach (lc, execution->followers ? relations_named_by(query) : NIL)
+		read = lappend_oid(read, RangeVarGetRelid(lfirst(lc), NoLock, true));
+	for (int i = 0; i < list_length(read); i++)
+		read = list_concat_unique_oid(read, input_list_sources(list_nth_oid(read, i)));
+	if (read != NIL)
+		downstream_follow(execution, read);
 }

@@ -117,6 +117,7 @@ define_temporary_view(Execution *execution, Statement *statement)
 	if (earlier && !statement->may_exist)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("temporary view \"%s\" already exists", earlier->name));
+	downstream_follow_under(execution, statement->flow->query);
 	execution->scope.dataset = InvalidOid;
 	*view = (TemporaryView){statement->target->relname,
 							analyze_query(statement->flow->query, &execution->scope)};
@@ -208,6 +209,8 @@ refresh_mentioned(Execution *execution, Mention *mention)
 		request.full |= statement->full;
 		request.allow_data_loss |= statement->allow_data_loss;
 	}
+	foreach (lc, mention->new_reading && !request.full ? flow_list(mention->relid) : NIL)
+		streaming_check_pending(lfirst(lc));
 	if (wanted && (request.full || mention->refreshes != NIL || !waits_for_its_place(mention)))
 		results = refresh_dataset(&request);
 	if (mention->must_refresh)
@@ -235,7 +238,7 @@ execution_finish(Execution *execution)
 	List *results = NIL;
 	ListCell *lc;
 
-	downstream_retype(execution);
+	downstream_follow(execution, NIL);
 	foreach (lc, execution->mentions)
 	{
 		Mention *mention = lfirst(lc);

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 
 #include "catalog/internal.h"
@@ -88,22 +87,16 @@ widen_column(const Dataset *dataset, Form_pg_attribute stored, const char *type)
 			quote_identifier(NameStr(stored->attname)), type);
 }
 
-/*
- * A wider input need not give a wider result: a sum goes from bigint to float8.  A view will
- * recompute, and can take the new type.  A streaming table needs one that holds both.
- */
-static void
-make_room_for_result(const Dataset *dataset, Form_pg_attribute stored, Form_pg_attribute given)
+/* A wider input need not give a wider result: a sum goes from bigint to float8. */
+static bool
+only_numeric_holds_both(Form_pg_attribute stored, Form_pg_attribute given)
 {
-	FormData_pg_attribute any_numeric = {.atttypid = NUMERICOID, .atttypmod = -1};
+	FormData_pg_attribute numeric = {.atttypid = NUMERICOID, .atttypmod = -1};
 
-	if (dataset->kind == DATASET_MATERIALIZED_VIEW &&
-		type_can_be_assigned(stored->atttypid, given->atttypid))
-		column_change_type(dataset->relid, makeColumnDef(NameStr(given->attname), given->atttypid,
-														 given->atttypmod, given->attcollation));
-	else if ((given->atttypid == FLOAT4OID || given->atttypid == FLOAT8OID) &&
-			 !column_types_match(stored, &any_numeric) && column_is_widened(stored, &any_numeric))
-		widen_column(dataset, stored, "numeric");
+	return (given->atttypid == FLOAT4OID || given->atttypid == FLOAT8OID ||
+			given->atttypid == NUMERICOID) &&
+		   !column_is_widened(given, stored) && !column_types_match(stored, &numeric) &&
+		   column_is_widened(stored, &numeric);
 }
 
 static void
@@ -124,8 +117,8 @@ follow_derived_columns(const Dataset *dataset, const Flow *flow, bool in_place)
 		saved = assume_owner(dataset->relid);
 		if (column_is_widened(stored, given))
 			widen_column(dataset, stored, column_type_sql(given));
-		else if (in_place)
-			make_room_for_result(dataset, stored, given);
+		else if (in_place && only_numeric_holds_both(stored, given))
+			widen_column(dataset, stored, "numeric");
 		identity_restore(saved);
 	}
 }

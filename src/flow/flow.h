@@ -148,7 +148,7 @@ extern void streaming_produce(FlowRun *run, RowSink *sink);
 
 /* streaming.c */
 extern bool streaming_choose_technique(FlowRun *run);
-extern void streaming_check_pending(FlowRun *run);
+extern void streaming_check_pending(const Flow *flow);
 extern void streaming_note_deletes_until(const Flow *flow, const Checkpoint *now,
 										 bool skipped_or_not);
 extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);

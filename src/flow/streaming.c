@@ -138,17 +138,17 @@ streaming_choose_technique(FlowRun *run)
 
 /* Refuses a restatement that could not read what is pending, while the old definition still can. */
 void
-streaming_check_pending(FlowRun *run)
+streaming_check_pending(const Flow *flow)
 {
 	Checkpoint now = checkpoint_push_snapshot();
 	ListCell *lc;
 
-	foreach (lc, run->flow->progress.load_reason ? NIL : run->inputs)
+	foreach (lc, flow->progress.load_reason || !flow_is_defined(flow) ? NIL : input_list(flow))
 	{
 		Input *input = lfirst(lc);
 
 		if (input->captured)
-			log_check_columns((Batch){input->source, &run->flow->progress.checkpoint, &now}, input);
+			log_check_columns((Batch){input->source, &flow->progress.checkpoint, &now}, input);
 	}
 	PopActiveSnapshot();
 }
