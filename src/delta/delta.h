@@ -6,7 +6,7 @@
 #define PIPELINE_DELTA_H
 
 #include "source/table.h"
-#include "util/plan.h"
+#include "util/plan_cache.h"
 
 /* A query cut into stages, which keep their results in tables, and a linear query over them. */
 typedef struct DeltaPlan

@@ -102,8 +102,8 @@ delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
 		if (!table_fits(lfirst(stage), lfirst_oid(table)))
 			return false;
 		((Stage *) lfirst(stage))->table = lfirst_oid(table);
-		plan_cache_depend_on_relation(cache, lfirst_oid(table));
 	}
+	plan_cache_depend_on_relations(cache, tables);
 	old = MemoryContextSwitchTo(cache->context);
 	foreach (stage, plan->stages)
 	{

@@ -31,16 +31,6 @@ flow_kind(FlowType type)
 	return kinds[type];
 }
 
-/* Whether a table can be captured depends on its partitions and children too. */
-static void
-depend_on_partitions(PlanCache *cache, Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, find_all_inheritors(relid, AccessShareLock, NULL))
-		plan_cache_depend_on_relation(cache, lfirst_oid(lc));
-}
-
 FlowQuery *
 flow_query_analyze(Query *analyzed)
 {
@@ -70,14 +60,18 @@ analyze(const Flow *flow, PlanCache *cache)
 	FlowQuery *query;
 	ListCell *lc;
 
-	plan_cache_depend_on_relation(cache, flow->dataset);
+	plan_cache_depend_on_relations(cache, list_make1_oid(flow->dataset));
 	query = flow_query_analyze(internal_view_query(flow->query));
 	query->cache = cache;
 	if (flow->type == FLOW_SNAPSHOT)
 		query->obstacle = SNAPSHOT_REASON;
 	plan_cache_depend(cache, query->query);
+
+	/* Whether a table can be captured depends on its partitions and children too. */
 	foreach (lc, query->readings)
-		depend_on_partitions(cache, ((Reading *) lfirst(lc))->input.source);
+		plan_cache_depend_on_relations(
+			cache,
+			find_all_inheritors(((Reading *) lfirst(lc))->input.source, AccessShareLock, NULL));
 	MemoryContextSwitchTo(old);
 	return query;
 }

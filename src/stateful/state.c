@@ -208,7 +208,7 @@ states_bind(StreamRun *run)
 			state->table = fitting_table(
 				run, state,
 				position < list_length(before) ? list_nth_oid(before, position) : InvalidOid);
-			plan_cache_depend_on_relation(run->cache, state->table);
+			plan_cache_depend_on_relations(run->cache, list_make1_oid(state->table));
 			tables = lappend_oid(tables, state->table);
 			if (run->loading)
 				diff_empty_table(state->table);

@@ -40,7 +40,8 @@ extern int64 *row_bigints(const Row *row, int column, int *count);
 
 /*
  * Runs a string literal as the extension's owner, on the latest committed data whatever the
- * isolation level, and returns a list of Row.  The plan is kept for the session.
+ * isolation level, and returns a list of Row.  The plan is kept for the session, and may date from
+ * when the tables were empty: look rows up with "= ANY (ARRAY(...))", as a join may read them all.
  */
 #define sql_query(text, ...) sql_query_at(NULL, "" text, (SqlArg[]){__VA_ARGS__, {0}})
 #define sql_query_all(text) sql_query_at(NULL, "" text, (SqlArg[]){{0}})
