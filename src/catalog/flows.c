@@ -127,8 +127,8 @@ List *
 flow_list_readers(Oid source)
 {
 	return flows_from_rows(sql_query(
-		"SELECT f.* FROM pipeline_internal.flow f JOIN pipeline_internal.input i ON i.flow = f.id "
-		"WHERE i.source = $1 ORDER BY f.dataset, f.id",
+		"SELECT * FROM pipeline_internal.flow "
+		"WHERE id = ANY (ARRAY(SELECT flow FROM pipeline_internal.input WHERE source = $1)) ORDER BY dataset, id",
 		arg_relation(source)));
 }
 
@@ -285,9 +285,8 @@ List *
 input_list_sources(Oid dataset)
 {
 	return oids_from_rows(sql_query(
-		"SELECT coalesce(d.relation, i.source) FROM pipeline_internal.flow f "
-		"JOIN pipeline_internal.input i ON i.flow = f.id "
-		"LEFT JOIN pipeline_internal.dataset d ON d.quarantine = i.source AND d.relation <> $1 WHERE f.dataset = $1",
+		"SELECT coalesce((SELECT relation FROM pipeline_internal.dataset WHERE quarantine = source AND relation <> $1), source) "
+		"FROM pipeline_internal.input WHERE flow = ANY (ARRAY(SELECT id FROM pipeline_internal.flow WHERE dataset = $1))",
 		arg_relation(dataset)));
 }
 

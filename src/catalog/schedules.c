@@ -76,12 +76,12 @@ List *
 schedule_logs(Oid subject)
 {
 	return row_oids(
-		linitial(sql_query("SELECT ARRAY(SELECT DISTINCT l.log FROM pipeline_internal.dataset d "
-						   "JOIN pipeline_internal.flow f ON f.dataset = d.relation "
-						   "JOIN pipeline_internal.input i ON i.flow = f.id AND i.captured "
-						   "JOIN pipeline_internal.change_log l ON l.source = i.source "
-						   "WHERE $1 IN (d.relation, d.pipeline))",
-						   arg_relation(subject))),
+		linitial(sql_query(
+			"SELECT ARRAY(SELECT log FROM pipeline_internal.change_log WHERE source = ANY ("
+			"ARRAY(SELECT source FROM pipeline_internal.input WHERE captured AND flow = ANY ("
+			"ARRAY(SELECT id FROM pipeline_internal.flow WHERE dataset = ANY ("
+			"ARRAY(SELECT relation FROM pipeline_internal.dataset WHERE $1 IN (relation, pipeline))))))))",
+			arg_relation(subject))),
 		0);
 }
 

@@ -22,14 +22,15 @@ typedef struct Execution
 	List *settings;	  /* those that SET has given */
 	QueryScope scope;
 	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
-	List *mentions;
+	List *mentions; /* in the order of the first */
+	HTAB *mentions_by_relation;
 	List *followers; /* the flows that have yet to follow a change of type */
 } Execution;
 
 /* What is left to do for a dataset that a statement has named. */
 typedef struct Mention
 {
-	Oid relid;
+	Oid relid; /* the hash key */
 	Fragment place;
 	bool created;
 	bool adopted;

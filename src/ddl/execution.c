@@ -11,21 +11,22 @@
 Mention *
 execution_mention(Execution *execution, Oid relid, Fragment place)
 {
+	HASHCTL options = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Mention), .hcxt = CurrentMemoryContext};
 	Mention *mention;
-	ListCell *lc;
+	bool found;
 
-	foreach (lc, execution->mentions)
+	if (execution->mentions == NIL)
+		execution->mentions_by_relation = hash_create("pipeline_ext mentions", 16, &options,
+													  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	mention = hash_search(execution->mentions_by_relation, &relid, HASH_ENTER, &found);
+	if (!found)
 	{
-		mention = lfirst(lc);
-		if (mention->relid != relid)
-			continue;
-		if (mention->place.text == NULL)
-			mention->place = place;
-		return mention;
+		*mention = (Mention){relid};
+		execution->mentions = lappend(execution->mentions, mention);
 	}
-	mention = palloc(sizeof(Mention));
-	*mention = (Mention){relid, place};
-	execution->mentions = lappend(execution->mentions, mention);
+	if (mention->place.text == NULL)
+		mention->place = place;
 	return mention;
 }
 

@@ -13,6 +13,13 @@
 #include "ddl/source.h"
 #include "target/quarantine.h"
 
+/* The members that have the name, in any schema, or whose quarantine would. */
+typedef struct Namesakes
+{
+	NameData name; /* the hash key */
+	List *members;
+} Namesakes;
+
 static bool
 is_plain(Fragment fragment)
 {
@@ -67,6 +74,23 @@ is_hidden(const Member *member)
 	return member->schema == NULL;
 }
 
+static List *
+namesakes(const Source *source, const char *name)
+{
+	Namesakes *entry = hash_search(source->names, name, HASH_FIND, NULL);
+
+	return entry ? entry->members : NIL;
+}
+
+static void
+add_namesake(Source *source, const char *name, Member *member)
+{
+	bool found;
+	Namesakes *entry = hash_search(source->names, name, HASH_ENTER, &found);
+
+	entry->members = lappend(found ? entry->members : NIL, member);
+}
+
 /* What is private or temporary hides the rest.  NULL if the name is not the source's. */
 Member *
 source_find(const Source *source, const RangeVar *name)
@@ -75,7 +99,7 @@ source_find(const Source *source, const RangeVar *name)
 	Member *found = NULL;
 	ListCell *lc;
 
-	foreach (lc, source->members)
+	foreach (lc, namesakes(source, name->relname))
 	{
 		Member *member = lfirst(lc);
 
@@ -105,6 +129,8 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
+	add_namesake(source, member->name, member);
+	add_namesake(source, quarantine_name(member->name), member);
 }
 
 /* Returns false for a flow, whose target may come later. */
@@ -200,7 +226,7 @@ find_maker(const Source *source, const RangeVar *name)
 	Member *member = source_find(source, name);
 	ListCell *lc;
 
-	foreach (lc, source->members)
+	foreach (lc, namesakes(source, name->relname))
 	{
 		char *table = ((Member *) lfirst(lc))->name;
 
@@ -268,6 +294,8 @@ read_entries(const char *text, List *parameters)
 Source *
 source_read(const char *text, List *parameters, const char *target_schema)
 {
+	HASHCTL options = {
+		.keysize = NAMEDATALEN, .entrysize = sizeof(Namesakes), .hcxt = CurrentMemoryContext};
 	Source *source = palloc0(sizeof(Source));
 	List *flows = NIL;
 	List *ordered = NIL;
@@ -275,6 +303,8 @@ source_read(const char *text, List *parameters, const char *target_schema)
 	ListCell *lc;
 
 	source->target_schema = target_schema;
+	source->names =
+		hash_create("pipeline_ext members", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	foreach (lc, read_entries(text, parameters))
 	{
 		if (!place_entry(source, lfirst(lc)))

@@ -41,6 +41,7 @@ typedef struct Source
 {
 	const char *target_schema;
 	List *members;	 /* each after those that it reads */
+	HTAB *names;	 /* finds those */
 	List *trimmings; /* the entries that are indexes and grants */
 } Source;
 
