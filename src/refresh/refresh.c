@@ -135,7 +135,7 @@ prepare(Refresh *refresh, List *flows)
 		steps_perform(refresh, step_list_batches, "listing");
 	refresh->expectations = expectation_list(dataset->relid);
 	refresh->target = target_open(dataset->relid, flow_supplied_columns(flows));
-	refresh->target->cluster_index = cluster_index_of(dataset);
+	refresh->target->write_order = cluster_columns_of(dataset);
 }
 
 /* Only the locks and the capture, which may stay if the refresh then fails. */

@@ -33,6 +33,7 @@ typedef struct State
 	List *sequenced; /* by the hash of these columns and then expiry, */
 	List *hashed;	 /* by expiry and then the hash of these, */
 	List *probed;	 /* and by any one of these */
+	bool shuffled;	 /* its rows come in no order, so they are sorted by expiry */
 	Oid table;
 } State;
 

@@ -40,7 +40,7 @@ index_columns(Oid relid)
 }
 
 /* InvalidOid if it has none, or a user has dropped or renamed it. */
-Oid
+static Oid
 cluster_index_of(const Dataset *dataset)
 {
 	Oid index = dataset->cluster_index
@@ -50,6 +50,14 @@ cluster_index_of(const Dataset *dataset)
 				  IndexGetRelation(index, false) == dataset->relid;
 
 	return is_own && !list_member_int(index_columns(index), -1) ? index : InvalidOid;
+}
+
+List *
+cluster_columns_of(const Dataset *dataset)
+{
+	Oid index = cluster_index_of(dataset);
+
+	return OidIsValid(index) ? index_columns(index) : NIL;
 }
 
 /* What the user did not choose must not limit the length of their values. */
@@ -104,11 +112,11 @@ put_row(RowSink *sink, Row row, int64 weight)
 		tuplesort_puttupleslot(sorter->sort, sorter->slot);
 }
 
-/* NULL if the target is not clustered. */
+/* NULL if the target takes rows in any order. */
 Sorter *
 sorter_begin(Target *target)
 {
-	List *columns = OidIsValid(target->cluster_index) ? index_columns(target->cluster_index) : NIL;
+	List *columns = target->write_order;
 	AttrNumber numbers[INDEX_MAX_KEYS];
 	Oid operators[INDEX_MAX_KEYS];
 	Oid collations[INDEX_MAX_KEYS];

@@ -10,7 +10,7 @@
 
 typedef struct Sorter Sorter;
 
-extern Oid cluster_index_of(const Dataset *dataset);
+extern List *cluster_columns_of(const Dataset *dataset);
 extern bool cluster_define(Dataset *dataset, List *names);
 extern Sorter *sorter_begin(Target *target);
 extern RowSink *sorter_sink(Sorter *sorter);

@@ -24,7 +24,7 @@ typedef struct Target
 	Bitmapset *late;
 	List *identity;	   /* may be set: columns by which a changed row is an update, without a primary
 						  key */
-	Oid cluster_index; /* may be set, for rows to be written in its order */
+	List *write_order; /* may be set to the columns that each batch is sorted by */
 } Target;
 
 extern Target *target_open(Oid relid, List *supplied);
