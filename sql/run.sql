@@ -103,4 +103,39 @@ DROP VIEW counts;
 DROP TABLE safe;
 CALL pipeline.run('tree');
 SELECT pipeline.drop_pipeline('tree', drop_tables => true);
+
+-- Datasets with nothing to do share a transaction id.
+CREATE TABLE still AS SELECT 1 AS n;
+CREATE TABLE moving AS SELECT 1 AS n;
+CREATE TABLE doomed AS SELECT 1 AS n;
+CREATE SEQUENCE evaluations;
+SELECT count(*) FROM pipeline.deploy('row', $$
+  CREATE MATERIALIZED VIEW a AS TABLE still;
+  CREATE STREAMING TABLE b AS SELECT n, nextval('evaluations') FROM STREAM(moving);
+  CREATE MATERIALIZED VIEW c AS TABLE still;
+  CREATE MATERIALIZED VIEW d AS TABLE c;
+  CREATE STREAMING TABLE e AS SELECT nextval('evaluations') / (n - 2) AS n FROM STREAM(moving);
+  CREATE MATERIALIZED VIEW f AS TABLE still;
+  CREATE MATERIALIZED VIEW g AS TABLE e;
+  CREATE MATERIALIZED VIEW h AS TABLE doomed;
+  CREATE MATERIALIZED VIEW i AS TABLE still;
+$$);
+CREATE VIEW last_flows AS
+SELECT origin->>'flow_name' AS flow, details #>> '{flow_progress,status}' AS status, id
+FROM pipeline.event_log('row')
+WHERE event_type = 'flow_progress' AND
+      origin->'update_id' = (SELECT origin->'update_id' FROM pipeline.event_log('row') ORDER BY id DESC LIMIT 1);
+CALL pipeline.run('row');
+CALL pipeline.run('row');
+SELECT count(*), count(DISTINCT e.xmin::text) FROM last_flows JOIN pipeline_internal.event e USING (id);
+
+-- When the next one fails they are still announced and logged once, and no row is computed twice.
+DROP TABLE doomed CASCADE;
+INSERT INTO moving VALUES (2);
+SET client_min_messages = notice;
+CALL pipeline.run('row');
+SET client_min_messages = warning;
+SELECT flow, status FROM last_flows ORDER BY id;
+SELECT last_value FROM evaluations;
+SELECT pipeline.drop_pipeline('row', drop_tables => true);
 DROP SCHEMA run CASCADE;

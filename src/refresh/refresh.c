@@ -293,6 +293,7 @@ refresh_get_ready(RefreshRequest *request)
 	Refresh *refresh = with_dataset(request, get_ready);
 	ListCell *lc;
 
+	request->readied = NIL;
 	foreach (lc, refresh->steps)
 	{
 		Step *step = lfirst(lc);

@@ -19,7 +19,7 @@ typedef struct Verdict
 
 typedef struct RefreshRequest
 {
-	Oid relid;
+	Oid relid; /* first, for bsearch() */
 	bool full;
 	bool allow_data_loss;
 	Query *override;   /* selects a REPLACE WHERE predicate from the dataset */
@@ -31,7 +31,8 @@ typedef struct RefreshRequest
 	char *update_id;
 	char current_flow[NAMEDATALEN];
 
-	List *readied; /* what refresh_get_ready() found for each flow */
+	List *readied;	/* what refresh_get_ready() found for each flow */
+	bool announced; /* its update has raised the NOTICE for it */
 } RefreshRequest;
 
 typedef struct FlowResult

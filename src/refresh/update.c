@@ -4,9 +4,15 @@
  *
  * Whatever a refresh does before its snapshot is done for all the datasets first.  Each then takes
  * the shared snapshot with a new command id, so it sees what those before it have written.
+ *
+ * A dataset may fail alone, which takes a subtransaction.  One for each dataset would be costly:
+ * PostgreSQL visits all of the transaction's locks at its end, and it uses up a transaction id.  So
+ * datasets with nothing to do share one with the next that has, and are done again if that fails.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/events.h"
@@ -18,13 +24,26 @@
 typedef struct UpdateRun
 {
 	Update *update;
-	bool goes_on; /* past a dataset that fails */
-	List *relids; /* sorted */
-	RefreshRequest *requests;
+	bool goes_on;			  /* past a dataset that fails */
+	List *relids;			  /* sorted */
+	RefreshRequest *requests; /* in that order */
 	RefreshRequest *current;
 	List *stopped;	  /* OIDs of those that failed or were skipped */
 	ErrorData *error; /* the first */
 } UpdateRun;
+
+/* Returns whether it has done something that is not to be done twice. */
+typedef bool (*Action)(UpdateRun *run, RefreshRequest *request);
+
+/* The requests that share a subtransaction. */
+typedef struct Stretch
+{
+	UpdateRun *run;
+	Action action;
+	List *requests;
+	int next;
+	int end;
+} Stretch;
 
 static void
 announce(const FlowResult *result)
@@ -42,46 +61,26 @@ announce(const FlowResult *result)
 								  (long long) result->deleted, kept_out->data));
 }
 
-static void
-get_ready(void *argument)
+static bool
+get_ready(UpdateRun *run, RefreshRequest *request)
 {
-	refresh_get_ready(argument);
+	refresh_get_ready(request);
+	return false;
 }
 
-static void
-refresh(void *argument)
+static bool
+refresh(UpdateRun *run, RefreshRequest *request)
 {
-	RefreshRequest *request = argument;
 	List *results = refresh_dataset(request);
+	bool worked = false;
 	ListCell *lc;
 
-	foreach (lc, request->update->notices ? results : NIL)
+	foreach (lc, results)
+		worked |= ((FlowResult *) lfirst(lc))->technique != TECHNIQUE_NO_OP;
+	foreach (lc, run->update->notices && (worked || !request->announced) ? results : NIL)
 		announce(lfirst(lc));
-}
-
-/* A cancel is meant for the whole update. */
-static void
-perform(UpdateRun *run, RefreshRequest *request, void (*action)(void *argument))
-{
-	bool was_reported = run->update->reported;
-	ErrorData *error = NULL;
-
-	run->current = request;
-	if (run->goes_on && list_length(run->relids) > 1)
-		error = attempt(action, request);
-	else
-		action(request);
-	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
-		ReThrowError(error);
-	run->current = NULL;
-	if (error == NULL)
-		return;
-	run->update->reported = was_reported;
-	report_failure(request, error);
-	if (run->update->notices)
-		ereport(NOTICE, errmsg("%s failed: %s", relation_name(request->relid), error->message));
-	run->stopped = lappend_oid(run->stopped, request->relid);
-	run->error = run->error ? run->error : error;
+	request->announced = true;
+	return worked;
 }
 
 static Oid
@@ -97,23 +96,71 @@ stopped_source(UpdateRun *run, Oid relid)
 	return InvalidOid;
 }
 
-static void
+static bool
 refresh_or_skip(UpdateRun *run, RefreshRequest *request)
 {
 	Oid source = stopped_source(run, request->relid);
 
 	if (list_member_oid(run->stopped, request->relid))
-		return;
+		return false;
 	if (!OidIsValid(source))
-	{
-		perform(run, request, refresh);
-		return;
-	}
+		return refresh(run, request);
 	report_skip(request, source);
 	if (run->update->notices)
 		ereport(NOTICE, errmsg("%s is skipped, because %s was not updated",
 							   relation_name(request->relid), relation_name(source)));
 	run->stopped = lappend_oid(run->stopped, request->relid);
+	return true;
+}
+
+static void
+give_up_on(UpdateRun *run, RefreshRequest *request, ErrorData *error)
+{
+	report_failure(request, error);
+	if (run->update->notices)
+		ereport(NOTICE, errmsg("%s failed: %s", relation_name(request->relid), error->message));
+	run->stopped = lappend_oid(run->stopped, request->relid);
+	run->error = run->error ? run->error : error;
+}
+
+static void
+perform_stretch(void *argument)
+{
+	Stretch *stretch = argument;
+
+	do
+		stretch->run->current = list_nth(stretch->requests, stretch->next++);
+	while (!stretch->action(stretch->run, stretch->run->current) && stretch->next < stretch->end);
+}
+
+/* Takes the action for the requests from "first" to just before "end". */
+static void
+perform(UpdateRun *run, Action action, List *requests, int first, int end)
+{
+	check_stack_depth();
+	while (first < end)
+	{
+		Stretch stretch = {run, action, requests, first, end};
+		bool was_reported = run->update->reported;
+		ErrorData *error = NULL;
+
+		if (run->goes_on && list_length(requests) > 1)
+			error = attempt(perform_stretch, &stretch);
+		else
+			perform_stretch(&stretch);
+
+		/* A cancel is meant for the whole update. */
+		if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+			ReThrowError(error);
+		run->current = NULL;
+		if (error)
+		{
+			run->update->reported = was_reported;
+			perform(run, action, requests, first, stretch.next - 1);
+			give_up_on(run, list_nth(requests, stretch.next - 1), error);
+		}
+		first = stretch.next;
+	}
 }
 
 /* A full refresh of a whole pipeline spares the tables that allow none. */
@@ -144,14 +191,17 @@ lock_datasets(UpdateRun *run)
 	}
 }
 
-static RefreshRequest *
-request_for(UpdateRun *run, Oid relid)
+static List *
+requests_for(UpdateRun *run, List *relids)
 {
-	RefreshRequest *request = run->requests;
+	List *requests = NIL;
+	ListCell *lc;
 
-	while (request->relid != relid)
-		request++;
-	return request;
+	foreach (lc, relids)
+		requests =
+			lappend(requests, bsearch(&lfirst_oid(lc), run->requests, list_length(run->relids),
+									  sizeof(RefreshRequest), oid_cmp));
+	return requests;
 }
 
 static void
@@ -159,25 +209,24 @@ refresh_all(void *argument)
 {
 	UpdateRun *run = argument;
 	Snapshot snapshot = NULL;
-	ListCell *lc;
+	List *order;
+	int count;
 
 	run->update->behind = false;
 	lock_datasets(run);
+	order = run->relids;
+	count = list_length(order);
 	if (!run->update->quiet)
 		report_update_start(run->update);
-	if (list_length(run->relids) > 1)
+	if (count > 1)
 	{
-		for (int i = 0; i < list_length(run->relids); i++)
-			perform(run, &run->requests[i], get_ready);
+		perform(run, get_ready, requests_for(run, order), 0, count);
 		snapshot = RegisterSnapshot(GetTransactionSnapshot());
+		order = datasets_upstream_first(order);
 	}
-	foreach (lc, snapshot ? datasets_upstream_first(run->relids) : run->relids)
-	{
-		RefreshRequest *request = request_for(run, lfirst_oid(lc));
-
-		request->snapshot = snapshot;
-		refresh_or_skip(run, request);
-	}
+	for (int i = 0; i < count; i++)
+		run->requests[i].snapshot = snapshot;
+	perform(run, refresh_or_skip, requests_for(run, order), 0, count);
 	UnregisterSnapshot(snapshot);
 }
 
