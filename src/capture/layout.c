@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
@@ -16,7 +17,7 @@
 #include "common/string.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
+#include "utils/rel.h"
 
 #include "capture/layout.h"
 #include "capture/log.h"
@@ -53,10 +54,15 @@ logged_type(Form_pg_attribute column)
 	return type_sql(getBaseType(column->atttypid), -1, InvalidOid);
 }
 
+/* Not through the type cache: before PostgreSQL 18, each catalog change visits all its entries. */
 static TupleDesc
 logged_desc(Oid log)
 {
-	return lookup_rowtype_tupdesc_copy(log_row_type(log), -1);
+	Relation type = relation_open(get_typ_typrelid(log_row_type(log)), AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(type));
+
+	relation_close(type, AccessShareLock);
+	return desc;
 }
 
 static char *
