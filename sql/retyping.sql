@@ -186,6 +186,24 @@ CALL pipeline.run('retyping');
 SELECT action FROM pipeline.deploy('retyping', format(:'once', 'b'));
 SELECT FROM pipeline.drop_pipeline('retyping', drop_tables => true);
 
+-- A NOT NULL and a default that the user has set outlast a new type, or refuse it.
+\set kept 'CREATE OR REFRESH STREAMING TABLE kept AS SELECT id, %s AS x FROM STREAM(readings)'
+CREATE TABLE readings AS SELECT 1 AS id;
+CALL state(format(:'kept', 'id::bigint'));
+ALTER TABLE kept ALTER x SET NOT NULL, ALTER x SET DEFAULT 7;
+CALL state(format(:'kept', 'id::smallint'), true);
+SELECT data_type, is_nullable, column_default FROM information_schema.columns WHERE table_name = 'kept' AND column_name = 'x';
+CALL state(format(:'kept', 'id > 0'), true);
+ALTER TABLE kept ALTER x DROP DEFAULT;
+CALL state(format(:'kept', 'nullif(id > 0, true)'), true);
+CALL state(format(:'kept', 'id > 0'), true);
+TABLE kept;
+
+-- A generated column cannot give up its values.
+\set twice 'CREATE OR REFRESH STREAMING TABLE twice (id int, x %s GENERATED ALWAYS AS (id * 2) STORED) AS SELECT id FROM STREAM(readings)'
+CALL state(format(:'twice', 'int'));
+CALL state(format(:'twice', 'smallint'), true);
+
 SET client_min_messages = warning;
 DROP SCHEMA retyping CASCADE;
 DROP OWNED BY regress_retyping;

@@ -69,4 +69,17 @@ FROM (VALUES
 SELECT FROM pipeline.execute('CREATE MATERIALIZED VIEW m AS TABLE whole');
 SELECT FROM pipeline.deploy('passing', 'CREATE TEMPORARY VIEW v AS SELECT 1 AS n; CREATE VIEW lasting AS TABLE v');
 SELECT FROM pipeline.deploy('passing', 'CREATE TEMPORARY VIEW other AS SELECT 1 AS n; CREATE VIEW lasting AS TABLE other');
+
+-- They follow a dataset that the text changes after them, under the settings and names that they had.
+SELECT FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW base AS SELECT 1 AS n;
+  SET TimeZone = 'Asia/Tokyo';
+  CREATE TEMPORARY VIEW base AS SELECT n, extract(epoch FROM timestamptz '1970-01-01 09:00')::int AS zero FROM base;
+  CREATE TEMPORARY VIEW above AS TABLE base;
+  SET TimeZone = 'UTC';
+  CREATE OR REPLACE TEMPORARY VIEW base AS SELECT n || '!' AS n FROM base;
+  CREATE OR REPLACE MATERIALIZED VIEW base AS SELECT 'one' AS n;
+  CREATE MATERIALIZED VIEW seen AS SELECT above.*, base.n AS later FROM above, base$$);
+TABLE seen;
+SELECT FROM pipeline.execute($$CREATE TEMPORARY VIEW v AS TABLE seen; DROP MATERIALIZED VIEW seen; CREATE MATERIALIZED VIEW m AS TABLE v$$);
 DROP SCHEMA temporary_views CASCADE;

@@ -7,6 +7,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -19,6 +20,7 @@
 
 #include "ddl/analyze.h"
 #include "ddl/definition.h"
+#include "ddl/source.h"
 #include "ddl/spelling.h"
 #include "ddl/temporary.h"
 #include "files/records.h"
@@ -240,16 +242,43 @@ check_is_table(Fragment name)
 	place_pop(&place);
 }
 
+/* No dependency keeps a temporary view in step with the datasets that it reads. */
+static void
+update_temporary_views(Fragment fragment, const QueryScope *scope)
+{
+	ListCell *lc;
+
+	foreach (lc, scope->temporary_views && scope->changes > 0 ? relations_named_by(fragment) : NIL)
+	{
+		TemporaryView *view = temporary_view_find(scope->temporary_views, lfirst(lc));
+		QueryScope own = {.pipeline = scope->pipeline, .changes = scope->changes};
+		int guc_level;
+
+		if (view == NULL || view->changes == scope->changes)
+			continue;
+		guc_level = NewGUCNestLevel();
+		settings_apply(view->settings);
+		own.temporary_views = list_truncate(list_copy(view->known), view->known_count);
+		view->query = analyze_query(view->text, &own);
+		view->changes = scope->changes;
+		AtEOXact_GUC(false, guc_level);
+	}
+}
+
 Query *
 analyze_query(Fragment fragment, const QueryScope *scope)
 {
 	SqlText *text = sql_text_begin("");
-	Respelled respelled = respell(text, fragment, scope);
-	int guc_level = spellings_begin();
+	Respelled respelled;
+	int guc_level;
 	Place place;
 	Query *query;
 	ListCell *lc;
 
+	check_stack_depth();
+	update_temporary_views(fragment, scope);
+	respelled = respell(text, fragment, scope);
+	guc_level = spellings_begin();
 	foreach (lc, respelled.streams)
 		check_is_table(*(Fragment *) lfirst(lc));
 	place_push(&place, fragment, text);

@@ -134,18 +134,29 @@ explicit_cast(const ColumnDef *column)
 /*
  * The old values are given up, but the rows stay for the refresh to update, since deleting them
  * could cascade.  A primary key cannot be null: its rows go, unless other tables refer to them.
+ * Returns whether it has taken off a NOT NULL that the user set, apart from the definition.
  */
-void
-column_replace_type(Oid relid, ColumnDef *column)
+bool
+column_replace_type(Oid relid, ColumnDef *before, ColumnDef *column)
 {
 	A_Const *null = makeNode(A_Const);
+	TupleDesc desc = relation_desc(relid);
+	Form_pg_attribute stored = TupleDescAttr(desc, desc_find(desc, column->colname));
 	bool is_primary = is_in_key(relid, column->colname, CONSTRAINT_PRIMARY);
 
+	if (stored->attgenerated)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot change the type of generated column \"%s\"", column->colname),
+				errhint("Declare the column under a new name."));
+
+	/* A declared default is set again afterwards.  PostgreSQL converts any other, or refuses. */
+	if (column_constraint(before, CONSTR_DEFAULT) || column_constraint(column, CONSTR_DEFAULT))
+		table_alter(relid, AT_ColumnDefault, column->colname, NULL);
 	if (is_numbered(column) || is_in_key(relid, column->colname, CONSTRAINT_FOREIGN) ||
 		(is_primary && is_referenced(relid)))
 	{
 		alter_type(relid, column, is_numbered(column) ? NULL : explicit_cast(column), false);
-		return;
+		return false;
 	}
 	if (is_primary)
 		table_empty(relid);
@@ -153,8 +164,8 @@ column_replace_type(Oid relid, ColumnDef *column)
 		table_alter(relid, AT_DropNotNull, column->colname, NULL);
 	null->isnull = true;
 	null->location = -1;
-	table_alter(relid, AT_ColumnDefault, column->colname, NULL);
 	alter_type(relid, column, (Node *) null, false);
+	return stored->attnotnull && !is_primary && !column_constraint(before, CONSTR_NOTNULL);
 }
 
 /* Old rows get NULL, or the default if the column forbids NULL.  NOT NULL is enforced later. */
@@ -213,7 +224,7 @@ column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *afte
 				errhint("Declare the column under a new name."));
 	if (is_numbered(after ? after : before))
 		return;
-	if (retyped || !equal(column_constraint(before, CONSTR_DEFAULT), initial))
+	if ((retyped && initial) || !equal(column_constraint(before, CONSTR_DEFAULT), initial))
 		table_alter(relid, AT_ColumnDefault, name, initial ? initial->raw_expr : NULL);
 	if (column_constraint(before, CONSTR_NOTNULL) && !column_constraint(after, CONSTR_NOTNULL) &&
 		!is_in_key(relid, name, CONSTRAINT_PRIMARY))

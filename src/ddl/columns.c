@@ -221,7 +221,14 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnChange change, Colu
 	foreach (lc, dropped)
 		table_alter(dataset->relid, AT_DropColumn, lfirst_node(ColumnDef, lc)->colname, NULL);
 	foreach (lc, plan.retyped)
-		column_replace_type(dataset->relid, lfirst(lc));
+	{
+		ColumnDef *column = lfirst(lc);
+		Mention *mention = execution_mention(execution, dataset->relid, (Fragment){0});
+
+		if (column_replace_type(dataset->relid, find_column(change.before, column->colname),
+								column))
+			mention->required = lappend(mention->required, column->colname);
+	}
 }
 
 static void
@@ -269,6 +276,8 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.added)
 		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
+	if (removes || plan.widened != NIL)
+		execution->scope.changes++;
 	return removes || plan.widened != NIL || plan.added != NIL;
 }
 

@@ -44,6 +44,7 @@ typedef struct Mention
 	bool new_reading;	/* a stream goes on with another query */
 	bool must_rebuild;	/* a change needs a full refresh, even with refresh => false */
 	bool must_refresh;	/* the stored rows do not fit the new columns or constraints */
+	List *required;		/* names of the columns that are then to get back their NOT NULL */
 	List *former_types; /* OIDs of the types that its STRUCT sequence has had */
 	List *refreshes;	/* the REFRESH statements for it */
 } Mention;

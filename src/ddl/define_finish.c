@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
@@ -142,9 +143,15 @@ define_after_refresh(const Mention *mention)
 {
 	Dataset *dataset = dataset_get(mention->relid);
 	Identity saved = identity_assume(relation_owner(dataset->relid));
+	ListCell *lc;
 
 	settings_apply(mention->settings);
 	spellings_begin();
+	foreach (lc, mention->required)
+	{
+		if (get_attnum(dataset->relid, lfirst(lc)) != InvalidAttrNumber)
+			table_alter(dataset->relid, AT_SetNotNull, lfirst(lc), NULL);
+	}
 	table_enforce(dataset, elements_recall(dataset->elements));
 	identity_restore(saved);
 	dataset_save(dataset);

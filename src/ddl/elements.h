@@ -45,7 +45,7 @@ extern Constraint *column_constraint(const ColumnDef *column, ConstrType type);
 extern FormData_pg_attribute column_resolve_type(ColumnDef *column);
 extern void column_add(Oid relid, ColumnDef *column);
 extern void column_change_type(Oid relid, ColumnDef *column);
-extern void column_replace_type(Oid relid, ColumnDef *column);
+extern bool column_replace_type(Oid relid, ColumnDef *before, ColumnDef *column);
 extern void column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after);
 extern void column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *after,
 							 bool retyped);

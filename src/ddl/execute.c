@@ -59,6 +59,7 @@ change_existing(Execution *execution, Statement *statement)
 	{
 		drop_relations(OBJECT_TABLE, list_make1_oid(dataset->relid),
 					   statement->cascade ? DROP_CASCADE : DROP_RESTRICT);
+		execution->scope.changes++;
 		return;
 	}
 	/* A refresh that keeps failing must not keep its schedule from being dropped. */
@@ -112,17 +113,14 @@ define_temporary_view(Execution *execution, Statement *statement)
 {
 	TemporaryView *earlier =
 		temporary_view_find(execution->scope.temporary_views, statement->target);
-	TemporaryView *view = palloc(sizeof(TemporaryView));
 
 	if (earlier && !statement->may_exist)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("temporary view \"%s\" already exists", earlier->name));
 	downstream_follow_under(execution, statement->flow->query);
 	execution->scope.dataset = InvalidOid;
-	*view = (TemporaryView){statement->target->relname,
-							analyze_query(statement->flow->query, &execution->scope)};
-	execution->scope.temporary_views =
-		lappend(list_delete_ptr(execution->scope.temporary_views, earlier), view);
+	temporary_view_add(&execution->scope, statement->target, statement->flow->query,
+					   analyze_query(statement->flow->query, &execution->scope));
 }
 
 void

@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 
 #include "ddl/temporary.h"
+#include "util/identity.h"
 #include "util/query.h"
 
 /* NULL if the name is something else's. */
@@ -24,6 +25,20 @@ temporary_view_find(List *views, const RangeVar *name)
 			return lfirst(lc);
 	}
 	return NULL;
+}
+
+/* Those that have read an earlier view of the name go on reading that one. */
+void
+temporary_view_add(QueryScope *scope, const RangeVar *name, Fragment text, Query *query)
+{
+	TemporaryView *earlier = temporary_view_find(scope->temporary_views, name);
+	TemporaryView *view = palloc(sizeof(TemporaryView));
+	List *known = scope->temporary_views;
+
+	*view = (TemporaryView){name->relname,		query,		   text, settings_capture(NIL), known,
+							list_length(known), scope->changes};
+	scope->temporary_views =
+		lappend(earlier ? list_delete_ptr(list_copy(known), earlier) : known, view);
 }
 
 QueryEnvironment *
