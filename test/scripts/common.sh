@@ -24,3 +24,6 @@ die() {
 	printf 'error: %s\n' "$*" >&2
 	exit 1
 }
+
+# pg_pipeline, like PostgreSQL's own programs, leaves its memory for the exit to free.
+[[ -z ${SANITIZE:-} ]] || export ASAN_OPTIONS=detect_leaks=0:abort_on_error=1
