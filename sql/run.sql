@@ -137,5 +137,12 @@ CALL pipeline.run('row');
 SET client_min_messages = warning;
 SELECT flow, status FROM last_flows ORDER BY id;
 SELECT last_value FROM evaluations;
+
+-- Capture that is mended before another dataset fails to get ready is mended again.
+ALTER TABLE still DISABLE TRIGGER ALL;
+INSERT INTO still VALUES (2);
+CALL pipeline.run('row', full_refresh => true, datasets => '{a, h}');
+SELECT flow, status FROM last_flows ORDER BY id;
+SELECT count(*) FROM a;
 SELECT pipeline.drop_pipeline('row', drop_tables => true);
 DROP SCHEMA run CASCADE;

@@ -290,10 +290,12 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 void
 refresh_get_ready(RefreshRequest *request)
 {
-	Refresh *refresh = with_dataset(request, get_ready);
+	Refresh *refresh;
 	ListCell *lc;
 
+	/* What an earlier call found has been rolled back with it. */
 	request->readied = NIL;
+	refresh = with_dataset(request, get_ready);
 	foreach (lc, refresh->steps)
 	{
 		Step *step = lfirst(lc);

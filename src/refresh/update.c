@@ -7,7 +7,8 @@
  *
  * A dataset may fail alone, which takes a subtransaction.  One for each dataset would be costly:
  * PostgreSQL visits all of the transaction's locks at its end, and it uses up a transaction id.  So
- * datasets with nothing to do share one with the next that has, and are done again if that fails.
+ * datasets with nothing to do share one with the next that has, and are done again if that fails,
+ * which lists their files and offsets anew.  Getting ready takes one for all the datasets.
  */
 #include "postgres.h"
 
@@ -32,7 +33,7 @@ typedef struct UpdateRun
 	ErrorData *error; /* the first */
 } UpdateRun;
 
-/* Returns whether it has done something that is not to be done twice. */
+/* Returns whether its subtransaction is to end here.  If not, it may be undone and called again. */
 typedef bool (*Action)(UpdateRun *run, RefreshRequest *request);
 
 /* The requests that share a subtransaction. */
@@ -155,6 +156,7 @@ perform(UpdateRun *run, Action action, List *requests, int first, int end)
 		run->current = NULL;
 		if (error)
 		{
+			/* Those before it have been undone with it. */
 			run->update->reported = was_reported;
 			perform(run, action, requests, first, stretch.next - 1);
 			give_up_on(run, list_nth(requests, stretch.next - 1), error);
