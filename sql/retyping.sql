@@ -199,6 +199,11 @@ CALL state(format(:'kept', 'nullif(id > 0, true)'), true);
 CALL state(format(:'kept', 'id > 0'), true);
 TABLE kept;
 
+-- The NOT NULL of a declared key goes with the key, with or without a new type.
+CALL state('CREATE MATERIALIZED VIEW keyless (PRIMARY KEY (x, y)) AS SELECT 1 AS x, 1 AS y');
+CALL state('CREATE OR REPLACE MATERIALIZED VIEW keyless AS SELECT NULL::bool AS x, NULL::int AS y');
+SELECT num_nulls(x, y) FROM keyless;
+
 -- A generated column cannot give up its values.
 \set twice 'CREATE OR REFRESH STREAMING TABLE twice (id int, x %s GENERATED ALWAYS AS (id * 2) STORED) AS SELECT id FROM STREAM(readings)'
 CALL state(format(:'twice', 'int'));

@@ -82,4 +82,21 @@ SELECT FROM pipeline.execute($$
   CREATE MATERIALIZED VIEW seen AS SELECT above.*, base.n AS later FROM above, base$$);
 TABLE seen;
 SELECT FROM pipeline.execute($$CREATE TEMPORARY VIEW v AS TABLE seen; DROP MATERIALIZED VIEW seen; CREATE MATERIALIZED VIEW m AS TABLE v$$);
-DROP SCHEMA temporary_views CASCADE;
+
+-- Also where the dataset only follows another, and the other views are left as they were.
+CREATE SCHEMA temporary_front;
+CREATE TABLE who AS SELECT 'behind' AS place;
+SELECT FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW head AS SELECT 1 AS n;
+  CREATE MATERIALIZED VIEW tail AS TABLE head;
+  CREATE MATERIALIZED VIEW doomed AS SELECT 1 AS n;
+  CREATE TEMPORARY VIEW on_tail AS TABLE tail;
+  CREATE TEMPORARY VIEW unused AS SELECT d FROM doomed d;
+  SET search_path = 'temporary_front, temporary_views';
+  CREATE TEMPORARY VIEW on_who AS TABLE who;
+  CREATE MATERIALIZED VIEW who AS SELECT 'in front' AS place;
+  DROP MATERIALIZED VIEW doomed;
+  CREATE OR REPLACE MATERIALIZED VIEW temporary_views.head AS SELECT 'one' AS n;
+  CREATE MATERIALIZED VIEW seen AS SELECT upper(n), place FROM on_tail, on_who$$);
+TABLE temporary_front.seen;
+DROP SCHEMA temporary_front, temporary_views CASCADE;

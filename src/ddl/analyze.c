@@ -20,7 +20,6 @@
 
 #include "ddl/analyze.h"
 #include "ddl/definition.h"
-#include "ddl/source.h"
 #include "ddl/spelling.h"
 #include "ddl/temporary.h"
 #include "files/records.h"
@@ -242,47 +241,44 @@ check_is_table(Fragment name)
 	place_pop(&place);
 }
 
-/* No dependency keeps a temporary view in step with the datasets that it reads. */
-static void
-update_temporary_views(Fragment fragment, const QueryScope *scope)
+static List *
+current_temporary_views(Fragment fragment, const QueryScope *scope)
 {
+	List *views = temporary_views_named_by(scope->temporary_views, fragment);
 	ListCell *lc;
 
-	foreach (lc, scope->temporary_views && scope->changes > 0 ? relations_named_by(fragment) : NIL)
+	check_stack_depth();
+	foreach (lc, views)
 	{
-		TemporaryView *view = temporary_view_find(scope->temporary_views, lfirst(lc));
-		QueryScope own = {.pipeline = scope->pipeline, .changes = scope->changes};
+		TemporaryView *view = lfirst(lc);
+		QueryScope own = {.temporary_views = view->views, .pipeline = scope->pipeline};
 		int guc_level;
 
-		if (view == NULL || view->changes == scope->changes)
+		if (!temporary_view_is_stale(view))
 			continue;
 		guc_level = NewGUCNestLevel();
 		settings_apply(view->settings);
-		own.temporary_views = list_truncate(list_copy(view->known), view->known_count);
-		view->query = analyze_query(view->text, &own);
-		view->changes = scope->changes;
+		temporary_view_set_query(view, analyze_query(view->text, &own));
 		AtEOXact_GUC(false, guc_level);
 	}
+	return views;
 }
 
 Query *
 analyze_query(Fragment fragment, const QueryScope *scope)
 {
+	List *views = current_temporary_views(fragment, scope);
 	SqlText *text = sql_text_begin("");
-	Respelled respelled;
-	int guc_level;
+	Respelled respelled = respell(text, fragment, scope);
+	int guc_level = spellings_begin();
 	Place place;
 	Query *query;
 	ListCell *lc;
 
-	check_stack_depth();
-	update_temporary_views(fragment, scope);
-	respelled = respell(text, fragment, scope);
-	guc_level = spellings_begin();
 	foreach (lc, respelled.streams)
 		check_is_table(*(Fragment *) lfirst(lc));
 	place_push(&place, fragment, text);
-	query = analyze_sql(text->sql.data, respelled.exceptions, scope->temporary_views);
+	query = analyze_sql(text->sql.data, respelled.exceptions, views);
 	check_outputs(query, &place);
 	check_window_calls(query, false);
 	place_pop(&place);

@@ -69,10 +69,10 @@ column_resolve_type(ColumnDef *column)
 
 /* NULL if the column owns none. */
 static char *
-sequence_name(Oid relid, const ColumnDef *column)
+sequence_name(Oid relid, const char *column)
 {
 	Row *sequence = linitial(sql_query("SELECT pg_get_serial_sequence($1, $2)",
-									   arg_text(relation_name(relid)), arg_text(column->colname)));
+									   arg_text(relation_name(relid)), arg_text(column)));
 
 	return sequence->isnull[0] ? NULL : row_text(sequence, 0);
 }
@@ -89,7 +89,7 @@ alter_type(Oid relid, ColumnDef *column, Node *using, bool in_place)
 	definition->raw_default = using;
 	table_alter(relid, AT_AlterColumnType, column->colname, (Node *) definition);
 	rebind_restore(detached);
-	sequence = is_serial(column) ? sequence_name(relid, column) : NULL;
+	sequence = is_serial(column) ? sequence_name(relid, column->colname) : NULL;
 	if (sequence)
 		sql_run("ALTER SEQUENCE %s AS %s", sequence, format_type_be(wanted.atttypid));
 }
@@ -186,7 +186,8 @@ column_add(Oid relid, ColumnDef *column)
 void
 column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after)
 {
-	char *sequence = is_serial(before) && !is_serial(after) ? sequence_name(relid, before) : NULL;
+	char *sequence =
+		is_serial(before) && !is_serial(after) ? sequence_name(relid, before->colname) : NULL;
 
 	if (sequence == NULL)
 		return;
@@ -194,6 +195,14 @@ column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after)
 	if (!is_in_key(relid, after->colname, CONSTRAINT_PRIMARY))
 		table_alter(relid, AT_DropNotNull, after->colname, NULL);
 	sql_run("DROP SEQUENCE %s", sequence);
+}
+
+/* For a column whose primary key has been dropped.  One with a sequence stays NOT NULL. */
+void
+column_leave_key(Oid relid, char *name)
+{
+	if (get_attnum(relid, name) != InvalidAttrNumber && sequence_name(relid, name) == NULL)
+		table_alter(relid, AT_DropNotNull, name, NULL);
 }
 
 /* As in a table that is being adopted. */

@@ -227,7 +227,7 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnChange change, Colu
 
 		if (column_replace_type(dataset->relid, find_column(change.before, column->colname),
 								column))
-			mention->required = lappend(mention->required, column->colname);
+			mention->not_null_columns = lappend(mention->not_null_columns, column->colname);
 	}
 }
 
@@ -276,8 +276,6 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.added)
 		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
-	if (removes || plan.widened != NIL)
-		execution->scope.changes++;
 	return removes || plan.widened != NIL || plan.added != NIL;
 }
 

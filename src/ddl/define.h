@@ -22,7 +22,7 @@ typedef struct Execution
 	List *settings;	  /* those that SET has given */
 	QueryScope scope;
 	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
-	List *mentions; /* in the order of the first */
+	List *mentions; /* in the order of their making */
 	HTAB *mentions_by_relation;
 	List *followers; /* the flows that have yet to follow a change of type */
 } Execution;
@@ -38,15 +38,15 @@ typedef struct Mention
 	bool defined;		/* its expectations are to be bound, and its flows checked */
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
-	bool clusters;		/* the text has stated its clustering, */
-	List *cluster_by;	/* with these names, */
-	bool cluster_auto;	/* or as AUTO */
-	bool new_reading;	/* a stream goes on with another query */
-	bool must_rebuild;	/* a change needs a full refresh, even with refresh => false */
-	bool must_refresh;	/* the stored rows do not fit the new columns or constraints */
-	List *required;		/* names of the columns that are then to get back their NOT NULL */
-	List *former_types; /* OIDs of the types that its STRUCT sequence has had */
-	List *refreshes;	/* the REFRESH statements for it */
+	bool clusters;			/* the text has stated its clustering, */
+	List *cluster_by;		/* with these names, */
+	bool cluster_auto;		/* or as AUTO */
+	bool new_reading;		/* a stream goes on with another query */
+	bool must_rebuild;		/* a change needs a full refresh, even with refresh => false */
+	bool must_refresh;		/* the stored rows do not fit the new columns or constraints */
+	List *not_null_columns; /* names of those that then get their NOT NULL back */
+	List *former_types;		/* OIDs of the types that its STRUCT sequence has had */
+	List *refreshes;		/* the REFRESH statements for it */
 } Mention;
 
 /* execute.c */

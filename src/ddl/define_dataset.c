@@ -47,7 +47,6 @@ change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChan
 		execution_note_change(execution, dataset->relid,
 							  "its declared columns or constraints change");
 	table_restate_constraints(dataset, before->constraints, after->constraints);
-	elements_spell_out_key(before);
 	changed = change.after != NIL && table_change_columns(execution, dataset, change);
 	violation = table_try_to_enforce(dataset, after);
 	if (violation == NULL)

@@ -147,7 +147,7 @@ define_after_refresh(const Mention *mention)
 
 	settings_apply(mention->settings);
 	spellings_begin();
-	foreach (lc, mention->required)
+	foreach (lc, mention->not_null_columns)
 	{
 		if (get_attnum(dataset->relid, lfirst(lc)) != InvalidAttrNumber)
 			table_alter(dataset->relid, AT_SetNotNull, lfirst(lc), NULL);

@@ -151,7 +151,12 @@ downstream_follow_under(Execution *execution, Fragment query)
 	ListCell *lc;
 
 	foreach (lc, execution->followers ? relations_named_by(query) : NIL)
-		read = lappend_oid(read, RangeVarGetRelid(lfirst(lc), NoLock, true));
+	{
+		TemporaryView *view = temporary_view_find(execution->scope.temporary_views, lfirst(lc));
+
+		read = view ? list_concat(read, view->relids)
+					: lappend_oid(read, RangeVarGetRelid(lfirst(lc), NoLock, true));
+	}
 	for (int i = 0; i < list_length(read); i++)
 		read = list_concat_unique_oid(read, input_list_sources(list_nth_oid(read, i)));
 	if (read != NIL)

@@ -136,29 +136,6 @@ elements_recall(const char *sql)
 	return elements;
 }
 
-/* Gives the primary key's columns the NOT NULL that dropping the key leaves behind. */
-void
-elements_spell_out_key(Elements *elements)
-{
-	Constraint *required = makeNode(Constraint);
-	ListCell *each;
-	ListCell *lc;
-
-	required->contype = CONSTR_NOTNULL;
-	foreach (each, elements->constraints)
-	{
-		Constraint *key = lfirst(each);
-
-		foreach (lc, key->contype == CONSTR_PRIMARY ? elements->columns : NIL)
-		{
-			ColumnDef *column = lfirst(lc);
-
-			if (list_member(key->keys, makeString(column->colname)))
-				column->constraints = lappend(column->constraints, required);
-		}
-	}
-}
-
 static bool
 collect_references(Node *node, List **offsets)
 {
@@ -338,6 +315,17 @@ ensure_replica_identity(Oid relid)
 		sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", relation_name(relid));
 }
 
+/* A primary key would leave its NOT NULL behind.  One that is declared is enforced again. */
+static void
+drop_constraint(Oid relid, char *name, const Constraint *constraint)
+{
+	ListCell *lc;
+
+	table_alter(relid, AT_DropConstraint, name, NULL);
+	foreach (lc, constraint->contype == CONSTR_PRIMARY ? constraint->keys : NIL)
+		column_leave_key(relid, strVal(lfirst(lc)));
+}
+
 /*
  * Drops the declared constraints that are not declared any more; those that users added stay.
  * The new ones get an empty name in the dataset's list, until table_enforce() adds them.
@@ -354,7 +342,7 @@ table_restate_constraints(Dataset *dataset, List *before, List *after)
 
 		if (!list_member(after, list_nth(before, i)) &&
 			strings_contain(constraint_names(dataset->relid), name))
-			table_alter(dataset->relid, AT_DropConstraint, name, NULL);
+			drop_constraint(dataset->relid, name, list_nth(before, i));
 	}
 	foreach (lc, after)
 	{

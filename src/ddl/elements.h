@@ -29,7 +29,6 @@ typedef struct ColumnChange
 /* elements.c */
 extern Elements *elements_parse(List *fragments);
 extern Elements *elements_recall(const char *sql);
-extern void elements_spell_out_key(Elements *elements);
 extern char *elements_rename_column(const char *sql, const char *from, const char *to);
 extern List *columns_from_desc(TupleDesc desc);
 extern Oid table_create(RangeVar *name, List *columns);
@@ -47,6 +46,7 @@ extern void column_add(Oid relid, ColumnDef *column);
 extern void column_change_type(Oid relid, ColumnDef *column);
 extern bool column_replace_type(Oid relid, ColumnDef *before, ColumnDef *column);
 extern void column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after);
+extern void column_leave_key(Oid relid, char *name);
 extern void column_redeclare(Oid relid, const char *name, ColumnDef *before, ColumnDef *after,
 							 bool retyped);
 

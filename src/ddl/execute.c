@@ -59,7 +59,6 @@ change_existing(Execution *execution, Statement *statement)
 	{
 		drop_relations(OBJECT_TABLE, list_make1_oid(dataset->relid),
 					   statement->cascade ? DROP_CASCADE : DROP_RESTRICT);
-		execution->scope.changes++;
 		return;
 	}
 	/* A refresh that keeps failing must not keep its schedule from being dropped. */
@@ -113,14 +112,20 @@ define_temporary_view(Execution *execution, Statement *statement)
 {
 	TemporaryView *earlier =
 		temporary_view_find(execution->scope.temporary_views, statement->target);
+	TemporaryView *view = palloc(sizeof(TemporaryView));
 
 	if (earlier && !statement->may_exist)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("temporary view \"%s\" already exists", earlier->name));
 	downstream_follow_under(execution, statement->flow->query);
 	execution->scope.dataset = InvalidOid;
-	temporary_view_add(&execution->scope, statement->target, statement->flow->query,
-					   analyze_query(statement->flow->query, &execution->scope));
+	*view = (TemporaryView){.name = statement->target->relname,
+							.text = statement->flow->query,
+							.settings = settings_capture(NIL)};
+	temporary_view_set_query(view, analyze_query(view->text, &execution->scope));
+	view->views = temporary_views_named_by(execution->scope.temporary_views, view->text);
+	execution->scope.temporary_views =
+		lappend(list_delete_ptr(execution->scope.temporary_views, earlier), view);
 }
 
 void

@@ -16,7 +16,7 @@ execution_mention(Execution *execution, Oid relid, Fragment place)
 	Mention *mention;
 	bool found;
 
-	if (execution->mentions == NIL)
+	if (execution->mentions_by_relation == NULL)
 		execution->mentions_by_relation = hash_create("pipeline_ext mentions", 16, &options,
 													  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	mention = hash_search(execution->mentions_by_relation, &relid, HASH_ENTER, &found);

@@ -9,9 +9,11 @@
 
 #include "nodes/makefuncs.h"
 
+#include "ddl/source.h"
 #include "ddl/temporary.h"
-#include "util/identity.h"
 #include "util/query.h"
+#include "util/relation.h"
+#include "util/types.h"
 
 /* NULL if the name is something else's. */
 TemporaryView *
@@ -27,18 +29,70 @@ temporary_view_find(List *views, const RangeVar *name)
 	return NULL;
 }
 
-/* Those that have read an earlier view of the name go on reading that one. */
-void
-temporary_view_add(QueryScope *scope, const RangeVar *name, Fragment text, Query *query)
+List *
+temporary_views_named_by(List *views, Fragment query)
 {
-	TemporaryView *earlier = temporary_view_find(scope->temporary_views, name);
-	TemporaryView *view = palloc(sizeof(TemporaryView));
-	List *known = scope->temporary_views;
+	List *named = NIL;
+	ListCell *lc;
 
-	*view = (TemporaryView){name->relname,		query,		   text, settings_capture(NIL), known,
-							list_length(known), scope->changes};
-	scope->temporary_views =
-		lappend(earlier ? list_delete_ptr(list_copy(known), earlier) : known, view);
+	foreach (lc, views ? relations_named_by(query) : NIL)
+	{
+		TemporaryView *view = temporary_view_find(views, lfirst(lc));
+
+		if (view)
+			named = list_append_unique_ptr(named, view);
+	}
+	return named;
+}
+
+void
+temporary_view_set_query(TemporaryView *view, Query *query)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	view->query = query;
+	view->relids = view->descs = NIL;
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			RangeTblEntry *rte = lfirst(lc);
+
+			if (rte->rtekind != RTE_RELATION)
+				continue;
+			view->relids = lappend_oid(view->relids, rte->relid);
+			view->descs = lappend(view->descs, relation_desc(rte->relid));
+		}
+	}
+}
+
+static bool
+has_kept_columns(Oid relid, TupleDesc before)
+{
+	TupleDesc now = relation_desc(relid);
+	bool kept = true;
+
+	/* A dropped column keeps its place, and loses its type. */
+	for (int i = 0; kept && i < before->natts; i++)
+		kept = column_types_match(TupleDescAttr(before, i), TupleDescAttr(now, i));
+	return kept;
+}
+
+/* As it is no object, no dependency keeps it in step with the datasets that it reads. */
+bool
+temporary_view_is_stale(const TemporaryView *view)
+{
+	ListCell *relid;
+	ListCell *desc;
+
+	forboth (relid, view->relids, desc, view->descs)
+	{
+		if (!relation_exists(lfirst_oid(relid)) ||
+			!has_kept_columns(lfirst_oid(relid), lfirst(desc)))
+			return true;
+	}
+	return false;
 }
 
 QueryEnvironment *

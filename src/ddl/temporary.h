@@ -11,31 +11,31 @@
 #include "catalog/pipelines.h"
 #include "ddl/script.h"
 
+typedef struct TemporaryView
+{
+	char *name;
+	Query *query;
+
+	/* To analyze it again, if the text goes on to change what it reads. */
+	Fragment text;
+	List *settings;
+	List *views; /* the temporary ones that it names */
+	List *relids;
+	List *descs; /* the columns that each of those had */
+} TemporaryView;
+
 /* What a query is defined among. */
 typedef struct QueryScope
 {
 	List *temporary_views;
 	Oid dataset;		/* whose definition it states again, if any */
 	Pipeline *pipeline; /* that is being deployed, or NULL */
-	int changes;		/* how often the text has dropped a dataset or changed one's columns */
 } QueryScope;
 
-typedef struct TemporaryView
-{
-	char *name;
-	Query *query;
-
-	/* To analyze it again, after such a change. */
-	Fragment text;
-	List *settings;
-	List *known;	 /* the views before it, in a list that may grow, */
-	int known_count; /* and how many they were */
-	int changes;	 /* the scope's count when it was last analyzed */
-} TemporaryView;
-
 extern TemporaryView *temporary_view_find(List *views, const RangeVar *name);
-extern void temporary_view_add(QueryScope *scope, const RangeVar *name, Fragment text,
-							   Query *query);
+extern List *temporary_views_named_by(List *views, Fragment query);
+extern void temporary_view_set_query(TemporaryView *view, Query *query);
+extern bool temporary_view_is_stale(const TemporaryView *view);
 extern QueryEnvironment *temporary_views_environment(List *views);
 extern void temporary_views_expand(Query *query, List *views);
 

@@ -232,7 +232,7 @@ finish_side(StreamJoin *join, int number, Query *whole, bool preserved)
 	if (preserved)
 	{
 		side->matched = state_add(&join->op, side->input, labels);
-		side->matched->expires = side->matched->shuffled = true;
+		side->matched->expires = side->matched->sort_by_expiry = true;
 	}
 	query_output_all(side->input, side->columns);
 	side->rows =

@@ -30,10 +30,10 @@ typedef struct State
 	TupleDesc desc;
 	List *labels; /* what each column after the expiry holds, in terms that outlast a restatement */
 	bool expires; /* it is indexed by expiry, */
-	List *sequenced; /* by the hash of these columns and then expiry, */
-	List *hashed;	 /* by expiry and then the hash of these, */
-	List *probed;	 /* and by any one of these */
-	bool shuffled;	 /* its rows come in no order, so they are sorted by expiry */
+	List *sequenced;	 /* by the hash of these columns and then expiry, */
+	List *hashed;		 /* by expiry and then the hash of these, */
+	List *probed;		 /* and by any one of these */
+	bool sort_by_expiry; /* as its rows come in no order */
 	Oid table;
 } State;
 

@@ -244,7 +244,7 @@ state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed)
 	Target *table = target_open_whole(state->table);
 
 	/* Rows that are freed together should lie together. */
-	table->write_order = state->shuffled ? list_make1_int(EXPIRY) : NIL;
+	table->write_order = state->sort_by_expiry ? list_make1_int(EXPIRY) : NIL;
 	*run = (StateRun){{keep_row},
 					  state,
 					  table,

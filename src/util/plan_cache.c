@@ -96,6 +96,7 @@ invalidate_dependents(ObjectKey key)
 		invalidate(dlist_head_element(Dependency, in_object, &object->dependencies)->cache);
 }
 
+/* Without a relation, all may have changed: the key is then ANY_OBJECT. */
 static void
 relation_changed(Datum arg, Oid relid)
 {
