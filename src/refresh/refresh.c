@@ -240,7 +240,8 @@ results_of(Refresh *refresh)
 							   run->deleted,
 							   step->microseconds,
 							   run->checker->dropped - quarantined,
-							   quarantined};
+							   quarantined,
+							   step->batches != NIL};
 		results = lappend(results, result);
 	}
 	return results;

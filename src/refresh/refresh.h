@@ -46,6 +46,7 @@ typedef struct FlowResult
 	int64 microseconds;
 	int64 dropped; /* by expectations, apart from those quarantined */
 	int64 quarantined;
+	bool listed; /* it has looked for files or offsets */
 } FlowResult;
 
 /* refresh.c */

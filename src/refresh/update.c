@@ -7,8 +7,8 @@
  *
  * A dataset may fail alone, which takes a subtransaction.  One for each dataset would be costly:
  * PostgreSQL visits all of the transaction's locks at its end, and it uses up a transaction id.  So
- * datasets with nothing to do share one with the next that has, and are done again if that fails,
- * which lists their files and offsets anew.  Getting ready takes one for all the datasets.
+ * datasets with nothing to do share one with the next that has, and are done again if that fails.
+ * Getting ready takes one for all the datasets.
  */
 #include "postgres.h"
 
@@ -77,7 +77,11 @@ refresh(UpdateRun *run, RefreshRequest *request)
 	ListCell *lc;
 
 	foreach (lc, results)
-		worked |= ((FlowResult *) lfirst(lc))->technique != TECHNIQUE_NO_OP;
+	{
+		FlowResult *result = lfirst(lc);
+
+		worked |= result->technique != TECHNIQUE_NO_OP || result->listed;
+	}
 	foreach (lc, run->update->notices && (worked || !request->announced) ? results : NIL)
 		announce(lfirst(lc));
 	request->announced = true;
