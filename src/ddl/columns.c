@@ -214,7 +214,7 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnChange change, Colu
 	if (plan.retyped != NIL)
 	{
 		execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;
-		downstream_note(execution, dataset->relid);
+		downstream_note(execution, dataset, dataset->relid);
 	}
 	foreach (lc, list_concat_copy(dropped, plan.retyped))
 		execution_make_way(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
@@ -276,7 +276,11 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.added)
 		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
-	return removes || plan.widened != NIL || plan.added != NIL;
+	if (!removes && plan.widened == NIL && plan.added == NIL)
+		return false;
+	if (relation_exists(dataset->quarantine))
+		downstream_change_quarantine(execution, dataset);
+	return true;
 }
 
 /* What a flow's query asks of a table without declared columns.  "restated" may be NULL. */

@@ -65,7 +65,8 @@ extern void execution_make_way_to_widen(Execution *execution, Oid relid, const c
 extern void execution_make_way(Execution *execution, Oid relid, const char *column);
 
 /* downstream.c */
-extern void downstream_note(Execution *execution, Oid relid);
+extern void downstream_note(Execution *execution, const Dataset *dataset, Oid relid);
+extern void downstream_change_quarantine(Execution *execution, Dataset *dataset);
 extern List *downstream_former_columns(Execution *execution, const Flow *flow);
 extern void downstream_follow(Execution *execution, List *among);
 extern void downstream_follow_under(Execution *execution, Fragment query);

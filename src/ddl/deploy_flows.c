@@ -115,6 +115,6 @@ deploy_feed_rebuilds(Execution *execution, const Source *source)
 		else if (!mention->must_rebuild)
 			continue;
 		foreach (lc, member->references)
-			needed = list_append_unique_ptr(needed, source_find(source, lfirst(lc)));
+			needed = list_append_unique_ptr(needed, source_find_maker(source, lfirst(lc)));
 	}
 }

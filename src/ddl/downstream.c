@@ -13,6 +13,8 @@
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
 #include "ddl/source.h"
+#include "target/quarantine.h"
+#include "util/identity.h"
 #include "util/relation.h"
 
 /* A flow whose query has been analyzed again, over a new type. */
@@ -48,9 +50,9 @@ downstream_former_columns(Execution *execution, const Flow *flow)
 	return follower ? follower->columns : columns_from_desc(relation_desc(flow->query));
 }
 
-/* Before columns of the dataset change their types. */
+/* Before columns of the dataset, or of its quarantine, change their types. */
 void
-downstream_note(Execution *execution, Oid relid)
+downstream_note(Execution *execution, const Dataset *dataset, Oid relid)
 {
 	ListCell *lc;
 
@@ -64,9 +66,45 @@ downstream_note(Execution *execution, Oid relid)
 		follower = palloc(sizeof(Follower));
 		*follower =
 			(Follower){flow->dataset, flow->name, downstream_former_columns(execution, flow),
-					   execution_mention(execution, relid, (Fragment){0})->place};
+					   execution_mention(execution, dataset->relid, (Fragment){0})->place};
 		execution->followers = lappend(execution->followers, follower);
 	}
+}
+
+/* After the dataset's columns have changed.  The quarantine's readers follow as the dataset's do.
+ */
+void
+downstream_change_quarantine(Execution *execution, Dataset *dataset)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+	Oid quarantine = dataset->quarantine;
+	List *detached = NIL;
+	Identity saved;
+
+	relation_check_owner(quarantine);
+
+	/* The rebuild would empty it too, but only after its values had been set aside. */
+	if (execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
+		table_empty(quarantine);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		char *name = NameStr(column->attname);
+		QuarantineFit fit =
+			column->attisdropped ? QUARANTINE_FITS : quarantine_column_fit(quarantine, column);
+
+		if (fit == QUARANTINE_WIDENS)
+			execution_make_way_to_widen(execution, quarantine, name);
+		if (fit != QUARANTINE_RETYPES)
+			continue;
+		downstream_note(execution, dataset, quarantine);
+		execution_make_way(execution, quarantine, name);
+		detached = list_concat(detached, rebind_detach(quarantine, name, false));
+	}
+	saved = identity_assume(relation_owner(dataset->relid));
+	quarantine_sync(dataset);
+	identity_restore(saved);
+	rebind_restore(detached);
 }
 
 /* Returns the dataset's mention if it has changed, and else NULL. */

@@ -13,7 +13,7 @@
 #include "ddl/source.h"
 #include "target/quarantine.h"
 
-/* The members that have the name, in any schema, or whose quarantine would. */
+/* The members that have the name, in any schema, or whose quarantine has. */
 typedef struct Namesakes
 {
 	NameData name; /* the hash key */
@@ -91,9 +91,9 @@ add_namesake(Source *source, const char *name, Member *member)
 	entry->members = lappend(found ? entry->members : NIL, member);
 }
 
-/* What is private or temporary hides the rest.  NULL if the name is not the source's. */
-Member *
-source_find(const Source *source, const RangeVar *name)
+/* What is private or temporary hides the rest. */
+static Member *
+find_member(const Source *source, const RangeVar *name, bool by_quarantine_too)
 {
 	const char *schema = name->schemaname ? name->schemaname : source->target_schema;
 	Member *found = NULL;
@@ -103,7 +103,7 @@ source_find(const Source *source, const RangeVar *name)
 	{
 		Member *member = lfirst(lc);
 
-		if (strcmp(member->name, name->relname) != 0)
+		if (!by_quarantine_too && strcmp(member->name, name->relname) != 0)
 			continue;
 		if (is_hidden(member) && name->schemaname == NULL)
 			return member;
@@ -113,13 +113,41 @@ source_find(const Source *source, const RangeVar *name)
 	return found;
 }
 
+/* NULL if the name is not the source's. */
+Member *
+source_find(const Source *source, const RangeVar *name)
+{
+	return find_member(source, name, false);
+}
+
+/* Also finds a dataset by the name of its quarantine. */
+Member *
+source_find_maker(const Source *source, const RangeVar *name)
+{
+	return find_member(source, name, true);
+}
+
+static char *
+quarantine_of(const Statement *statement)
+{
+	ListCell *lc;
+
+	foreach (lc, statement ? statement->expectations : NIL)
+	{
+		if (((ExpectationDefinition *) lfirst(lc))->action == VIOLATION_QUARANTINE)
+			return quarantine_name(statement->target->relname);
+	}
+	return NULL;
+}
+
 static void
 add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragment place)
 {
 	Member *member = palloc(sizeof(Member));
 	Member *other = source_find(source, name);
 
-	*member = (Member){kind, NULL, name->relname, list_make1(entry)};
+	*member =
+		(Member){kind, NULL, name->relname, quarantine_of(entry->statement), list_make1(entry)};
 	if (kind == MEMBER_DATASET || kind == MEMBER_VIEW)
 		member->schema = name->schemaname ? name->schemaname : pstrdup(source->target_schema);
 	else if (name->schemaname)
@@ -130,7 +158,8 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
 	add_namesake(source, member->name, member);
-	add_namesake(source, quarantine_name(member->name), member);
+	if (member->quarantine)
+		add_namesake(source, member->quarantine, member);
 }
 
 /* Returns false for a flow, whose target may come later. */
@@ -219,23 +248,6 @@ check_can_read(const Member *member, const Member *read)
 			error_at(((Entry *) linitial(member->entries))->text, 0));
 }
 
-/* The member that has the name, or whose quarantine has. */
-static Member *
-find_maker(const Source *source, const RangeVar *name)
-{
-	Member *member = source_find(source, name);
-	ListCell *lc;
-
-	foreach (lc, namesakes(source, name->relname))
-	{
-		char *table = ((Member *) lfirst(lc))->name;
-
-		if (member == NULL && strcmp(quarantine_name(table), name->relname) == 0)
-			member = source_find(source, makeRangeVar(name->schemaname, table, -1));
-	}
-	return member;
-}
-
 /* The path has the members being visited, each read by the one before. */
 static List *
 add_in_order(const Source *source, List *ordered, List **path, Member *member)
@@ -252,7 +264,7 @@ add_in_order(const Source *source, List *ordered, List **path, Member *member)
 	*path = lappend(*path, member);
 	foreach (lc, member->references)
 	{
-		Member *read = find_maker(source, lfirst(lc));
+		Member *read = source_find_maker(source, lfirst(lc));
 
 		check_can_read(member, read);
 

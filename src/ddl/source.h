@@ -31,6 +31,7 @@ typedef struct Member
 	MemberKind kind;
 	char *schema; /* NULL if it is private or temporary */
 	char *name;
+	char *quarantine; /* its name, if an expectation fills one */
 	List *entries;	  /* its definition, and then its flows' */
 	List *references; /* RangeVars */
 	Oid relid;		  /* set once it is known to exist */
@@ -48,6 +49,7 @@ typedef struct Source
 /* source.c */
 extern Source *source_read(const char *text, List *parameters, const char *target_schema);
 extern Member *source_find(const Source *source, const RangeVar *name);
+extern Member *source_find_maker(const Source *source, const RangeVar *name);
 
 /* references.c */
 extern List *relations_named_in(Node *statement);

@@ -70,34 +70,50 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 	dataset_save(dataset);
 }
 
-/* Old values that the column's new type may not hold are kept under another name. */
+QuarantineFit
+quarantine_column_fit(Oid quarantine, Form_pg_attribute column)
+{
+	TupleDesc desc = relation_desc(quarantine);
+	int position = desc_find(desc, NameStr(column->attname));
+
+	if (position < 0)
+		return QUARANTINE_LACKS;
+	if (strcmp(quarantined_type(TupleDescAttr(desc, position)), quarantined_type(column)) == 0)
+		return QUARANTINE_FITS;
+	return column_is_widened(TupleDescAttr(desc, position), column) ? QUARANTINE_WIDENS
+																	: QUARANTINE_RETYPES;
+}
+
+/* Copies a column to a new one.  An UPDATE would fail the streams that read the quarantine. */
+static void
+keep_old_values(Oid quarantine, const char *column)
+{
+	TupleDesc desc = relation_desc(quarantine);
+	char *type = quarantined_type(TupleDescAttr(desc, desc_find(desc, column)));
+	const char *copy =
+		quote_identifier(makeObjectName(column, NULL, psprintf("old_%d", desc->natts + 1)));
+
+	sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), copy, type);
+	sql_run("ALTER TABLE %s ALTER %s TYPE %s USING %s", relation_name(quarantine), copy, type,
+			quote_identifier(column));
+}
+
+/* The column itself changes, so that nothing which reads it is left with one that is no longer
+ * filled. */
 static void
 sync_column(Oid quarantine, Form_pg_attribute column)
 {
-	TupleDesc desc = relation_desc(quarantine);
+	QuarantineFit fit = quarantine_column_fit(quarantine, column);
 	const char *name = quote_identifier(NameStr(column->attname));
-	int position = desc_find(desc, NameStr(column->attname));
 
-	if (position >= 0)
-	{
-		Form_pg_attribute old = TupleDescAttr(desc, position);
-
-		if (strcmp(quarantined_type(old), quarantined_type(column)) == 0)
-			return;
-		if (column_is_widened(old, column))
-		{
-			sql_run("ALTER TABLE %s ALTER %s TYPE %s", relation_name(quarantine), name,
-					quarantined_type(column));
-			return;
-		}
-		if (relation_has_rows(quarantine, false))
-			sql_run("ALTER TABLE %s RENAME %s TO %s", relation_name(quarantine), name,
-					quote_identifier(makeObjectName(NameStr(column->attname), NULL,
-													psprintf("old_%d", old->attnum))));
-		else
-			sql_run("ALTER TABLE %s DROP %s", relation_name(quarantine), name);
-	}
-	sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), name, quarantined_type(column));
+	if (fit == QUARANTINE_RETYPES && relation_has_rows(quarantine, false))
+		keep_old_values(quarantine, NameStr(column->attname));
+	if (fit == QUARANTINE_LACKS)
+		sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), name,
+				quarantined_type(column));
+	else if (fit != QUARANTINE_FITS)
+		sql_run("ALTER TABLE %s ALTER %s TYPE %s%s", relation_name(quarantine), name,
+				quarantined_type(column), fit == QUARANTINE_RETYPES ? " USING NULL" : "");
 }
 
 /* Creates the quarantine, or gives it the dataset's present columns. */

@@ -15,6 +15,16 @@
 /* A long name is cut short to make room. */
 #define quarantine_name(table) makeObjectName(table, NULL, "quarantine")
 
+/* What the quarantine has to do to take a column of its dataset. */
+typedef enum QuarantineFit
+{
+	QUARANTINE_FITS,
+	QUARANTINE_LACKS,
+	QUARANTINE_WIDENS,
+	QUARANTINE_RETYPES
+} QuarantineFit;
+
+extern QuarantineFit quarantine_column_fit(Oid quarantine, Form_pg_attribute column);
 extern void quarantine_sync(Dataset *dataset);
 extern void quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat);
 extern void quarantine_empty(const Dataset *dataset);

@@ -1,0 +1,63 @@
+-- A quarantine's columns follow its dataset's, and its readers follow those.
+CREATE SCHEMA quarantine_types;
+SET search_path = quarantine_types;
+\set VERBOSITY terse
+\pset format unaligned
+\pset tuples_only on
+\pset null -
+SET client_min_messages = warning;
+CREATE PROCEDURE state(text) LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM pipeline.execute($1, allow_full_refresh => true);
+END $$;
+CREATE TABLE s (id int, v int, w int);
+INSERT INTO s VALUES (1, 10, 100), (2, 20, 200);
+\set large '(CONSTRAINT large EXPECT (id > 1) ON VIOLATION QUARANTINE)'
+
+-- Readers from before and after the change, and an index, stay with the column.
+CALL state(format('CREATE STREAMING TABLE k %s AS SELECT * FROM STREAM(s)', :'large'));
+CALL state($$
+  CREATE MATERIALIZED VIEW earlier AS SELECT id, v, w FROM k_quarantine;
+  CREATE STREAMING TABLE streamed AS SELECT id, v FROM STREAM(k_quarantine)$$);
+CREATE INDEX by_v ON k_quarantine (v);
+CALL state(format($$
+  CREATE OR REFRESH STREAMING TABLE k %s AS SELECT id::bigint, v || 'x' AS v, w > 0 AS w FROM STREAM(s);
+  CREATE MATERIALIZED VIEW later AS SELECT upper(v) FROM k_quarantine$$, :'large'));
+INSERT INTO s VALUES (0, 5, 0);
+CALL state('REFRESH TABLE k; REFRESH MATERIALIZED VIEW earlier; REFRESH MATERIALIZED VIEW later; REFRESH TABLE streamed');
+SELECT to_jsonb(q) - '_quarantined_at' FROM k_quarantine q ORDER BY id;
+SELECT *, pg_typeof(id) FROM earlier ORDER BY id;
+SELECT * FROM later ORDER BY 1;
+SELECT * FROM streamed ORDER BY id;
+SELECT pg_get_indexdef('by_v'::regclass, 1, true);
+
+-- A view's quarantine keeps the old values, also when the view only follows its source.
+CALL state(format($$
+  CREATE MATERIALIZED VIEW head AS SELECT id, v FROM s WHERE id > 0;
+  CREATE MATERIALIZED VIEW m %s AS TABLE head$$, :'large'));
+CALL state('CREATE MATERIALIZED VIEW on_m AS SELECT id, v FROM m_quarantine');
+CALL state($$CREATE OR REPLACE MATERIALIZED VIEW head AS SELECT id, v || 'x' AS v FROM s WHERE id > 0$$);
+SELECT id, v, v_old_5 FROM m_quarantine ORDER BY v;
+SELECT * FROM on_m ORDER BY v;
+
+-- A deploy replaces the views on a quarantine, for a wider type and for another.
+\set source 'CREATE VIEW plain AS SELECT id, v FROM d_quarantine; CREATE MATERIALIZED VIEW on_d AS TABLE plain; CREATE STREAMING TABLE d %s AS SELECT id, v::%s FROM STREAM(s)'
+SELECT count(*) FROM pipeline.deploy('types', format(:'source', :'large', 'int'));
+CALL pipeline.run('types');
+SELECT count(*) FROM pipeline.deploy('types', format(:'source', :'large', 'bigint'));
+CALL pipeline.run('types');
+SELECT *, pg_typeof(v) FROM on_d ORDER BY id;
+SELECT count(*) FROM pipeline.deploy('types', format(:'source', :'large', 'text'), allow_full_refresh => true);
+CALL pipeline.run('types');
+SELECT *, pg_typeof(v) FROM on_d ORDER BY id;
+SELECT FROM pipeline.drop_pipeline('types', drop_tables => true);
+
+-- In a deploy, a name means a quarantine only if there is one, and a private one hides a table.
+CREATE TABLE outside_quarantine AS SELECT 7 AS id;
+\set source 'CREATE MATERIALIZED VIEW outside AS TABLE outside_quarantine; CREATE MATERIALIZED VIEW on_u AS SELECT id FROM u_quarantine; CREATE MATERIALIZED VIEW u_quarantine AS SELECT 99 AS id; CREATE PRIVATE STREAMING TABLE u %s AS SELECT id FROM STREAM(s)'
+SELECT DISTINCT action FROM pipeline.deploy('names', format(:'source', :'large'));
+CALL pipeline.run('names');
+SELECT * FROM outside, on_u ORDER BY 2;
+SELECT DISTINCT action FROM pipeline.deploy('names', format(:'source', :'large'));
+SELECT FROM pipeline.drop_pipeline('names', drop_tables => true);
+DROP SCHEMA quarantine_types CASCADE;
