@@ -40,6 +40,25 @@ CALL state($$CREATE OR REPLACE MATERIALIZED VIEW head AS SELECT id, v || 'x' AS 
 SELECT id, v, v_old_5 FROM m_quarantine ORDER BY v;
 SELECT * FROM on_m ORDER BY v;
 
+-- A stream would lose those values, so it takes leave for that.
+CALL state('CREATE STREAMING TABLE held (id int, v text) AS SELECT id, v::text FROM STREAM(m_quarantine)');
+\set retype 'CREATE OR REPLACE MATERIALIZED VIEW head AS SELECT id, v > 0 AS v FROM s WHERE id > 0'
+SELECT FROM pipeline.execute(:'retype');
+CALL state(:'retype');
+SELECT FROM pipeline.execute(:'retype', allow_full_refresh => true, allow_data_loss => true);
+SELECT * FROM held ORDER BY v;
+
+-- After ALTER TABLE on the dataset, it takes a definition for the readers to follow.
+\set altered 'CREATE OR REFRESH STREAMING TABLE altered %s AS SELECT id, v FROM STREAM(s)'
+CALL state(format(:'altered', :'large') || '; REFRESH TABLE altered');
+CALL state('CREATE MATERIALIZED VIEW on_altered AS SELECT id, v FROM altered_quarantine');
+ALTER TABLE altered ALTER v TYPE text;
+INSERT INTO s VALUES (-1, 3, 0);
+CALL state('REFRESH TABLE altered');
+CALL state(format(:'altered', :'large'));
+SELECT *, pg_typeof(v) FROM on_altered ORDER BY id;
+DELETE FROM s WHERE id = -1;
+
 -- A deploy replaces the views on a quarantine, for a wider type and for another.
 \set source 'CREATE VIEW plain AS SELECT id, v FROM d_quarantine; CREATE MATERIALIZED VIEW on_d AS TABLE plain; CREATE STREAMING TABLE d %s AS SELECT id, v::%s FROM STREAM(s)'
 SELECT count(*) FROM pipeline.deploy('types', format(:'source', :'large', 'int'));
@@ -50,6 +69,10 @@ SELECT *, pg_typeof(v) FROM on_d ORDER BY id;
 SELECT count(*) FROM pipeline.deploy('types', format(:'source', :'large', 'text'), allow_full_refresh => true);
 CALL pipeline.run('types');
 SELECT *, pg_typeof(v) FROM on_d ORDER BY id;
+
+-- The quarantine outlasts its expectation.
+SELECT count(*) FROM pipeline.deploy('types', format(:'source', '', 'int'), allow_full_refresh => true);
+SELECT format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'on_d'::regclass AND attname = 'v';
 SELECT FROM pipeline.drop_pipeline('types', drop_tables => true);
 
 -- In a deploy, a name means a quarantine only if there is one, and a private one hides a table.

@@ -204,6 +204,12 @@ CALL state('CREATE MATERIALIZED VIEW keyless (PRIMARY KEY (x, y)) AS SELECT 1 AS
 CALL state('CREATE OR REPLACE MATERIALIZED VIEW keyless AS SELECT NULL::bool AS x, NULL::int AS y');
 SELECT num_nulls(x, y) FROM keyless;
 
+-- It stays where the replica identity needs it.
+CALL state('CREATE MATERIALIZED VIEW replicated (x int NOT NULL PRIMARY KEY, y int) AS SELECT 1 AS x, 1 AS y');
+CREATE UNIQUE INDEX by_x ON replicated (x);
+ALTER TABLE replicated REPLICA IDENTITY USING INDEX by_x;
+CALL state('CREATE OR REPLACE MATERIALIZED VIEW replicated (x int NOT NULL, y int PRIMARY KEY) AS SELECT 1 AS x, 1 AS y');
+
 -- A generated column cannot give up its values.
 \set twice 'CREATE OR REFRESH STREAMING TABLE twice (id int, x %s GENERATED ALWAYS AS (id * 2) STORED) AS SELECT id FROM STREAM(readings)'
 CALL state(format(:'twice', 'int'));

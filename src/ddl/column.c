@@ -112,6 +112,14 @@ is_in_key(Oid relid, const char *column, char type)
 }
 
 static bool
+is_in_replica_identity(Oid relid, const char *column)
+{
+	return sql_query(
+			   "SELECT FROM pg_index WHERE indrelid = $1 AND indisreplident AND $2 = ANY (indkey)",
+			   arg_relation(relid), arg_int(get_attnum(relid, column))) != NIL;
+}
+
+static bool
 is_referenced(Oid relid)
 {
 	return sql_query("SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = $1",
@@ -197,11 +205,13 @@ column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after)
 	sql_run("DROP SEQUENCE %s", sequence);
 }
 
-/* For a column whose primary key has been dropped.  One with a sequence stays NOT NULL. */
+/* For a column whose primary key has been dropped.  A sequence or replica identity keeps it NOT
+ * NULL. */
 void
 column_leave_key(Oid relid, char *name)
 {
-	if (get_attnum(relid, name) != InvalidAttrNumber && sequence_name(relid, name) == NULL)
+	if (get_attnum(relid, name) != InvalidAttrNumber && sequence_name(relid, name) == NULL &&
+		!is_in_replica_identity(relid, name))
 		table_alter(relid, AT_DropNotNull, name, NULL);
 }
 

@@ -276,11 +276,9 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	foreach (lc, plan.added)
 		column_add(dataset->relid, lfirst(lc));
 	change_declarations(dataset->relid, change, plan);
-	if (!removes && plan.widened == NIL && plan.added == NIL)
-		return false;
 	if (relation_exists(dataset->quarantine))
 		downstream_change_quarantine(execution, dataset);
-	return true;
+	return removes || plan.widened != NIL || plan.added != NIL;
 }
 
 /* What a flow's query asks of a table without declared columns.  "restated" may be NULL. */

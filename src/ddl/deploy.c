@@ -227,7 +227,7 @@ deploy_as_owner(Deployment *deployment)
 	ListCell *lc;
 
 	private_schema_check(pipeline);
-	deployment->source = source_read(request->source, request->parameters, request->target_schema);
+	deployment->source = source_read(request->source, request->parameters, pipeline);
 	deployment->old_parts = part_list(pipeline->relid);
 	foreach (lc,
 			 deploy_take_away(&deployment->execution, deployment->source, deployment->old_parts))

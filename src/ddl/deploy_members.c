@@ -11,7 +11,8 @@
 #include "ddl/source.h"
 #include "util/relation.h"
 
-static Oid
+/* InvalidOid if there is none, or no schema. */
+Oid
 relation_in(const char *schema, const char *name)
 {
 	return schema ? get_relname_relid(name, get_namespace_oid(schema, true)) : InvalidOid;

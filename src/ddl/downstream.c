@@ -9,6 +9,7 @@
 
 #include "catalog/namespace.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
@@ -71,35 +72,56 @@ downstream_note(Execution *execution, const Dataset *dataset, Oid relid)
 	}
 }
 
-/* After the dataset's columns have changed.  The quarantine's readers follow as the dataset's do.
- */
+/* The column is about to be NULL in the rows that they have read, or have yet to read. */
+static void
+rebuild_streams_on(Execution *execution, const Dataset *dataset, const char *column)
+{
+	Fragment place = execution_mention(execution, dataset->relid, (Fragment){0})->place;
+	char *values = psprintf("values of column %s of %s", quote_identifier(column),
+							relation_name(dataset->quarantine));
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(dataset->quarantine))
+	{
+		Flow *flow = lfirst(lc);
+		Input *input = input_find(input_list(flow), dataset->quarantine);
+
+		if (!input->stream || !strings_contain(input->columns, column))
+			continue;
+		execution_mention(execution, flow->dataset, place);
+		execution_require_rebuild(execution, dataset_lock(flow->dataset),
+								  psprintf("the %s are set aside", values));
+		note_add(flow->dataset, NOTE_AT_RISK, values);
+	}
+}
+
+/* Gives it the dataset's present columns.  Its readers follow as the dataset's do. */
 void
 downstream_change_quarantine(Execution *execution, Dataset *dataset)
 {
-	TupleDesc desc = relation_desc(dataset->relid);
 	Oid quarantine = dataset->quarantine;
+	List *retyped = quarantine_columns(dataset, QUARANTINE_RETYPES);
 	List *detached = NIL;
 	Identity saved;
+	ListCell *lc;
 
-	relation_check_owner(quarantine);
-
-	/* The rebuild would empty it too, but only after its values had been set aside. */
-	if (execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
-		table_empty(quarantine);
-	for (int i = 0; i < desc->natts; i++)
+	foreach (lc, quarantine_columns(dataset, QUARANTINE_WIDENS))
+		execution_make_way_to_widen(execution, quarantine, lfirst(lc));
+	if (retyped != NIL)
 	{
-		Form_pg_attribute column = TupleDescAttr(desc, i);
-		char *name = NameStr(column->attname);
-		QuarantineFit fit =
-			column->attisdropped ? QUARANTINE_FITS : quarantine_column_fit(quarantine, column);
-
-		if (fit == QUARANTINE_WIDENS)
-			execution_make_way_to_widen(execution, quarantine, name);
-		if (fit != QUARANTINE_RETYPES)
-			continue;
+		relation_check_owner(quarantine);
 		downstream_note(execution, dataset, quarantine);
-		execution_make_way(execution, quarantine, name);
-		detached = list_concat(detached, rebind_detach(quarantine, name, false));
+
+		/* The rebuild would empty it too, but only after its values had been set aside. */
+		if (execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
+			table_empty(quarantine);
+	}
+	foreach (lc, retyped && relation_has_rows(quarantine, false) ? retyped : NIL)
+		rebuild_streams_on(execution, dataset, lfirst(lc));
+	foreach (lc, retyped)
+	{
+		execution_make_way(execution, quarantine, lfirst(lc));
+		detached = list_concat(detached, rebind_detach(quarantine, lfirst(lc), false));
 	}
 	saved = identity_assume(relation_owner(dataset->relid));
 	quarantine_sync(dataset);

@@ -95,7 +95,7 @@ add_namesake(Source *source, const char *name, Member *member)
 static Member *
 find_member(const Source *source, const RangeVar *name, bool by_quarantine_too)
 {
-	const char *schema = name->schemaname ? name->schemaname : source->target_schema;
+	const char *schema = name->schemaname ? name->schemaname : source->pipeline->target_schema;
 	Member *found = NULL;
 	ListCell *lc;
 
@@ -127,17 +127,20 @@ source_find_maker(const Source *source, const RangeVar *name)
 	return find_member(source, name, true);
 }
 
-static char *
-quarantine_of(const Statement *statement)
+/* A quarantine outlasts the expectation that it was made for. */
+static bool
+has_quarantine(const Source *source, const Member *member, const Statement *statement)
 {
+	const char *schema = is_hidden(member) ? source->pipeline->private_schema : member->schema;
+	Dataset *existing = dataset_find(relation_in(schema, member->name));
 	ListCell *lc;
 
-	foreach (lc, statement ? statement->expectations : NIL)
+	foreach (lc, statement->expectations)
 	{
 		if (((ExpectationDefinition *) lfirst(lc))->action == VIOLATION_QUARANTINE)
-			return quarantine_name(statement->target->relname);
+			return true;
 	}
-	return NULL;
+	return existing && OidIsValid(existing->quarantine);
 }
 
 static void
@@ -146,10 +149,10 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 	Member *member = palloc(sizeof(Member));
 	Member *other = source_find(source, name);
 
-	*member =
-		(Member){kind, NULL, name->relname, quarantine_of(entry->statement), list_make1(entry)};
+	*member = (Member){kind, NULL, name->relname, list_make1(entry)};
 	if (kind == MEMBER_DATASET || kind == MEMBER_VIEW)
-		member->schema = name->schemaname ? name->schemaname : pstrdup(source->target_schema);
+		member->schema =
+			name->schemaname ? name->schemaname : pstrdup(source->pipeline->target_schema);
 	else if (name->schemaname)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("a PRIVATE dataset cannot be given a schema"), error_at(place, 0));
@@ -158,8 +161,8 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
 	add_namesake(source, member->name, member);
-	if (member->quarantine)
-		add_namesake(source, member->quarantine, member);
+	if (member_is_dataset(member) && has_quarantine(source, member, entry->statement))
+		add_namesake(source, quarantine_name(member->name), member);
 }
 
 /* Returns false for a flow, whose target may come later. */
@@ -304,7 +307,7 @@ read_entries(const char *text, List *parameters)
 }
 
 Source *
-source_read(const char *text, List *parameters, const char *target_schema)
+source_read(const char *text, List *parameters, const Pipeline *pipeline)
 {
 	HASHCTL options = {
 		.keysize = NAMEDATALEN, .entrysize = sizeof(Namesakes), .hcxt = CurrentMemoryContext};
@@ -314,7 +317,7 @@ source_read(const char *text, List *parameters, const char *target_schema)
 	List *path = NIL;
 	ListCell *lc;
 
-	source->target_schema = target_schema;
+	source->pipeline = pipeline;
 	source->names =
 		hash_create("pipeline_ext members", 64, &options, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	foreach (lc, read_entries(text, parameters))

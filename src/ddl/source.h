@@ -31,7 +31,6 @@ typedef struct Member
 	MemberKind kind;
 	char *schema; /* NULL if it is private or temporary */
 	char *name;
-	char *quarantine; /* its name, if an expectation fills one */
 	List *entries;	  /* its definition, and then its flows' */
 	List *references; /* RangeVars */
 	Oid relid;		  /* set once it is known to exist */
@@ -40,14 +39,14 @@ typedef struct Member
 
 typedef struct Source
 {
-	const char *target_schema;
+	const Pipeline *pipeline;
 	List *members;	 /* each after those that it reads */
 	HTAB *names;	 /* finds those */
 	List *trimmings; /* the entries that are indexes and grants */
 } Source;
 
 /* source.c */
-extern Source *source_read(const char *text, List *parameters, const char *target_schema);
+extern Source *source_read(const char *text, List *parameters, const Pipeline *pipeline);
 extern Member *source_find(const Source *source, const RangeVar *name);
 extern Member *source_find_maker(const Source *source, const RangeVar *name);
 
@@ -56,6 +55,7 @@ extern List *relations_named_in(Node *statement);
 extern List *relations_named_by(Fragment query);
 
 /* deploy_members.c */
+extern Oid relation_in(const char *schema, const char *name);
 extern bool member_is_dataset(const Member *member);
 extern char *member_schema(Pipeline *pipeline, const Member *member);
 extern void member_find(Pipeline *pipeline, Member *member);

@@ -70,8 +70,8 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 	dataset_save(dataset);
 }
 
-QuarantineFit
-quarantine_column_fit(Oid quarantine, Form_pg_attribute column)
+static QuarantineFit
+column_fit(Oid quarantine, Form_pg_attribute column)
 {
 	TupleDesc desc = relation_desc(quarantine);
 	int position = desc_find(desc, NameStr(column->attname));
@@ -82,6 +82,23 @@ quarantine_column_fit(Oid quarantine, Form_pg_attribute column)
 		return QUARANTINE_FITS;
 	return column_is_widened(TupleDescAttr(desc, position), column) ? QUARANTINE_WIDENS
 																	: QUARANTINE_RETYPES;
+}
+
+/* The names of the dataset's columns that fit its quarantine in that way. */
+List *
+quarantine_columns(const Dataset *dataset, QuarantineFit fit)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+	List *names = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped && column_fit(dataset->quarantine, column) == fit)
+			names = lappend(names, NameStr(column->attname));
+	}
+	return names;
 }
 
 /* Copies a column to a new one.  An UPDATE would fail the streams that read the quarantine. */
@@ -103,7 +120,7 @@ keep_old_values(Oid quarantine, const char *column)
 static void
 sync_column(Oid quarantine, Form_pg_attribute column)
 {
-	QuarantineFit fit = quarantine_column_fit(quarantine, column);
+	QuarantineFit fit = column_fit(quarantine, column);
 	const char *name = quote_identifier(NameStr(column->attname));
 
 	if (fit == QUARANTINE_RETYPES && relation_has_rows(quarantine, false))
@@ -160,6 +177,21 @@ open_quarantine(const Dataset *dataset, List *supplied)
 	return target_open(dataset->quarantine, supplied);
 }
 
+/* ALTER TABLE may have given the dataset a type that only a definition can pass on to others. */
+static void
+check_can_follow(const Dataset *dataset)
+{
+	List *retyped =
+		OidIsValid(dataset->quarantine) ? quarantine_columns(dataset, QUARANTINE_RETYPES) : NIL;
+
+	if (retyped && internal_views_on(dataset->quarantine, linitial(retyped)))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("column \"%s\" of %s has another type than in its quarantine, which others read",
+				   (char *) linitial(retyped), dataset->name),
+			errhint("State the dataset's definition again, so that they follow."));
+}
+
 /* The rows have the dataset's columns, and then their violations. */
 void
 quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
@@ -168,6 +200,7 @@ quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
 	Target *quarantine;
 	Diff *diff;
 
+	check_can_follow(dataset);
 	quarantine_sync(dataset);
 	snapshot_see_own_writes();
 	quarantine = open_quarantine(dataset, desc_names(rows->desc));

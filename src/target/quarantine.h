@@ -24,7 +24,7 @@ typedef enum QuarantineFit
 	QUARANTINE_RETYPES
 } QuarantineFit;
 
-extern QuarantineFit quarantine_column_fit(Oid quarantine, Form_pg_attribute column);
+extern List *quarantine_columns(const Dataset *dataset, QuarantineFit fit);
 extern void quarantine_sync(Dataset *dataset);
 extern void quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat);
 extern void quarantine_empty(const Dataset *dataset);
