@@ -161,7 +161,8 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
 	add_namesake(source, member->name, member);
-	if (member_is_dataset(member) && has_quarantine(source, member, entry->statement))
+	if ((kind == MEMBER_DATASET || kind == MEMBER_PRIVATE_DATASET) &&
+		has_quarantine(source, member, entry->statement))
 		add_namesake(source, quarantine_name(member->name), member);
 }
 
