@@ -19,12 +19,13 @@
 #include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/identity.h"
+#include "util/relation.h"
 #include "util/sql.h"
 
 static Oid
 catalog_table(const char *name)
 {
-	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, true));
+	return relation_in(INTERNAL_SCHEMA, name);
 }
 
 bool

@@ -205,8 +205,7 @@ column_leave_sequence(Oid relid, ColumnDef *before, ColumnDef *after)
 	sql_run("DROP SEQUENCE %s", sequence);
 }
 
-/* For a column whose primary key has been dropped.  A sequence or replica identity keeps it NOT
- * NULL. */
+/* After its primary key is dropped.  A sequence or a replica identity keeps it NOT NULL. */
 void
 column_leave_key(Oid relid, char *name)
 {

@@ -11,13 +11,6 @@
 #include "ddl/source.h"
 #include "util/relation.h"
 
-/* InvalidOid if there is none, or no schema. */
-Oid
-relation_in(const char *schema, const char *name)
-{
-	return schema ? get_relname_relid(name, get_namespace_oid(schema, true)) : InvalidOid;
-}
-
 bool
 member_is_dataset(const Member *member)
 {

@@ -12,6 +12,7 @@
 #include "ddl/cursor.h"
 #include "ddl/source.h"
 #include "target/quarantine.h"
+#include "util/relation.h"
 
 /* The members that have the name, in any schema, or whose quarantine has. */
 typedef struct Namesakes

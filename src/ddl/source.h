@@ -55,7 +55,6 @@ extern List *relations_named_in(Node *statement);
 extern List *relations_named_by(Fragment query);
 
 /* deploy_members.c */
-extern Oid relation_in(const char *schema, const char *name);
 extern bool member_is_dataset(const Member *member);
 extern char *member_schema(Pipeline *pipeline, const Member *member);
 extern void member_find(Pipeline *pipeline, Member *member);

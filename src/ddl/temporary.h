@@ -21,7 +21,7 @@ typedef struct TemporaryView
 	List *settings;
 	List *views; /* the temporary ones that it names */
 	List *relids;
-	List *descs; /* the columns that each of those had */
+	List *descs; /* the columns that each relation had */
 } TemporaryView;
 
 /* What a query is defined among. */

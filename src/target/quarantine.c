@@ -71,9 +71,8 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 }
 
 static QuarantineFit
-column_fit(Oid quarantine, Form_pg_attribute column)
+column_fit(TupleDesc desc, Form_pg_attribute column)
 {
-	TupleDesc desc = relation_desc(quarantine);
 	int position = desc_find(desc, NameStr(column->attname));
 
 	if (position < 0)
@@ -89,13 +88,14 @@ List *
 quarantine_columns(const Dataset *dataset, QuarantineFit fit)
 {
 	TupleDesc desc = relation_desc(dataset->relid);
+	TupleDesc quarantine = relation_desc(dataset->quarantine);
 	List *names = NIL;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(desc, i);
 
-		if (!column->attisdropped && column_fit(dataset->quarantine, column) == fit)
+		if (!column->attisdropped && column_fit(quarantine, column) == fit)
 			names = lappend(names, NameStr(column->attname));
 	}
 	return names;
@@ -115,12 +115,11 @@ keep_old_values(Oid quarantine, const char *column)
 			quote_identifier(column));
 }
 
-/* The column itself changes, so that nothing which reads it is left with one that is no longer
- * filled. */
+/* In place, or its readers would be left with a column that is no longer filled. */
 static void
 sync_column(Oid quarantine, Form_pg_attribute column)
 {
-	QuarantineFit fit = column_fit(quarantine, column);
+	QuarantineFit fit = column_fit(relation_desc(quarantine), column);
 	const char *name = quote_identifier(NameStr(column->attname));
 
 	if (fit == QUARANTINE_RETYPES && relation_has_rows(quarantine, false))

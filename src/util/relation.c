@@ -110,6 +110,13 @@ relation_check_owner(Oid relid)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(relid));
 }
 
+/* InvalidOid if there is none, or no schema. */
+Oid
+relation_in(const char *schema, const char *name)
+{
+	return schema ? get_relname_relid(name, get_namespace_oid(schema, true)) : InvalidOid;
+}
+
 /* A copy, with the relation left locked. */
 TupleDesc
 relation_desc(Oid relid)

@@ -24,6 +24,7 @@ extern void unlock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
 
 extern char *relation_name(Oid relid);
 extern RangeVar *relation_rangevar(Oid relid);
+extern Oid relation_in(const char *schema, const char *name);
 extern bool relation_exists(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern void relation_check_owner(Oid relid);
