@@ -99,6 +99,24 @@ check_snapshot_is_current(const Dataset *dataset)
 				errhint("The transaction might succeed if retried."));
 }
 
+static void
+describe_wait(void *name)
+{
+	errcontext("waiting for a lock on %s", (char *) name);
+}
+
+/* PostgreSQL's messages for a lock timeout and a cancel do not say what was waited for. */
+static void
+wait_for_dataset(Oid relid)
+{
+	ErrorContextCallback callback = {error_context_stack, describe_wait, relation_name(relid)};
+
+	error_context_stack = &callback;
+	lock_for(LOCK_DATASET, relid, ExclusiveLock);
+	LockRelationOid(relid, RowExclusiveLock);
+	error_context_stack = callback.previous;
+}
+
 /* Checks that the user owns the dataset, and queues behind others who refresh or define it. */
 Dataset *
 dataset_lock(Oid relid)
@@ -106,8 +124,7 @@ dataset_lock(Oid relid)
 	Dataset *dataset;
 
 	relation_check_owner(relid);
-	lock_for(LOCK_DATASET, relid, ExclusiveLock);
-	LockRelationOid(relid, RowExclusiveLock);
+	wait_for_dataset(relid);
 	relation_check_owner(relid);
 	dataset = dataset_get(relid);
 	if (IsolationUsesXactSnapshot())

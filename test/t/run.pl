@@ -30,6 +30,21 @@ execute($node, q{CREATE STREAMING TABLE picky (CONSTRAINT small EXPECT (id < 13)
 like(($node->psql('postgres', "INSERT INTO source VALUES (10), (11), (13), (14); CALL pipeline.run('picky')"))[2],
 	qr/1 row inserted and 0 deleted, 2 dropped, 1 quarantined/, 'run counts the rows that were kept out');
 
+sql($node, q{SELECT pipeline.deploy('pair', 'CREATE MATERIALIZED VIEW free AS SELECT id FROM source;
+	CREATE MATERIALIZED VIEW busy AS SELECT id FROM source')});
+my $holder = $node->background_psql('postgres');
+for my $hold ("SELECT FROM pipeline.refresh('busy')", 'LOCK busy IN SHARE MODE')
+{
+	$holder->query_safe("BEGIN; $hold");
+	like(($node->psql('postgres', "SET lock_timeout = 200; CALL pipeline.run('pair')"))[2],
+		qr/lock timeout\nCONTEXT:  waiting for a lock on public\.busy/, "a run that times out behind $hold names the dataset");
+	$holder->query_safe('ROLLBACK');
+}
+$holder->quit;
+is(sql($node, q{SELECT count(*) FROM pipeline.event_log('pair') WHERE error ->> 'context' ~ 'lock on public\.busy'}),
+	2, 'so do its events');
+is(sql($node, 'SELECT count(*) FROM free'), 0, 'and it has refreshed nothing');
+
 # Without the library preloaded, only the schedules that need workers are refused.
 sql($node, q{SELECT pipeline.deploy('by_hand', '')});
 is(sqlstate($node, "SELECT pipeline.configure('by_hand', $_)"), '55000', "$_ needs the workers")
