@@ -83,4 +83,75 @@ CALL pipeline.run('names');
 SELECT * FROM outside, on_u ORDER BY 2;
 SELECT DISTINCT action FROM pipeline.deploy('names', format(:'source', :'large'));
 SELECT FROM pipeline.drop_pipeline('names', drop_tables => true);
+
+-- A dataset may read its own quarantine, and a renamed quarantine gives its old name up.
+\set source 'CREATE STREAMING TABLE own %s AS SELECT id FROM STREAM(s); %s'
+SELECT action FROM pipeline.deploy('own', format(:'source', :'large', ''));
+CALL pipeline.run('own');
+SELECT action FROM pipeline.deploy('own', format(:'source', '', 'CREATE FLOW back AS INSERT ONCE INTO own BY NAME SELECT id FROM own_quarantine'));
+CALL pipeline.run('own');
+SELECT * FROM own ORDER BY id;
+SELECT FROM pipeline.drop_pipeline('own', drop_tables => true);
+\set source 'CREATE MATERIALIZED VIEW feeder AS SELECT id FROM %s; CREATE MATERIALIZED VIEW fed %s AS TABLE feeder'
+SELECT count(*) FROM pipeline.deploy('renamed', format(:'source', 's', :'large'));
+ALTER TABLE fed_quarantine RENAME TO fed_rejects;
+CREATE TABLE fed_quarantine AS SELECT 7 AS id;
+SELECT count(*) FROM pipeline.deploy('renamed', format(:'source', 'fed_quarantine', :'large'));
+CALL pipeline.run('renamed');
+TABLE fed;
+SELECT FROM pipeline.drop_pipeline('renamed', drop_tables => true);
+
+-- It takes leave also for values that a stream has yet to read, or that a flow has only joined.
+CREATE TABLE t (id int, v int, w int);
+CALL state(format('CREATE MATERIALIZED VIEW n %s AS SELECT id, v FROM t', :'large'));
+CALL state('CREATE STREAMING TABLE behind (id int, v text) AS SELECT id, v::text FROM STREAM(n_quarantine)');
+INSERT INTO t VALUES (1, 10, 100);
+CALL state('REFRESH MATERIALIZED VIEW n');
+DELETE FROM t;
+\set retype 'CREATE OR REPLACE MATERIALIZED VIEW n %s AS SELECT id, v::text FROM t'
+CALL state(format(:'retype', :'large'));
+DROP TABLE behind;
+CALL state('CREATE STREAMING TABLE joined AS SELECT id, q.v FROM STREAM(s) JOIN n_quarantine q USING (id)');
+CALL state(format(:'retype', :'large'));
+TABLE joined;
+
+-- After ALTER TABLE, a reader of any of the columns counts, and so does one of whole rows.
+CALL state(format('CREATE STREAMING TABLE twice %s AS SELECT * FROM STREAM(t)', :'large'));
+CALL state('CREATE MATERIALIZED VIEW on_second AS SELECT w FROM twice_quarantine');
+ALTER TABLE twice ALTER v TYPE text, ALTER w TYPE text;
+INSERT INTO t VALUES (1, 10, 100);
+CALL state('REFRESH TABLE twice');
+DROP TABLE on_second;
+CALL state('CREATE STREAMING TABLE on_rows AS SELECT to_jsonb(q) FROM STREAM(twice_quarantine) q');
+CALL state('REFRESH TABLE twice');
+
+-- A wider source reaches the quarantine at once, so a view on it blocks that and not a later refresh.
+CREATE TABLE narrow AS SELECT 1 AS id, 10 AS v;
+CALL state(format('CREATE STREAMING TABLE widens %s AS SELECT * FROM STREAM(narrow)', :'large'));
+CALL state('CREATE MATERIALIZED VIEW on_widens AS SELECT v FROM widens UNION ALL SELECT v FROM widens_quarantine');
+CREATE VIEW blocks AS SELECT v FROM widens_quarantine;
+ALTER TABLE narrow ALTER v TYPE bigint;
+DROP VIEW blocks;
+ALTER TABLE narrow ALTER v TYPE bigint;
+SELECT v, pg_typeof(v) FROM widens_quarantine;
+INSERT INTO narrow VALUES (0, 5000000000), (2, 6000000000);
+CALL state('REFRESH TABLE widens; REFRESH MATERIALIZED VIEW on_widens');
+SELECT * FROM on_widens ORDER BY v;
+
+-- A deploy replaces such a view, also on the quarantine of a dataset downstream.
+\set source 'CREATE STREAMING TABLE upper_one AS SELECT id, v::%s FROM STREAM(s); CREATE STREAMING TABLE lower_one %s AS SELECT * FROM STREAM(upper_one); CREATE VIEW on_lower AS SELECT v FROM lower_one_quarantine'
+SELECT count(*) FROM pipeline.deploy('deep', format(:'source', 'int', :'large'));
+CALL pipeline.run('deep');
+SELECT count(*) FROM pipeline.deploy('deep', format(:'source', 'bigint', :'large'));
+SELECT v, pg_typeof(v) FROM on_lower ORDER BY v;
+SELECT FROM pipeline.drop_pipeline('deep', drop_tables => true);
+
+-- A domain over a wider type only widens the quarantine, and old values get a name that is free.
+CREATE DOMAIN big AS bigint;
+\set named 'CREATE OR REPLACE MATERIALIZED VIEW named %s AS SELECT id, v::%s, w AS v_old_6 FROM t'
+CALL state(format(:'named', :'large', 'int'));
+CALL state(format(:'named', :'large', 'big'));
+SELECT to_jsonb(q) - '_quarantined_at' FROM named_quarantine q;
+CALL state(format(:'named', :'large', 'text'));
+SELECT v, v_old_6, v_old_7 FROM named_quarantine ORDER BY v;
 DROP SCHEMA quarantine_types CASCADE;

@@ -105,15 +105,16 @@ describe_wait(void *name)
 	errcontext("waiting for a lock on %s", (char *) name);
 }
 
-/* PostgreSQL's messages for a lock timeout and a cancel do not say what was waited for. */
-static void
-wait_for_dataset(Oid relid)
+/* Also for a pipeline.  PostgreSQL's messages for a timeout do not say what was waited for. */
+void
+dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
 {
-	ErrorContextCallback callback = {error_context_stack, describe_wait, relation_name(relid)};
+	ErrorContextCallback callback = {error_context_stack, describe_wait, unconstify(char *, name)};
 
 	error_context_stack = &callback;
 	lock_for(LOCK_DATASET, relid, ExclusiveLock);
-	LockRelationOid(relid, RowExclusiveLock);
+	if (table_mode != NoLock)
+		LockRelationOid(relid, table_mode);
 	error_context_stack = callback.previous;
 }
 
@@ -124,7 +125,7 @@ dataset_lock(Oid relid)
 	Dataset *dataset;
 
 	relation_check_owner(relid);
-	wait_for_dataset(relid);
+	dataset_wait_turn(relid, relation_name(relid), RowExclusiveLock);
 	relation_check_owner(relid);
 	dataset = dataset_get(relid);
 	if (IsolationUsesXactSnapshot())

@@ -7,6 +7,7 @@
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
 
 typedef enum DatasetKind
 {
@@ -79,6 +80,7 @@ extern const char *const dataset_kind_names[];
 
 extern Dataset *dataset_find(Oid relid);
 extern Dataset *dataset_get(Oid relid);
+extern void dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode);
 extern Dataset *dataset_lock(Oid relid);
 extern List *dataset_list(void);
 extern List *dataset_list_among(List *relids);

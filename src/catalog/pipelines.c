@@ -144,7 +144,7 @@ void
 pipeline_lock(const Pipeline *pipeline)
 {
 	pipeline_check_owner(pipeline);
-	lock_for(LOCK_DATASET, pipeline->relid, ExclusiveLock);
+	dataset_wait_turn(pipeline->relid, pipeline->name, NoLock);
 	pipeline_check_owner(pipeline);
 }
 

@@ -270,7 +270,11 @@ table_change_columns(Execution *execution, Dataset *dataset, ColumnChange change
 	note_columns(execution, dataset, plan.gone, removes ? "goes" : "is no longer filled");
 	foreach (lc, plan.widened)
 	{
-		execution_make_way_to_widen(execution, dataset->relid, lfirst_node(ColumnDef, lc)->colname);
+		const char *name = lfirst_node(ColumnDef, lc)->colname;
+
+		execution_make_way_to_widen(execution, dataset->relid, name);
+		if (relation_exists(dataset->quarantine))
+			execution_make_way_to_widen(execution, dataset->quarantine, name);
 		column_change_type(dataset->relid, lfirst(lc));
 	}
 	foreach (lc, plan.added)

@@ -81,17 +81,26 @@ rebuild_streams_on(Execution *execution, const Dataset *dataset, const char *col
 							relation_name(dataset->quarantine));
 	ListCell *lc;
 
-	foreach (lc, flow_list_readers(dataset->quarantine))
+	foreach (lc, quarantine_readers(dataset, column))
 	{
 		Flow *flow = lfirst(lc);
 		Input *input = input_find(input_list(flow), dataset->quarantine);
 
+		/* One that only joins it keeps its rows, unless something else rebuilds it. */
+		if (flow_kind(flow->type)->streams)
+			note_add_always(flow->dataset, NOTE_AT_RISK, values);
 		if (!input->stream || !strings_contain(input->columns, column))
 			continue;
 		execution_mention(execution, flow->dataset, place);
 		execution_require_rebuild(execution, dataset_lock(flow->dataset),
 								  psprintf("the %s are set aside", values));
-		note_add(flow->dataset, NOTE_AT_RISK, values);
+
+		/* The rebuild's own guard counts the rows that it removes, and not the unread ones. */
+		if (!execution->allow_data_loss)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("a full refresh of %s would lose the %s", relation_name(flow->dataset),
+						   values),
+					errhint("To go ahead, pass allow_data_loss => true."));
 	}
 }
 
@@ -116,7 +125,7 @@ downstream_change_quarantine(Execution *execution, Dataset *dataset)
 		if (execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
 			table_empty(quarantine);
 	}
-	foreach (lc, retyped && relation_has_rows(quarantine, false) ? retyped : NIL)
+	foreach (lc, retyped && quarantine_has_rows(quarantine) ? retyped : NIL)
 		rebuild_streams_on(execution, dataset, lfirst(lc));
 	foreach (lc, retyped)
 	{

@@ -86,13 +86,20 @@ execution_make_way(Execution *execution, Oid relid, const char *column)
 	}
 }
 
+/* With their quarantines. */
 static List *
 add_reading_datasets(List *datasets, List *views)
 {
 	ListCell *lc;
 
 	foreach (lc, flow_list_using_views(views))
-		datasets = list_append_unique_oid(datasets, ((Flow *) lfirst(lc))->dataset);
+	{
+		Dataset *dataset = dataset_get(((Flow *) lfirst(lc))->dataset);
+
+		datasets = list_append_unique_oid(datasets, dataset->relid);
+		if (OidIsValid(dataset->quarantine))
+			datasets = list_append_unique_oid(datasets, dataset->quarantine);
+	}
 	return datasets;
 }
 

@@ -21,6 +21,7 @@ extern void follow_columns(Oid relid);
 extern bool switches_triggers(const AlterTableCmd *command);
 
 /* follow_dataset.c */
+extern void follow_dataset_widening(const Dataset *dataset, List *columns);
 extern void follow_dataset_subcommand(Dataset *dataset, const AlterTableCmd *command);
 extern void follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to);
 extern void follow_rename_table(Oid relid, const char *from, const char *to);

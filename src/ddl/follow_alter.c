@@ -373,6 +373,8 @@ follow_alter_end(AlterTableStmt *statement, Oid relid)
 		if (dataset)
 			follow_dataset_subcommand(dataset, command);
 	}
+	if (dataset)
+		follow_dataset_widening(dataset, widening.columns);
 	rebind_restore(widening.detached);
 }
 

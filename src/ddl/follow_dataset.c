@@ -106,6 +106,14 @@ follow_dataset_column_rename(Dataset *dataset, const char *from, const char *to)
 	}
 }
 
+/* At once, so that what is in the way blocks the change and not some later refresh. */
+void
+follow_dataset_widening(const Dataset *dataset, List *columns)
+{
+	if (columns != NIL && owns_quarantine(dataset))
+		quarantine_widen(dataset, columns);
+}
+
 /* The table's values may have changed unseen.  ALTER TABLE's lock keeps refreshes out meanwhile. */
 static void
 distrust_rows(const Dataset *dataset, const char *reason)

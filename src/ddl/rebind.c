@@ -51,7 +51,8 @@ rebind_detach(Oid relid, const char *column, bool in_place)
 
 		view->dataset = row_oid(lfirst(lc), 0);
 		view->view = row_oid(lfirst(lc), 1);
-		lock_for(LOCK_DATASET, view->dataset, ExclusiveLock);
+		if (relation_exists(view->dataset))
+			dataset_wait_turn(view->dataset, relation_name(view->dataset), NoLock);
 		if (!relation_exists(view->view))
 			continue;
 		view->query = deparse(internal_view_query(view->view));

@@ -8,6 +8,7 @@
 #include "nodes/makefuncs.h"
 #include "parser/parser.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "ddl/cursor.h"
 #include "ddl/source.h"
@@ -128,20 +129,22 @@ source_find_maker(const Source *source, const RangeVar *name)
 	return find_member(source, name, true);
 }
 
-/* A quarantine outlasts the expectation that it was made for. */
-static bool
-has_quarantine(const Source *source, const Member *member, const Statement *statement)
+/* NULL if it has none.  A quarantine outlasts the expectation that it was made for. */
+static const char *
+quarantine_of(const Source *source, const Member *member, const Statement *statement)
 {
 	const char *schema = is_hidden(member) ? source->pipeline->private_schema : member->schema;
 	Dataset *existing = dataset_find(relation_in(schema, member->name));
 	ListCell *lc;
 
+	if (existing && relation_exists(existing->quarantine))
+		return get_rel_name(existing->quarantine);
 	foreach (lc, statement->expectations)
 	{
 		if (((ExpectationDefinition *) lfirst(lc))->action == VIOLATION_QUARANTINE)
-			return true;
+			return quarantine_name(member->name);
 	}
-	return existing && OidIsValid(existing->quarantine);
+	return NULL;
 }
 
 static void
@@ -149,6 +152,7 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 {
 	Member *member = palloc(sizeof(Member));
 	Member *other = source_find(source, name);
+	const char *quarantine;
 
 	*member = (Member){kind, NULL, name->relname, list_make1(entry)};
 	if (kind == MEMBER_DATASET || kind == MEMBER_VIEW)
@@ -162,9 +166,9 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
 	add_namesake(source, member->name, member);
-	if ((kind == MEMBER_DATASET || kind == MEMBER_PRIVATE_DATASET) &&
-		has_quarantine(source, member, entry->statement))
-		add_namesake(source, quarantine_name(member->name), member);
+	quarantine = member_is_dataset(member) ? quarantine_of(source, member, entry->statement) : NULL;
+	if (quarantine)
+		add_namesake(source, quarantine, member);
 }
 
 /* Returns false for a flow, whose target may come later. */
@@ -273,8 +277,9 @@ add_in_order(const Source *source, List *ordered, List **path, Member *member)
 
 		check_can_read(member, read);
 
-		/* A temporary view may be named after the table that it reads. */
-		if (read != member || member->kind != MEMBER_TEMPORARY_VIEW)
+		/* A temporary view may be named after what it reads, and a dataset read its quarantine. */
+		if (read != member ||
+			(member->kind != MEMBER_TEMPORARY_VIEW && source_find(source, lfirst(lc)) == member))
 			ordered = add_in_order(source, ordered, path, read);
 	}
 	*path = list_delete_last(*path);

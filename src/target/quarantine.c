@@ -7,9 +7,11 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/flows.h"
 #include "catalog/internal.h"
 #include "target/diff.h"
 #include "target/quarantine.h"
@@ -74,13 +76,15 @@ static QuarantineFit
 column_fit(TupleDesc desc, Form_pg_attribute column)
 {
 	int position = desc_find(desc, NameStr(column->attname));
+	FormData_pg_attribute wanted = *column;
 
 	if (position < 0)
 		return QUARANTINE_LACKS;
 	if (strcmp(quarantined_type(TupleDescAttr(desc, position)), quarantined_type(column)) == 0)
 		return QUARANTINE_FITS;
-	return column_is_widened(TupleDescAttr(desc, position), column) ? QUARANTINE_WIDENS
-																	: QUARANTINE_RETYPES;
+	wanted.atttypid = getBaseTypeAndTypmod(column->atttypid, &wanted.atttypmod);
+	return column_is_widened(TupleDescAttr(desc, position), &wanted) ? QUARANTINE_WIDENS
+																	 : QUARANTINE_RETYPES;
 }
 
 /* The names of the dataset's columns that fit its quarantine in that way. */
@@ -101,14 +105,53 @@ quarantine_columns(const Dataset *dataset, QuarantineFit fit)
 	return names;
 }
 
+/* The flows that read the column in any way: by name or in whole rows, as a stream or not. */
+List *
+quarantine_readers(const Dataset *dataset, const char *column)
+{
+	List *views = internal_views_on(dataset->quarantine, column);
+	List *readers = NIL;
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(dataset->quarantine))
+	{
+		Flow *flow = lfirst(lc);
+
+		if (list_member_oid(views, flow->query) ||
+			strings_contain(input_find(input_list(flow), dataset->quarantine)->columns, column))
+			readers = lappend(readers, flow);
+	}
+	return readers;
+}
+
+/* Users may write to it, so they are kept out for the answer to hold. */
+bool
+quarantine_has_rows(Oid quarantine)
+{
+	relation_check_owner(quarantine);
+	LockRelationOid(quarantine, ShareRowExclusiveLock);
+	return relation_has_rows(quarantine, false);
+}
+
+static const char *
+name_for_old_values(TupleDesc desc, const char *column)
+{
+	for (int number = desc->natts + 1;; number++)
+	{
+		char *name = makeObjectName(column, NULL, psprintf("old_%d", number));
+
+		if (desc_find(desc, name) < 0)
+			return name;
+	}
+}
+
 /* Copies a column to a new one.  An UPDATE would fail the streams that read the quarantine. */
 static void
 keep_old_values(Oid quarantine, const char *column)
 {
 	TupleDesc desc = relation_desc(quarantine);
 	char *type = quarantined_type(TupleDescAttr(desc, desc_find(desc, column)));
-	const char *copy =
-		quote_identifier(makeObjectName(column, NULL, psprintf("old_%d", desc->natts + 1)));
+	const char *copy = quote_identifier(name_for_old_values(desc, column));
 
 	sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), copy, type);
 	sql_run("ALTER TABLE %s ALTER %s TYPE %s USING %s", relation_name(quarantine), copy, type,
@@ -122,7 +165,7 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 	QuarantineFit fit = column_fit(relation_desc(quarantine), column);
 	const char *name = quote_identifier(NameStr(column->attname));
 
-	if (fit == QUARANTINE_RETYPES && relation_has_rows(quarantine, false))
+	if (fit == QUARANTINE_RETYPES && quarantine_has_rows(quarantine))
 		keep_old_values(quarantine, NameStr(column->attname));
 	if (fit == QUARANTINE_LACKS)
 		sql_run("ALTER TABLE %s ADD %s %s", relation_name(quarantine), name,
@@ -130,6 +173,20 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 	else if (fit != QUARANTINE_FITS)
 		sql_run("ALTER TABLE %s ALTER %s TYPE %s%s", relation_name(quarantine), name,
 				quarantined_type(column), fit == QUARANTINE_RETYPES ? " USING NULL" : "");
+}
+
+/* Its readers follow by themselves, as when any source is widened. */
+void
+quarantine_widen(const Dataset *dataset, List *columns)
+{
+	TupleDesc desc = relation_desc(dataset->relid);
+	ListCell *lc;
+
+	foreach (lc, quarantine_columns(dataset, QUARANTINE_WIDENS))
+	{
+		if (strings_contain(columns, lfirst(lc)))
+			sync_column(dataset->quarantine, TupleDescAttr(desc, desc_find(desc, lfirst(lc))));
+	}
 }
 
 /* Creates the quarantine, or gives it the dataset's present columns. */
@@ -182,13 +239,20 @@ check_can_follow(const Dataset *dataset)
 {
 	List *retyped =
 		OidIsValid(dataset->quarantine) ? quarantine_columns(dataset, QUARANTINE_RETYPES) : NIL;
+	ListCell *lc;
 
-	if (retyped && internal_views_on(dataset->quarantine, linitial(retyped)))
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("column \"%s\" of %s has another type than in its quarantine, which others read",
-				   (char *) linitial(retyped), dataset->name),
-			errhint("State the dataset's definition again, so that they follow."));
+	foreach (lc, retyped)
+	{
+		const char *column = lfirst(lc);
+
+		if (internal_views_on(dataset->quarantine, column) || quarantine_readers(dataset, column))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg(
+					"column \"%s\" of %s has another type than in its quarantine, which others read",
+					column, dataset->name),
+				errhint("State the dataset's definition again, so that they follow."));
+	}
 }
 
 /* The rows have the dataset's columns, and then their violations. */

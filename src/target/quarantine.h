@@ -25,6 +25,9 @@ typedef enum QuarantineFit
 } QuarantineFit;
 
 extern List *quarantine_columns(const Dataset *dataset, QuarantineFit fit);
+extern List *quarantine_readers(const Dataset *dataset, const char *column);
+extern bool quarantine_has_rows(Oid quarantine);
+extern void quarantine_widen(const Dataset *dataset, List *columns);
 extern void quarantine_sync(Dataset *dataset);
 extern void quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat);
 extern void quarantine_empty(const Dataset *dataset);

@@ -40,6 +40,10 @@ for my $hold ("SELECT FROM pipeline.refresh('busy')", 'LOCK busy IN SHARE MODE')
 		qr/lock timeout\nCONTEXT:  waiting for a lock on public\.busy/, "a run that times out behind $hold names the dataset");
 	$holder->query_safe('ROLLBACK');
 }
+$holder->query_safe("BEGIN; SELECT FROM pipeline.refresh('picky')");
+like(($node->psql('postgres', "SET lock_timeout = 200; $_"))[2],
+	qr/lock timeout\nCONTEXT:  waiting for a lock on public\.picky/, "so does $_")
+  for "CALL pipeline.run('picky')", 'ALTER TABLE source ALTER id TYPE numeric';
 $holder->quit;
 is(sql($node, q{SELECT count(*) FROM pipeline.event_log('pair') WHERE error ->> 'context' ~ 'lock on public\.busy'}),
 	2, 'so do its events');
