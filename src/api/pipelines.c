@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/call.h"
+#include "capture/log.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "ddl/deploy.h"
@@ -145,6 +146,11 @@ run_update(FunctionCallInfo fcinfo, Update *update)
 			error = update_attempt(update);
 		else
 			update_run(update);
+		if (can_commit(fcinfo) && log_prune_is_postponed())
+		{
+			sql_commit();
+			log_prune_postponed();
+		}
 		if (can_commit(fcinfo) && (error || update->behind))
 			sql_commit();
 		if (error)

@@ -95,6 +95,8 @@ extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 
 /* prune.c */
 extern void log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep);
+extern bool log_prune_is_postponed(void);
+extern void log_prune_postponed(void);
 
 /* sweep.c */
 extern Stamp log_sweep(Relation log, Stamp swept, Stamp pruned);

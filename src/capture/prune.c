@@ -8,10 +8,12 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
+#include "utils/memutils.h"
 
 #include "capture/checkpoint.h"
 #include "capture/scan.h"
 #include "capture/zones.h"
+#include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
@@ -23,7 +25,31 @@ typedef struct Pruning
 	List *checkpoints;
 	Stamp limit;   /* the slowest reader has seen nothing from here on */
 	Stamp reached; /* nothing before this is left */
+	bool has_own;  /* it has left rows only because this transaction wrote them */
 } Pruning;
+
+/* The sources whose logs have rows that one transaction both wrote and had all readers read. */
+static List *postponed; /* in TopMemoryContext */
+static Stamp postponed_stamp;
+
+static void
+forget_postponed(void)
+{
+	list_free(postponed);
+	postponed = NIL;
+}
+
+static void
+postpone(Oid source, Stamp stamp)
+{
+	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
+
+	if (stamp != postponed_stamp)
+		forget_postponed();
+	postponed = list_append_unique_oid(postponed, source);
+	postponed_stamp = stamp;
+	MemoryContextSwitchTo(old);
+}
 
 static bool
 all_have_read(List *checkpoints, TupleTableSlot *entry)
@@ -45,10 +71,12 @@ prune_entry(TupleTableSlot *entry, void *argument)
 	HeapTuple tuple = ExecFetchSlotHeapTuple(entry, false, NULL);
 	TM_Result result = TM_BeingModified;
 	TM_FailureData failure;
+	bool is_read = all_have_read(pruning->checkpoints, entry);
 
 	/* A reader that is defined before this transaction commits will need its changes. */
-	if (all_have_read(pruning->checkpoints, entry) &&
-		!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
+	if (is_read && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
+		pruning->has_own = true;
+	else if (is_read)
 		result = table_tuple_delete(pruning->log, &entry->tts_tid, GetCurrentCommandId(true),
 									pruning->snapshot, InvalidSnapshot, false, &failure, false);
 	if (result == TM_BeingModified)
@@ -56,15 +84,13 @@ prune_entry(TupleTableSlot *entry, void *argument)
 }
 
 static Pruning
-plan_pruning(Oid source, const Flow *reader)
+plan_pruning(Relation log, List *checkpoints)
 {
-	Pruning pruning = {.checkpoints = lcons(unconstify(Checkpoint *, &reader->progress.checkpoint),
-											input_list_checkpoints(source, reader)),
-					   .limit = PG_INT64_MAX,
-					   .reached = PG_INT64_MAX};
+	Pruning pruning = {
+		.log = log, .checkpoints = checkpoints, .limit = PG_INT64_MAX, .reached = PG_INT64_MAX};
 	ListCell *lc;
 
-	foreach (lc, pruning.checkpoints)
+	foreach (lc, checkpoints)
 	{
 		Checkpoint *checkpoint = lfirst(lc);
 
@@ -74,46 +100,98 @@ plan_pruning(Oid source, const Flow *reader)
 	return pruning;
 }
 
+static void
+prune_since(Pruning *pruning, Stamp since)
+{
+	pruning->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan_since(pruning->log, pruning->snapshot, since, prune_entry, pruning);
+	UnregisterSnapshot(pruning->snapshot);
+}
+
 /* While a slow reader or a long transaction holds "from" back, only the batch can be due. */
 static Stamp
 prune(Relation log, const Flow *reader, Batch batch, Stamp from)
 {
-	Pruning pruning = plan_pruning(batch.source, reader);
+	Pruning pruning =
+		plan_pruning(log, lcons(unconstify(Checkpoint *, &reader->progress.checkpoint),
+								input_list_checkpoints(batch.source, reader)));
 	Stamp since = pruning.reached > from ? from : batch_first_stamp(batch);
 
 	if (since >= pruning.limit)
 		return from;
-	pruning.log = log;
-	pruning.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	scan_since(log, pruning.snapshot, since, prune_entry, &pruning);
-	UnregisterSnapshot(pruning.snapshot);
+	prune_since(&pruning, since);
+	if (pruning.has_own)
+		postpone(batch.source, make_stamp(catalog_era(), GetTopFullTransactionId()));
 	return Max(from, pruning.reached);
 }
 
+/* It waits for nothing, and returns NULL instead. */
+static Relation
+open_log(Oid source)
+{
+	Oid relid;
+
+	/* If this fails, a reader that cannot be seen yet is being defined. */
+	if (!lock_for_nowait(LOCK_READERS, source, ShareLock))
+		return NULL;
+	relid = change_log_find(source);
+	if (ConditionalLockRelationOid(relid, RowExclusiveLock) && relation_exists(relid))
+		return table_open(relid, NoLock);
+	unlock_for(LOCK_READERS, source, ShareLock);
+	return NULL;
+}
+
+static void
+close_log(Relation log, Oid source)
+{
+	table_close(log, NoLock);
+	unlock_for(LOCK_READERS, source, ShareLock);
+}
+
 /*
- * For a flow that has just read the batch.  It waits for nothing.  The marks spare the next call
- * the dead rows, which an old snapshot may keep for hours.  Only a caller that saves them sweeps.
+ * For a flow that has just read the batch.  The marks spare the next call the dead rows, which an
+ * old snapshot may keep for hours.  Only a caller that saves them sweeps.
  */
 void
 log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep)
 {
-	Oid relid;
+	Relation log;
 
 	wait_point("before_prune");
-
-	/* If this fails, a reader that cannot be seen yet is being defined. */
-	if (!lock_for_nowait(LOCK_READERS, batch.source, ShareLock))
+	log = open_log(batch.source);
+	if (log == NULL)
 		return;
-	relid = change_log_find(batch.source);
-	if (ConditionalLockRelationOid(relid, RowExclusiveLock) && relation_exists(relid))
-	{
-		Relation log = table_open(relid, NoLock);
+	if (sweep)
+		marks->swept = log_sweep(log, marks->swept, marks->pruned);
+	if (zones_count_pages(log, marks->pruned) > 0)
+		marks->pruned = prune(log, reader, batch, marks->pruned);
+	close_log(log, batch.source);
+}
 
-		if (sweep)
-			marks->swept = log_sweep(log, marks->swept, marks->pruned);
-		if (zones_count_pages(log, marks->pruned) > 0)
-			marks->pruned = prune(log, reader, batch, marks->pruned);
-		table_close(log, NoLock);
+/* Whether this transaction has left something for log_prune_postponed(). */
+bool
+log_prune_is_postponed(void)
+{
+	return postponed != NIL &&
+		   postponed_stamp == make_stamp(catalog_era(), GetTopFullTransactionIdIfAny());
+}
+
+/* After that transaction's commit.  Without this, the rows stay until a reader's next refresh. */
+void
+log_prune_postponed(void)
+{
+	ListCell *lc;
+
+	foreach (lc, postponed)
+	{
+		Relation log = open_log(lfirst_oid(lc));
+		Pruning pruning;
+
+		if (log == NULL)
+			continue;
+		pruning = plan_pruning(log, input_list_checkpoints(lfirst_oid(lc), NULL));
+		prune_since(&pruning, postponed_stamp);
+		close_log(log, lfirst_oid(lc));
 	}
-	unlock_for(LOCK_READERS, batch.source, ShareLock);
+	forget_postponed();
 }

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "capture/log.h"
 #include "catalog/shared.h"
 #include "refresh/refresh.h"
 #include "worker/task.h"
@@ -103,19 +104,38 @@ let_database_owner_signal(void)
 	ReleaseSysCache(database);
 }
 
+/* A crash would only leave the rows to the next refresh, so the commit need not wait. */
+static void
+prune_after_commit(void)
+{
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	limit_lock_waits();
+	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_LOCAL, true, ERROR, false);
+	if (catalog_installed())
+		log_prune_postponed();
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
 /* Returns false if the launcher has gone. */
 static bool
 answer(Task task)
 {
 	StringInfo findings = makeStringInfo();
+	bool must_prune;
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	let_database_owner_signal();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	perform(&task, findings);
+	must_prune = task.kind == TASK_UPDATE && catalog_installed() && log_prune_is_postponed();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
+	if (must_prune)
+		prune_after_commit();
 
 	/* The process goes on to serve others. */
 	LockReleaseSession(USER_LOCKMETHOD);

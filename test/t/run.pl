@@ -49,6 +49,13 @@ is(sql($node, q{SELECT count(*) FROM pipeline.event_log('pair') WHERE error ->> 
 	2, 'so do its events');
 is(sql($node, 'SELECT count(*) FROM free'), 0, 'and it has refreshed nothing');
 
+sql($node, q{CREATE TABLE people AS SELECT 'ann' AS name});
+sql($node, q{SELECT pipeline.deploy('chain', 'CREATE MATERIALIZED VIEW head AS TABLE people;
+	CREATE MATERIALIZED VIEW tail AS SELECT name, count(*) FROM head GROUP BY name')});
+sql($node, $_) for "CALL pipeline.run('chain')", 'DELETE FROM people', "CALL pipeline.run('chain')";
+is(sql($node, q{SELECT retained_changes FROM pipeline.change_logs WHERE source = 'public.head'}),
+	0, 'a run leaves in the logs nothing that it has passed from one dataset to the next');
+
 # Without the library preloaded, only the schedules that need workers are refused.
 sql($node, q{SELECT pipeline.deploy('by_hand', '')});
 is(sqlstate($node, "SELECT pipeline.configure('by_hand', $_)"), '55000', "$_ needs the workers")

@@ -108,6 +108,16 @@ is(sql($node, 'SELECT sum(id) FROM copy'), 63, 'a dataset without a schedule is 
 refresh($node, 'copy');
 wait_until($node, 'sum = 127 FROM total', 'a refresh by hand wakes those downstream');
 
+sql($node, q{
+	CREATE TABLE people AS SELECT 'ann' AS name;
+	SELECT pipeline.deploy('chain', 'CREATE MATERIALIZED VIEW head AS TABLE people; CREATE MATERIALIZED VIEW tail AS TABLE head');
+	SELECT pipeline.configure('chain', continuous => true)
+});
+wait_until($node, 'count(*) = 1 FROM tail', 'a continuous pipeline loads');
+sql($node, 'DELETE FROM people');
+wait_until($node, "retained_changes = 0 AND NOT EXISTS (TABLE tail) FROM pipeline.change_logs WHERE source = 'public.head'",
+	'and leaves in the logs nothing that it has passed from one dataset to the next');
+
 $node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $node->restart;
 is(sqlstate($node, "SELECT pipeline.execute('ALTER STREAMING TABLE copy ADD SCHEDULE EVERY 1 HOUR')"),
