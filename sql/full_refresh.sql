@@ -86,5 +86,35 @@ DELETE FROM arrivals;
 SELECT rows_inserted FROM pipeline.refresh('all_arrivals');
 SELECT rows_deleted FROM pipeline.refresh('all_arrivals', full_refresh => true);
 
+-- So is a row that came and went unread, also where a definition asks for the rebuild.
+CREATE TABLE landing (id int, note text);
+\set landed 'CREATE OR REFRESH STREAMING TABLE landed AS SELECT %s FROM STREAM(landing) WITH (SKIPCHANGECOMMITS) WHERE id > 0'
+INSERT INTO landing VALUES (1), (-1);
+SELECT rows_inserted FROM pipeline.execute(format(:'landed', 'id'));
+INSERT INTO landing VALUES (2);
+DELETE FROM landing WHERE id = -1;
+SELECT rows_inserted FROM pipeline.refresh('landed', full_refresh => true);
+INSERT INTO landing VALUES (3);
+ALTER TABLE landing ADD filled float8 DEFAULT random();
+UPDATE landing SET note = 'done' WHERE id = 3;
+DELETE FROM landing WHERE id = 3;
+SELECT rows_inserted FROM pipeline.refresh('landed', full_refresh => true);
+SELECT rows_inserted FROM pipeline.execute(format(:'landed', 'DISTINCT id'), allow_full_refresh => true);
+SELECT rows_inserted FROM pipeline.refresh('landed');
+TRUNCATE landing;
+SELECT rows_deleted FROM pipeline.refresh('landed', full_refresh => true, allow_data_loss => true);
+INSERT INTO landing VALUES (4);
+TRUNCATE landing;
+SELECT rows_inserted FROM pipeline.refresh('landed', full_refresh => true);
+SELECT rows_inserted FROM pipeline.refresh('landed', full_refresh => true, allow_data_loss => true);
+
+-- And history that a change feed has yet to bring.
+INSERT INTO landing VALUES (5);
+SELECT rows_inserted FROM pipeline.execute($$
+  CREATE STREAMING TABLE removals AS SELECT id FROM STREAM(landing) WITH (READCHANGEFEED) WHERE _change_type = 'delete'$$);
+DELETE FROM landing;
+SELECT rows_inserted FROM pipeline.refresh('removals', full_refresh => true);
+SELECT rows_inserted FROM pipeline.refresh('removals');
+
 SET client_min_messages = warning;
 DROP SCHEMA full_refresh CASCADE;

@@ -144,6 +144,25 @@ layout_coverage(TupleDesc logged, int position)
 	return (Coverage){since, strcmp(rest, LOST_SUFFIX) == 0};
 }
 
+/* The positions of the source's columns that can be read from every entry. */
+List *
+layout_complete_columns(Oid log, TupleDesc table)
+{
+	TupleDesc desc = logged_desc(log);
+	List *positions = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute logged = TupleDescAttr(desc, i);
+		int own = logged->attisdropped ? -1 : desc_find(table, NameStr(logged->attname));
+
+		if (own >= 0 && getBaseType(TupleDescAttr(table, own)->atttypid) == logged->atttypid &&
+			layout_coverage(desc, i).since == 0)
+			positions = lappend_int(positions, own);
+	}
+	return positions;
+}
+
 static void
 set_coverage(Oid log, Form_pg_attribute column, Coverage coverage)
 {

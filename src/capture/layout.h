@@ -28,6 +28,7 @@ typedef struct Retyping
 extern Oid layout_create(Oid source, List *columns);
 extern void layout_allow_publishing(Oid log);
 extern Coverage layout_coverage(TupleDesc logged, int position);
+extern List *layout_complete_columns(Oid log, TupleDesc table);
 extern bool layout_matches(Oid log, Oid source, List *columns, Retyping retyping);
 extern List *layout_alter(Oid log, Oid source, List *columns, Retyping retyping);
 extern void layout_rename(Oid log, const char *from, const char *to);

@@ -98,6 +98,9 @@ extern void log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool swe
 extern bool log_prune_is_postponed(void);
 extern void log_prune_postponed(void);
 
+/* transient.c */
+extern bool log_has_transient_rows(Batch batch);
+
 /* sweep.c */
 extern Stamp log_sweep(Relation log, Stamp swept, Stamp pruned);
 

@@ -66,12 +66,17 @@ note_removals(const Flow *flow, Oid source)
 }
 
 /* The source has only its present rows to rebuild from. */
+static bool
+feed_makes_history(const Flow *flow, ChangeCounts counts)
+{
+	return (flow->type == FLOW_APPEND || pairs_get(flow->options, OPTION_VERSIONS)) &&
+		   (counts.updates > 0 || counts.deletes > 0 || counts.truncates > 0);
+}
+
 static void
 note_feed_history(const Flow *flow, Oid source, ChangeCounts counts)
 {
-	if ((flow->type == FLOW_APPEND || pairs_get(flow->options, OPTION_VERSIONS)) &&
-		(counts.updates > 0 || counts.deletes > 0 || counts.truncates > 0) &&
-		!note_find(flow->dataset, NOTE_AT_RISK))
+	if (feed_makes_history(flow, counts) && !note_find(flow->dataset, NOTE_AT_RISK))
 		note_add_always(flow->dataset, NOTE_AT_RISK,
 						psprintf("history from the change feed of %s", relation_name(source)));
 }
@@ -175,6 +180,32 @@ streaming_note_deletes_until(const Flow *flow, const Checkpoint *now, bool skipp
 			note_feed_history(flow, input->source, counts);
 		if (((input->plain && input->skip_changes) || skipped_or_not) && has_removals(counts))
 			note_removals(flow, input->source);
+	}
+}
+
+/* A full refresh passes over the log, which may have the only copy of what is unread. */
+void
+streaming_check_unread(const Flow *flow, const Checkpoint *now)
+{
+	ListCell *lc;
+
+	foreach (lc, flow->progress.load_reason || flow->progress.unplaced ? NIL : input_list(flow))
+	{
+		Input *input = lfirst(lc);
+		Batch batch = {input->source, &flow->progress.checkpoint, now};
+
+		if (!input->captured || !input->stream)
+			continue;
+		if ((input->feed && feed_makes_history(flow, log_count(batch))) ||
+			(input->plain && input->skip_changes && log_has_transient_rows(batch)))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a full refresh of %s would lose rows that cannot be rebuilt",
+					   relation_name(flow->dataset)),
+				errdetail("Flow \"%s\" has yet to read rows that %s no longer has.", flow->name,
+						  relation_name(input->source)),
+				errhint(
+					"An ordinary refresh reads them. To go ahead, pass allow_data_loss => true, or write ALLOW DATA LOSS."));
 	}
 }
 

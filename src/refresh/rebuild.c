@@ -82,6 +82,18 @@ rebuild_check_allowed(const Dataset *dataset)
 				"State its definition again without that property, or use pipeline.reset_checkpoint(), which keeps the rows."));
 }
 
+/* For a definition, which gives up the checkpoints before its refresh starts. */
+void
+rebuild_check_unread(const Dataset *dataset)
+{
+	Checkpoint now = checkpoint_push_snapshot();
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset->relid))
+		streaming_check_unread(lfirst(lc), &now);
+	PopActiveSnapshot();
+}
+
 /* A full refresh that removes nothing loses nothing, but adopted rows are never taken on trust. */
 void
 rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss)

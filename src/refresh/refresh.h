@@ -58,6 +58,7 @@ extern void dataset_exclude_user_writes(const Dataset *dataset);
 extern void rebuild_note_risks(const Dataset *dataset);
 extern bool rebuild_is_due(const Dataset *dataset, List *flows);
 extern void rebuild_check_allowed(const Dataset *dataset);
+extern void rebuild_check_unread(const Dataset *dataset);
 extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss);
 extern void rebuild_finish(const Dataset *dataset, int64 inserted);
 extern void reset_checkpoint(Oid relid, const char *name, bool skip_existing);
