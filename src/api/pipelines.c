@@ -146,7 +146,9 @@ run_update(FunctionCallInfo fcinfo, Update *update)
 			error = update_attempt(update);
 		else
 			update_run(update);
-		if (can_commit(fcinfo) && log_prune_is_postponed())
+
+		/* A caller's procedure is not made to commit for the sake of pruning. */
+		if (can_commit(fcinfo) && !sql_inside_procedure() && log_prune_is_postponed())
 		{
 			sql_commit();
 			log_prune_postponed();

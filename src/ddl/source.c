@@ -152,7 +152,7 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 {
 	Member *member = palloc(sizeof(Member));
 	Member *other = source_find(source, name);
-	const char *quarantine;
+	const char *quarantine = NULL;
 
 	*member = (Member){kind, NULL, name->relname, list_make1(entry)};
 	if (kind == MEMBER_DATASET || kind == MEMBER_VIEW)
@@ -166,7 +166,8 @@ add_member(Source *source, MemberKind kind, RangeVar *name, Entry *entry, Fragme
 				errmsg("\"%s\" is defined twice", name->relname), error_at(place, 0));
 	source->members = lappend(source->members, member);
 	add_namesake(source, member->name, member);
-	quarantine = member_is_dataset(member) ? quarantine_of(source, member, entry->statement) : NULL;
+	if (kind == MEMBER_DATASET || kind == MEMBER_PRIVATE_DATASET)
+		quarantine = quarantine_of(source, member, entry->statement);
 	if (quarantine)
 		add_namesake(source, quarantine, member);
 }

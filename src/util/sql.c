@@ -327,6 +327,13 @@ sql_run_parsed(Node *statement, const char *text)
 	CommandCounterIncrement();
 }
 
+/* Whether a DO block or a procedure has made the call, and could go on after a commit. */
+bool
+sql_inside_procedure(void)
+{
+	return SPI_inside_nonatomic_context();
+}
+
 /* From a procedure that may commit.  The next transaction starts at once. */
 void
 sql_commit(void)

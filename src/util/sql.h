@@ -51,6 +51,7 @@ extern void sql_run(const char *format, ...) pg_attribute_printf(1, 2);
 extern void sql_run_as_extension(const char *format, ...) pg_attribute_printf(1, 2);
 extern void sql_run_on_stores(const char *text, List *stores);
 extern void sql_run_parsed(Node *statement, const char *text);
+extern bool sql_inside_procedure(void);
 extern void sql_commit(void);
 
 extern List *array_to_strings(Datum array);

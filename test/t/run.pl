@@ -56,6 +56,10 @@ sql($node, $_) for "CALL pipeline.run('chain')", 'DELETE FROM people', "CALL pip
 is(sql($node, q{SELECT retained_changes FROM pipeline.change_logs WHERE source = 'public.head'}),
 	0, 'a run leaves in the logs nothing that it has passed from one dataset to the next');
 
+is(sqlstate($node, q{DO $$ BEGIN INSERT INTO people VALUES ('bo'); CALL pipeline.run('chain'); RAISE 'no'; END $$}),
+	'P0001', 'a block that fails after a run');
+is(sql($node, 'SELECT count(*) FROM people'), 0, 'has not been committed for that');
+
 # Without the library preloaded, only the schedules that need workers are refused.
 sql($node, q{SELECT pipeline.deploy('by_hand', '')});
 is(sqlstate($node, "SELECT pipeline.configure('by_hand', $_)"), '55000', "$_ needs the workers")
