@@ -116,5 +116,18 @@ DELETE FROM landing;
 SELECT rows_inserted FROM pipeline.refresh('removals', full_refresh => true);
 SELECT rows_inserted FROM pipeline.refresh('removals');
 
+-- The text may give leave after the definition.
+SELECT rows_inserted FROM pipeline.execute(format(:'landed', 'DISTINCT id'), allow_full_refresh => true);
+SELECT rows_inserted FROM pipeline.execute(format(:'landed', 'DISTINCT id') || '; REFRESH TABLE landed FULL ALLOW DATA LOSS', allow_full_refresh => true);
+
+-- What the same full refresh has rewritten upstream is no unread history.
+INSERT INTO landing VALUES (6);
+SELECT count(*) FROM pipeline.deploy('stamps', $$
+  CREATE STREAMING TABLE stamped (id int PRIMARY KEY, at timestamptz) AS SELECT id, now() AS at FROM STREAM(landing);
+  CREATE STREAMING TABLE firsts AS SELECT id FROM STREAM(stamped) WITH (READCHANGEFEED) WHERE _change_type = 'insert'$$);
+CALL pipeline.run('stamps');
+CALL pipeline.run('stamps', full_refresh => true);
+SELECT FROM pipeline.drop_pipeline('stamps', drop_tables => true);
+
 SET client_min_messages = warning;
 DROP SCHEMA full_refresh CASCADE;

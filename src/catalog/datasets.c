@@ -24,8 +24,8 @@
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
 static const char *const action_names[] = {"keep", "drop", "fail", "quarantine"};
-static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "stale",
-										 "reload",	   "adopted",	  "returns"};
+static const char *const note_names[] = {"user_write", "user_delete", "at_risk", "unread",
+										 "stale",	   "reload",	  "adopted", "returns"};
 
 static Dataset *
 dataset_from_row(const Row *row)
@@ -295,7 +295,7 @@ note_add(Oid dataset, NoteKind kind, const char *detail)
 void
 note_add_always(Oid dataset, NoteKind kind, const char *detail)
 {
-	if (kind != NOTE_AT_RISK)
+	if (kind != NOTE_AT_RISK && kind != NOTE_UNREAD)
 		wakeup_at_commit();
 	sql_query("INSERT INTO pipeline_internal.note (dataset, kind, detail) "
 			  "SELECT relation, $2, $3 FROM pipeline_internal.dataset WHERE relation = $1",

@@ -69,6 +69,7 @@ typedef enum NoteKind
 	NOTE_USER_WRITE,  /* a user inserted or updated rows */
 	NOTE_USER_DELETE, /* a user deleted rows */
 	NOTE_AT_RISK,	  /* some rows cannot be rebuilt, for the reason in the detail */
+	NOTE_UNREAD,	  /* the full refresh under way passes over rows that only a log has */
 	NOTE_STALE,		  /* what the query means has changed, as the detail says */
 	NOTE_RELOAD,	  /* its state is of no use any more, so it is loaded again under any policy */
 	NOTE_ADOPTED,	  /* it was a plain table */

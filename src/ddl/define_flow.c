@@ -280,8 +280,9 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 		datasets_check_no_cycle(list_make1_oid(dataset->relid));
 	if (is_new)
 		flow_restart(flow, FIRST_LOAD_REASON);
-	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild ||
-			 (changed && !run->kind->streams && !flow->once))
+	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild)
+		rebuild_restart_flow(flow);
+	else if (changed && !run->kind->streams && !flow->once)
 		flow_redefined(flow);
 	else if (changed && run->kind->streams && !flow->once)
 		execution_mention(execution, dataset->relid, definition->place)->new_reading = true;

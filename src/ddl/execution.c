@@ -55,8 +55,7 @@ execution_require_rebuild(Execution *execution, const Dataset *dataset, const ch
 	rebuild_check_allowed(dataset);
 	dataset_exclude_user_writes(dataset);
 	rebuild_note_risks(dataset);
-	if (!execution->allow_data_loss)
-		rebuild_check_unread(dataset);
+	rebuild_note_unread(dataset);
 	mention->must_rebuild = true;
 	execution_note_change(execution, dataset->relid, change);
 }

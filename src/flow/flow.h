@@ -151,7 +151,7 @@ extern bool streaming_choose_technique(FlowRun *run);
 extern void streaming_check_pending(const Flow *flow);
 extern void streaming_note_deletes_until(const Flow *flow, const Checkpoint *now,
 										 bool skipped_or_not);
-extern void streaming_check_unread(const Flow *flow, const Checkpoint *now);
+extern void streaming_note_unread(const Flow *flow, const Checkpoint *now);
 extern void streaming_note_deletes(const Flow *flow, bool skipped_or_not);
 
 /* readers.c */

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
@@ -183,29 +184,46 @@ streaming_note_deletes_until(const Flow *flow, const Checkpoint *now, bool skipp
 	}
 }
 
-/* A full refresh passes over the log, which may have the only copy of what is unread. */
+/* What a dataset upstream has just rewritten is not lost: it is what the rebuild is to follow. */
+static Checkpoint
+before_own_refresh(Oid source, Checkpoint now)
+{
+	Dataset *upstream = dataset_find(source);
+
+	if (upstream && upstream->last_refresh >= GetCurrentTransactionStartTimestamp())
+		now.own_position = 0;
+	return now;
+}
+
+/* Would the next refresh have read the log, but for what this transaction does? */
+static bool
+follows_log(const Progress *progress, const Checkpoint *now)
+{
+	return !progress->unplaced && (progress->load_reason == NULL ||
+								   (strcmp(progress->load_reason, FIRST_LOAD_REASON) != 0 &&
+									progress->checkpoint.own_stamp == now->own_stamp));
+}
+
+/* For a full refresh, which passes over the log.  That may have the only copy of what is unread. */
 void
-streaming_check_unread(const Flow *flow, const Checkpoint *now)
+streaming_note_unread(const Flow *flow, const Checkpoint *now)
 {
 	ListCell *lc;
 
-	foreach (lc, flow->progress.load_reason || flow->progress.unplaced ? NIL : input_list(flow))
+	foreach (lc, follows_log(&flow->progress, now) ? input_list(flow) : NIL)
 	{
 		Input *input = lfirst(lc);
-		Batch batch = {input->source, &flow->progress.checkpoint, now};
+		Checkpoint through;
+		Batch batch = {input->source, &flow->progress.checkpoint, &through};
 
 		if (!input->captured || !input->stream)
 			continue;
+		through = before_own_refresh(input->source, *now);
 		if ((input->feed && feed_makes_history(flow, log_count(batch))) ||
 			(input->plain && input->skip_changes && log_has_transient_rows(batch)))
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("a full refresh of %s would lose rows that cannot be rebuilt",
-					   relation_name(flow->dataset)),
-				errdetail("Flow \"%s\" has yet to read rows that %s no longer has.", flow->name,
-						  relation_name(input->source)),
-				errhint(
-					"An ordinary refresh reads them. To go ahead, pass allow_data_loss => true, or write ALLOW DATA LOSS."));
+			note_add(flow->dataset, NOTE_UNREAD,
+					 psprintf("Flow \"%s\" has yet to read rows that %s may no longer have.",
+							  flow->name, relation_name(input->source)));
 	}
 }
 

@@ -82,36 +82,63 @@ rebuild_check_allowed(const Dataset *dataset)
 				"State its definition again without that property, or use pipeline.reset_checkpoint(), which keeps the rows."));
 }
 
-/* For a definition, which gives up the checkpoints before its refresh starts. */
+/* For a definition, which may take the flows or their sources away before its refresh starts. */
 void
-rebuild_check_unread(const Dataset *dataset)
+rebuild_note_unread(const Dataset *dataset)
 {
 	Checkpoint now = checkpoint_push_snapshot();
 	ListCell *lc;
 
 	foreach (lc, flow_list(dataset->relid))
-		streaming_check_unread(lfirst(lc), &now);
+		streaming_note_unread(lfirst(lc), &now);
 	PopActiveSnapshot();
 }
 
-/* A full refresh that removes nothing loses nothing, but adopted rows are never taken on trust. */
+/* The definition may have waited for locks since, and the sources have moved on. */
+void
+rebuild_restart_flow(Flow *flow)
+{
+	Flow before = *flow;
+
+	flow_redefined(flow);
+	PushActiveSnapshot(GetLatestSnapshot());
+	streaming_note_unread(&before, &flow->progress.checkpoint);
+	PopActiveSnapshot();
+}
+
+static void
+check_nothing_unread(const Dataset *dataset)
+{
+	const char *unread = note_find(dataset->relid, NOTE_UNREAD);
+
+	if (unread)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a full refresh of %s would lose rows that cannot be rebuilt", dataset->name),
+			errdetail_internal("%s", unread),
+			errhint(
+				"To go ahead without them, pass allow_data_loss => true, or write ALLOW DATA LOSS."));
+}
+
+/* One that removes no row loses only unread ones, but adopted rows are never taken on trust. */
 void
 rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss)
 {
 	const char *at_risk;
 
-	if (allow_data_loss || (removed == 0 && !note_find(dataset->relid, NOTE_ADOPTED)))
+	if (allow_data_loss)
 		return;
 	at_risk = note_find(dataset->relid, NOTE_AT_RISK);
 	if (at_risk == NULL && note_find(dataset->relid, NOTE_USER_WRITE))
 		at_risk = "rows that users wrote";
-	if (at_risk)
+	if (at_risk && (removed > 0 || note_find(dataset->relid, NOTE_ADOPTED)))
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("a full refresh of %s would lose rows that cannot be rebuilt", dataset->name),
 			errdetail("The table holds %s. The refresh would remove " INT64_FORMAT " of its rows.",
 					  at_risk, removed),
 			errhint("To go ahead, pass allow_data_loss => true, or write ALLOW DATA LOSS."));
+	check_nothing_unread(dataset);
 }
 
 /* The table now holds what its sources give, and nothing else. */
@@ -119,6 +146,7 @@ void
 rebuild_finish(const Dataset *dataset, int64 inserted)
 {
 	note_take(dataset->relid, NOTE_AT_RISK);
+	note_take(dataset->relid, NOTE_UNREAD);
 	note_take(dataset->relid, NOTE_USER_WRITE);
 	note_take(dataset->relid, NOTE_ADOPTED);
 	note_take(dataset->relid, NOTE_RETURNS);
