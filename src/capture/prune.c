@@ -13,7 +13,6 @@
 #include "capture/checkpoint.h"
 #include "capture/scan.h"
 #include "capture/zones.h"
-#include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
@@ -25,7 +24,7 @@ typedef struct Pruning
 	List *checkpoints;
 	Stamp limit;   /* the slowest reader has seen nothing from here on */
 	Stamp reached; /* nothing before this is left */
-	bool has_own;  /* it has left rows only because this transaction wrote them */
+	Stamp own;	   /* of rows left only because this transaction wrote them, or 0 */
 } Pruning;
 
 /* The sources whose logs have rows that one transaction both wrote and had all readers read. */
@@ -75,7 +74,7 @@ prune_entry(TupleTableSlot *entry, void *argument)
 
 	/* A reader that is defined before this transaction commits will need its changes. */
 	if (is_read && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
-		pruning->has_own = true;
+		pruning->own = entry_stamp(entry);
 	else if (is_read)
 		result = table_tuple_delete(pruning->log, &entry->tts_tid, GetCurrentCommandId(true),
 									pruning->snapshot, InvalidSnapshot, false, &failure, false);
@@ -120,8 +119,8 @@ prune(Relation log, const Flow *reader, Batch batch, Stamp from)
 	if (since >= pruning.limit)
 		return from;
 	prune_since(&pruning, since);
-	if (pruning.has_own)
-		postpone(batch.source, make_stamp(catalog_era(), GetTopFullTransactionId()));
+	if (pruning.own != 0)
+		postpone(batch.source, pruning.own);
 	return Max(from, pruning.reached);
 }
 
@@ -172,8 +171,8 @@ log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep)
 bool
 log_prune_is_postponed(void)
 {
-	return postponed != NIL &&
-		   postponed_stamp == make_stamp(catalog_era(), GetTopFullTransactionIdIfAny());
+	return postponed != NIL && postponed_stamp == make_stamp(stamp_era(postponed_stamp),
+															 GetTopFullTransactionIdIfAny());
 }
 
 /* After that transaction's commit.  Without this, the rows stay until a reader's next refresh. */

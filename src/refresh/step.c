@@ -173,7 +173,7 @@ step_start(Refresh *refresh, Step *step)
 	/* A load passes over the batch, and only at this snapshot is all of it known. */
 	if (run->kind->streams && (refresh->request->full || progress->load_reason))
 		streaming_note_deletes_until(step->flow, &refresh->now, !refresh->request->full);
-	if (run->kind->streams && refresh->request->full)
+	if (run->kind->streams && refresh->request->full && !refresh->request->allow_data_loss)
 		streaming_note_unread(step->flow, &refresh->now);
 }
 

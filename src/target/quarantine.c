@@ -194,6 +194,7 @@ void
 quarantine_sync(Dataset *dataset)
 {
 	TupleDesc desc = relation_desc(dataset->relid);
+	TupleDesc own;
 
 	if (desc_find(desc, VIOLATIONS_COLUMN) >= 0 || desc_find(desc, TIME_COLUMN) >= 0)
 		ereport(
@@ -204,10 +205,13 @@ quarantine_sync(Dataset *dataset)
 			errhint("Give the column another name."));
 	if (!OidIsValid(dataset->quarantine))
 		create_quarantine(dataset, desc);
+	own = relation_desc(dataset->quarantine);
 	for (int i = 0; i < desc->natts; i++)
 	{
-		if (!TupleDescAttr(desc, i)->attisdropped)
-			sync_column(dataset->quarantine, TupleDescAttr(desc, i));
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (!column->attisdropped && column_fit(own, column) != QUARANTINE_FITS)
+			sync_column(dataset->quarantine, column);
 	}
 }
 

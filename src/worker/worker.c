@@ -131,7 +131,7 @@ answer(Task task)
 	let_database_owner_signal();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	perform(&task, findings);
-	must_prune = task.kind == TASK_UPDATE && catalog_installed() && log_prune_is_postponed();
+	must_prune = task.kind == TASK_UPDATE && log_prune_is_postponed();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	if (must_prune)
