@@ -28,10 +28,10 @@ static const char *const note_names[] = {"user_write", "user_delete", "at_risk",
 										 "stale",	   "reload",	  "adopted", "returns"};
 
 static Dataset *
-dataset_from_row(const Row *row)
+dataset_from_row(const SqlRow *row)
 {
 	Dataset *dataset = palloc0(sizeof(Dataset));
-	Row *revision = catalog_last_row("revision", arg_relation(row_oid(row, 0)));
+	SqlRow *revision = catalog_last_row("revision", arg_relation(row_oid(row, 0)));
 
 	dataset->relid = row_oid(row, 0);
 	dataset->name = relation_exists(dataset->relid) ? relation_name(dataset->relid) : NULL;
@@ -47,7 +47,7 @@ dataset_from_row(const Row *row)
 	dataset->cluster_index = row_text(row, 10);
 	dataset->cluster_auto = row_bool(row, 11);
 	dataset->sequence_type = row_oid(row, 12);
-	dataset->has_failed = !row->isnull[13];
+	dataset->has_failed = !row_is_null(row, 13);
 	dataset->last_refresh = revision ? row_bigint(revision, 1) : 0;
 	dataset->version = revision ? row_bigint(revision, 2) : 0;
 	return dataset;
@@ -67,7 +67,7 @@ datasets_from_rows(List *rows)
 Dataset *
 dataset_find(Oid relid)
 {
-	Row *row = catalog_last_row("dataset", arg_relation(relid));
+	SqlRow *row = catalog_last_row("dataset", arg_relation(relid));
 
 	return row && !row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
 }
@@ -151,7 +151,7 @@ dataset_list_among(List *relids)
 Dataset *
 dataset_find_retired(Oid relid)
 {
-	Row *row = catalog_last_row("dataset", arg_relation(relid));
+	SqlRow *row = catalog_last_row("dataset", arg_relation(relid));
 
 	return row && row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
 }
@@ -253,7 +253,7 @@ expectation_list(Oid dataset)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		Expectation *expectation = palloc(sizeof(Expectation));
 
 		expectation->name = row_text(row, 2);

@@ -41,7 +41,7 @@ static void
 insert_event(EventOrigin origin, const char *level, const char *type, const char *message,
 			 const char *details, const char *error)
 {
-	Row *event = linitial(sql_query(
+	SqlRow *event = linitial(sql_query(
 		"INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error) "
 		"SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb "
 		"FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 "

@@ -18,7 +18,7 @@ const char *const flow_type_names[] = {"append",		"replace_where",
 									   "auto_cdc",		"auto_cdc_from_snapshot"};
 
 static Checkpoint
-checkpoint_from_row(const Row *row)
+checkpoint_from_row(const SqlRow *row)
 {
 	Checkpoint checkpoint;
 
@@ -30,7 +30,7 @@ checkpoint_from_row(const Row *row)
 }
 
 static Progress
-progress_from_row(const Row *row)
+progress_from_row(const SqlRow *row)
 {
 	Progress progress = {checkpoint_from_row(row)};
 
@@ -40,8 +40,8 @@ progress_from_row(const Row *row)
 	progress.marks = (LogMarks *) row_bigints(row, 8, &(int){0});
 	progress.range_clause = row_oid(row, 9);
 	progress.range_values = row_texts(row, 10);
-	progress.recompute_cost = DatumGetFloat8(row->values[11]);
-	progress.change_cost = DatumGetFloat8(row->values[12]);
+	progress.recompute_cost = row_float(row, 11);
+	progress.change_cost = row_float(row, 12);
 	progress.polled = row_bool(row, 13);
 	progress.unplaced = row_bool(row, 14);
 	progress.event_times = row_bigints(row, 15, &progress.event_time_count);
@@ -51,7 +51,7 @@ progress_from_row(const Row *row)
 }
 
 static Flow *
-flow_from_row(const Row *row, const Row *progress)
+flow_from_row(const SqlRow *row, const SqlRow *progress)
 {
 	Flow *flow = palloc(sizeof(Flow));
 
@@ -83,7 +83,7 @@ flows_from_rows(List *rows)
 
 	foreach (lc, rows)
 	{
-		Row *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
+		SqlRow *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
 
 		if (progress)
 			flows = lappend(flows, flow_from_row(lfirst(lc), progress));
@@ -231,7 +231,7 @@ inputs_from_rows(List *rows)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		Input *input = palloc(sizeof(Input));
 
 		*input = (Input){row_oid(row, 1),  row_bool(row, 2),  row_bool(row, 3), row_bool(row, 4),
@@ -303,7 +303,7 @@ input_list_checkpoints(Oid source, const Flow *except)
 			"SELECT flow FROM pipeline_internal.input WHERE source = $1 AND captured AND flow <> $2",
 			arg_relation(source), arg_int(except ? except->id : 0)))
 	{
-		Row *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
+		SqlRow *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
 
 		if (progress == NULL)
 			continue;

@@ -34,7 +34,7 @@ hooks_from_rows(List *rows)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		Hook *hook = palloc(sizeof(Hook));
 
 		*hook = (Hook){row_int(row, 0), row_oid(row, 1),  row_oid(row, 2),
@@ -188,13 +188,14 @@ hook_next_event(const Hook *hook)
 		"coalesce((SELECT pipeline FROM pipeline_internal.dataset WHERE relation = $2), $2) LIMIT 1) e ON true",
 		arg_int(hook->id), arg_relation(hook->pipeline));
 	QueuedEvent *event;
-	Row *row;
+	SqlRow *row;
 
 	if (rows == NIL)
 		return NULL;
 	row = linitial(rows);
 	event = palloc(sizeof(QueuedEvent));
-	*event = (QueuedEvent){row_bigint(row, 0), row_bool(row, 1), row_oid(row, 2), row->values[3]};
+	*event =
+		(QueuedEvent){row_bigint(row, 0), row_bool(row, 1), row_oid(row, 2), row_datum(row, 3)};
 	return event;
 }
 

@@ -22,7 +22,7 @@
 static const char *const part_names[] = {"view", "index", "grant"};
 
 static Pipeline *
-pipeline_from_row(const Row *row)
+pipeline_from_row(const SqlRow *row)
 {
 	Pipeline *pipeline = palloc(sizeof(Pipeline));
 
@@ -200,7 +200,7 @@ part_list(Oid pipeline)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		Part *part = palloc(sizeof(Part));
 
 		*part = (Part){catalog_decode(part_names, lengthof(part_names), row_text(row, 0)),

@@ -17,7 +17,7 @@ read_file_list(int32 flow, int32 reader)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		ReadFile *file = palloc(sizeof(ReadFile));
 
 		*file = (ReadFile){row_text(row, 0), row_text(row, 1), row_bigint(row, 2),
@@ -49,7 +49,7 @@ read_partition_list(int32 flow, int32 reader)
 
 	foreach (lc, rows)
 	{
-		Row *row = lfirst(lc);
+		SqlRow *row = lfirst(lc);
 		ReadPartition *partition = palloc(sizeof(ReadPartition));
 
 		*partition = (ReadPartition){row_text(row, 0),

@@ -21,7 +21,7 @@
 static const char *const kind_names[] = {"none", "every", "on_update", "cron"};
 
 static Schedule *
-schedule_from_row(const Row *row)
+schedule_from_row(const SqlRow *row)
 {
 	Schedule *schedule = palloc(sizeof(Schedule));
 

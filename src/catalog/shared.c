@@ -127,7 +127,7 @@ catalog_rows(const char *table, SqlArg key)
 }
 
 /* The last of them, or NULL. */
-Row *
+SqlRow *
 catalog_last_row(const char *table, SqlArg key)
 {
 	List *rows = read_rows(table, key, BackwardScanDirection, 1);

@@ -15,7 +15,7 @@ extern int32 catalog_next_number(void);
 extern Oid catalog_function(const char *name);
 extern Oid catalog_lookup_unlocked(const char *table, Oid key);
 extern List *catalog_rows(const char *table, SqlArg key);
-extern Row *catalog_last_row(const char *table, SqlArg key);
+extern SqlRow *catalog_last_row(const char *table, SqlArg key);
 extern int catalog_decode(const char *const *names, int count, const char *name);
 
 #endif

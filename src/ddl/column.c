@@ -71,10 +71,10 @@ column_resolve_type(ColumnDef *column)
 static char *
 sequence_name(Oid relid, const char *column)
 {
-	Row *sequence = linitial(sql_query("SELECT pg_get_serial_sequence($1, $2)",
-									   arg_text(relation_name(relid)), arg_text(column)));
+	SqlRow *sequence = linitial(sql_query("SELECT pg_get_serial_sequence($1, $2)",
+										  arg_text(relation_name(relid)), arg_text(column)));
 
-	return sequence->isnull[0] ? NULL : row_text(sequence, 0);
+	return row_text(sequence, 0);
 }
 
 static void

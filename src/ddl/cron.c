@@ -88,7 +88,7 @@ static void
 check_role_can_run_jobs(const char *role)
 {
 	const char *quoted = quote_identifier(role);
-	Row *rights = linitial(sql_query(
+	SqlRow *rights = linitial(sql_query(
 		"SELECT has_schema_privilege(oid, 'cron', 'USAGE'), rolcanlogin, "
 		"has_database_privilege(oid, current_database(), 'CONNECT') FROM pg_roles WHERE rolname = $1",
 		arg_text(role)));

@@ -279,7 +279,7 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 	if (execution->pipeline == NULL)
 		datasets_check_no_cycle(list_make1_oid(dataset->relid));
 	if (is_new)
-		flow_restart(flow, FIRST_LOAD_REASON);
+		flow_start(flow);
 	else if (execution_mention(execution, dataset->relid, definition->place)->must_rebuild)
 		rebuild_restart_flow(flow);
 	else if (changed && !run->kind->streams && !flow->once)

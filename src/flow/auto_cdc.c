@@ -68,9 +68,9 @@ put_event(RowSink *sink, Row row, int64 weight)
 			errhint(
 				"To get past the row, state the definition again with an expectation that drops it."));
 	cdc_add_event(reader->cdc, row,
-				  row_bool(&hidden, HIDDEN_TRUNCATE) ? EVENT_TRUNCATE
-				  : row_bool(&hidden, HIDDEN_DELETE) ? EVENT_DELETE
-													 : EVENT_UPSERT,
+				  row_is_true(hidden, HIDDEN_TRUNCATE) ? EVENT_TRUNCATE
+				  : row_is_true(hidden, HIDDEN_DELETE) ? EVENT_DELETE
+													   : EVENT_UPSERT,
 				  sequence);
 }
 

@@ -131,6 +131,7 @@ extern Batch flow_batch(FlowRun *run, const Input *input);
 extern const char *flow_pending_changes(FlowRun *run, List **pending);
 extern void flow_advance(FlowRun *run);
 extern void flow_prune(FlowRun *run, bool will_be_saved);
+extern void flow_start(Flow *flow);
 extern void flow_restart(Flow *flow, const char *reason);
 extern void flow_redefined(Flow *flow);
 

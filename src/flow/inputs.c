@@ -289,6 +289,13 @@ flow_restart(Flow *flow, const char *reason)
 	flow_save_progress(flow);
 }
 
+/* Gives a new flow its first checkpoint.  Its first refresh reads everything. */
+void
+flow_start(Flow *flow)
+{
+	flow_restart(flow, FIRST_LOAD_REASON);
+}
+
 void
 flow_redefined(Flow *flow)
 {

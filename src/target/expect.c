@@ -61,7 +61,7 @@ is_exempt(const Check *check, Row row)
 
 	foreach (lc, check->exemptions)
 	{
-		if (row_bool(&row, lfirst_int(lc)))
+		if (row_is_true(row, lfirst_int(lc)))
 			return true;
 	}
 	return false;

@@ -67,17 +67,6 @@ row_of_slot(TupleTableSlot *slot)
 	return (Row){slot->tts_values, slot->tts_isnull};
 }
 
-/* Of a copy, in the current memory context. */
-Row *
-row_of_tuple(HeapTuple tuple, TupleDesc desc)
-{
-	Row *row = palloc(sizeof(Row));
-
-	*row = row_allocate(desc->natts);
-	heap_deform_tuple(heap_copytuple(tuple), desc, row->values, row->isnull);
-	return row;
-}
-
 void
 row_into_slot(Row row, TupleTableSlot *slot)
 {

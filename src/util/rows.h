@@ -51,7 +51,6 @@ extern Row row_allocate(int width);
 extern void row_assign(Row to, Row from, int width);
 extern Row row_copy(Row row, TupleDesc desc);
 extern Row row_of_slot(TupleTableSlot *slot);
-extern Row *row_of_tuple(HeapTuple tuple, TupleDesc desc);
 extern void row_into_slot(Row row, TupleTableSlot *slot);
 extern char *row_describe(Row row, TupleDesc desc, List *columns);
 
@@ -71,6 +70,13 @@ extern void store_replay(RowStore *store, RowSink *sink);
 extern EphemeralNamedRelation store_as_relation(RowStore *store);
 extern void store_clear(RowStore *store);
 extern void store_end(RowStore *store);
+
+/* Returns whether a boolean column is true, and so not NULL either. */
+static inline bool
+row_is_true(Row row, int column)
+{
+	return !row.isnull[column] && DatumGetBool(row.values[column]);
+}
 
 static inline void
 sink_put(RowSink *sink, Row row, int64 weight)

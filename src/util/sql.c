@@ -112,34 +112,65 @@ arg_bigints(const int64 *values, int count)
 	return arg_array(INT8ARRAYOID, elements);
 }
 
-bool
-row_bool(const Row *row, int column)
+/* Returns a copy of the tuple, which outlasts its scan. */
+SqlRow *
+row_of_tuple(HeapTuple tuple, TupleDesc desc)
 {
-	return !row->isnull[column] && DatumGetBool(row->values[column]);
+	SqlRow *row = palloc(sizeof(SqlRow));
+
+	*row = (SqlRow){row_allocate(desc->natts), desc->natts, tuple->t_self};
+	heap_deform_tuple(heap_copytuple(tuple), desc, row->columns.values, row->columns.isnull);
+	return row;
+}
+
+bool
+row_is_null(const SqlRow *row, int column)
+{
+	if (column < 0 || column >= row->width)
+		elog(ERROR, "a row of %d columns has no column %d", row->width, column + 1);
+	return row->columns.isnull[column];
+}
+
+Datum
+row_datum(const SqlRow *row, int column)
+{
+	return row_is_null(row, column) ? (Datum) 0 : row->columns.values[column];
+}
+
+bool
+row_bool(const SqlRow *row, int column)
+{
+	return DatumGetBool(row_datum(row, column));
 }
 
 int32
-row_int(const Row *row, int column)
+row_int(const SqlRow *row, int column)
 {
-	return row->isnull[column] ? 0 : DatumGetInt32(row->values[column]);
+	return DatumGetInt32(row_datum(row, column));
 }
 
 int64
-row_bigint(const Row *row, int column)
+row_bigint(const SqlRow *row, int column)
 {
-	return row->isnull[column] ? 0 : DatumGetInt64(row->values[column]);
+	return row_is_null(row, column) ? 0 : DatumGetInt64(row_datum(row, column));
+}
+
+double
+row_float(const SqlRow *row, int column)
+{
+	return row_is_null(row, column) ? 0 : DatumGetFloat8(row_datum(row, column));
 }
 
 Oid
-row_oid(const Row *row, int column)
+row_oid(const SqlRow *row, int column)
 {
-	return row->isnull[column] ? InvalidOid : DatumGetObjectId(row->values[column]);
+	return DatumGetObjectId(row_datum(row, column));
 }
 
 char *
-row_text(const Row *row, int column)
+row_text(const SqlRow *row, int column)
 {
-	return row->isnull[column] ? NULL : TextDatumGetCString(row->values[column]);
+	return row_is_null(row, column) ? NULL : TextDatumGetCString(row_datum(row, column));
 }
 
 /* The elements of a text[] as C strings, with NULL for NULL. */
@@ -157,16 +188,16 @@ array_to_strings(Datum array)
 }
 
 List *
-row_texts(const Row *row, int column)
+row_texts(const SqlRow *row, int column)
 {
-	return row->isnull[column] ? NIL : array_to_strings(row->values[column]);
+	return row_is_null(row, column) ? NIL : array_to_strings(row_datum(row, column));
 }
 
 List *
-row_oids(const Row *row, int column)
+row_oids(const SqlRow *row, int column)
 {
 	ArrayIterator elements =
-		array_create_iterator(DatumGetArrayTypeP(row->values[column]), 0, NULL);
+		array_create_iterator(DatumGetArrayTypeP(row_datum(row, column)), 0, NULL);
 	List *oids = NIL;
 	Datum value;
 	bool isnull;
@@ -177,9 +208,9 @@ row_oids(const Row *row, int column)
 }
 
 int64 *
-row_bigints(const Row *row, int column, int *count)
+row_bigints(const SqlRow *row, int column, int *count)
 {
-	ArrayType *array = DatumGetArrayTypePCopy(row->values[column]);
+	ArrayType *array = DatumGetArrayTypePCopy(row_datum(row, column));
 
 	*count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 	return (int64 *) ARR_DATA_PTR(array);

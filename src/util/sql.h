@@ -17,6 +17,14 @@ typedef struct SqlArg
 	bool isnull;
 } SqlArg;
 
+/* A row of the catalog, or of a query's result.  Reading past its last column is an error. */
+typedef struct SqlRow
+{
+	Row columns;
+	int width;
+	ItemPointerData tid; /* valid only if the row was read straight from its table */
+} SqlRow;
+
 extern SqlArg arg_bool(bool value);
 extern SqlArg arg_int(int32 value);
 extern SqlArg arg_bigint(int64 value);
@@ -28,20 +36,26 @@ extern SqlArg arg_texts(List *strings);
 extern SqlArg arg_relations(List *relids);
 extern SqlArg arg_bigints(const int64 *values, int count);
 
+extern SqlRow *row_of_tuple(HeapTuple tuple, TupleDesc desc);
+extern bool row_is_null(const SqlRow *row, int column);
+
 /* Each gives zero, false, NULL or NIL for an SQL NULL. */
-extern bool row_bool(const Row *row, int column);
-extern int32 row_int(const Row *row, int column);
-extern int64 row_bigint(const Row *row, int column);
-extern Oid row_oid(const Row *row, int column);
-extern char *row_text(const Row *row, int column);
-extern List *row_texts(const Row *row, int column);
-extern List *row_oids(const Row *row, int column);
-extern int64 *row_bigints(const Row *row, int column, int *count);
+extern Datum row_datum(const SqlRow *row, int column);
+extern bool row_bool(const SqlRow *row, int column);
+extern int32 row_int(const SqlRow *row, int column);
+extern int64 row_bigint(const SqlRow *row, int column);
+extern double row_float(const SqlRow *row, int column);
+extern Oid row_oid(const SqlRow *row, int column);
+extern char *row_text(const SqlRow *row, int column);
+extern List *row_texts(const SqlRow *row, int column);
+extern List *row_oids(const SqlRow *row, int column);
+extern int64 *row_bigints(const SqlRow *row, int column, int *count);
 
 /*
  * Runs a string literal as the extension's owner, on the latest committed data whatever the
- * isolation level, and returns a list of Row.  The plan is kept for the session, and may date from
- * when the tables were empty: look rows up with "= ANY (ARRAY(...))", as a join may read them all.
+ * isolation level, and returns a list of SqlRow.  The plan is kept for the session, and may date
+ * from when the tables were empty: look rows up with "= ANY (ARRAY(...))", as a join may read them
+ * all.
  */
 #define sql_query(text, ...) sql_query_at(NULL, "" text, (SqlArg[]){__VA_ARGS__, {0}})
 #define sql_query_all(text) sql_query_at(NULL, "" text, (SqlArg[]){{0}})
