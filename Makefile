@@ -3,7 +3,7 @@ EXTENSION_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTEN
 MODULE_big = pipeline_ext
 OBJS = $(patsubst %.c,%.o,$(filter-out src/cli/%,$(sort $(wildcard src/*.c src/*/*.c))))
 DATA = $(wildcard src/pipeline_ext--*.sql)
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -DPIPELINE_EXT_VERSION='"$(EXTENSION_VERSION)"'
 SHLIB_LINK = -lz
 EXTRA_CLEAN = $(wildcard src/*.d src/*/*.d) .build/target .build/include .build/cache .build/output
 
@@ -68,10 +68,12 @@ override CFLAGS += -MMD -MP
 $(OBJS): .build/target
 $(OBJS:.o=.bc): $(wildcard src/*/*.h) .build/target
 
-# Rewritten when PG_CONFIG names another server, whose objects would not load in this one.
+# Objects are built for one server and one version of the extension.  This file is rewritten, and
+# so they are rebuilt, when either changes.
+BUILD_TARGET = $(bindir) $(VERSION) $(EXTENSION_VERSION)
 .build/target: FORCE
 	@mkdir -p $(@D)
-	@echo '$(bindir) $(VERSION)' | cmp -s - $@ || echo '$(bindir) $(VERSION)' > $@
+	@echo '$(BUILD_TARGET)' | cmp -s - $@ || echo '$(BUILD_TARGET)' > $@
 
 endif
 
