@@ -49,6 +49,13 @@ $(OBJS): | .build/include/xlocale.h
 	@mkdir -p $(@D) && echo '#include <locale.h>' > $@
 endif
 
+# The server loads libraries into one namespace, so ours export only their entry points.  Later
+# versions of PGXS arrange that themselves.
+ifeq ($(MAJORVERSION),15)
+CFLAGS_SL_MODULE = -fvisibility=hidden -include src/util/visibility.h
+$(OBJS): override CFLAGS += $(CFLAGS_SL_MODULE)
+endif
+
 # Calls within the library then bind to it, whatever names other extensions export, and it loads faster.
 ifeq ($(PORTNAME),linux)
 SHLIB_LINK += -Wl,-Bsymbolic
