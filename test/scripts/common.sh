@@ -25,5 +25,10 @@ die() {
 	exit 1
 }
 
+# Prints a line for each released version: the version, its commit, its script and that one's checksum.
+releases() {
+	grep -v '^#' test/releases.txt
+}
+
 # pg_pipeline, like PostgreSQL's own programs, leaves its memory for the exit to free.
 [[ -z ${SANITIZE:-} ]] || export ASAN_OPTIONS=detect_leaks=0:abort_on_error=1
