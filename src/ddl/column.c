@@ -13,6 +13,7 @@
 
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
+#include "ddl/table.h"
 #include "util/relation.h"
 #include "util/sql.h"
 

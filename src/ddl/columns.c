@@ -15,7 +15,7 @@
 #include "catalog/internal.h"
 #include "catalog/mirrors.h"
 #include "ddl/elements.h"
-#include "target/locator.h"
+#include "ddl/table.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/types.h"
@@ -210,7 +210,7 @@ remove_columns(Execution *execution, Dataset *dataset, ColumnChange change, Colu
 	unbind_expectations(dataset);
 	if (!change.unstated)
 		unbind_flow_clauses(dataset);
-	locator_drop_indexes(dataset->relid);
+	table_drop_hash_indexes(dataset->relid);
 	if (plan.retyped != NIL)
 	{
 		execution_mention(execution, dataset->relid, (Fragment){0})->must_refresh = true;

@@ -1,6 +1,10 @@
 /*
  * compare.c
  *	  Comparing a stored query with its restatement, by meaning.
+ *
+ * Analysis runs the checks of a literal's domain, and planning folds calls of immutable functions.
+ * So each function that other files call first becomes the dataset's owner, whose rights the
+ * current user must have.
  */
 #include "postgres.h"
 
@@ -19,7 +23,7 @@
 #include "delta/inspect.h"
 #include "source/stream.h"
 #include "util/deparse.h"
-#include "util/identity.h"
+#include "util/owner.h"
 #include "util/query.h"
 #include "util/relation.h"
 
@@ -47,10 +51,19 @@ as_if_just_typed(Oid view)
 	return respelled(internal_view_query(view));
 }
 
+/* Returns whether the dataset's stored view exists, and means what the query does. */
 bool
-same_meaning(Oid view, Query *query)
+same_meaning(Oid dataset, Oid view, Query *query)
 {
-	return relation_exists(view) && deparsed_equal(deparse(as_if_just_typed(view)), deparse(query));
+	Identity saved;
+	bool same;
+
+	if (!relation_exists(view))
+		return false;
+	saved = owner_assume(dataset);
+	same = deparsed_equal(deparse(as_if_just_typed(view)), deparse(query));
+	identity_restore(saved);
+	return same;
 }
 
 /* Positions move when a subquery gains a column.  Names do not. */
@@ -145,12 +158,16 @@ shape_of(Query *query)
 bool
 flow_shares_source(const Flow *flow, Query *query)
 {
+	Identity saved;
 	Shape before;
-	Shape after = shape_of(query);
+	Shape after;
 
 	if (!relation_exists(flow->query))
 		return false;
+	saved = owner_assume(flow->dataset);
 	before = shape_of(as_if_just_typed(flow->query));
+	after = shape_of(query);
+	identity_restore(saved);
 	if (list_intersection(before.readers, after.readers) != NIL)
 		return true;
 	return flow->once && (list_intersection(before.batches, after.batches) != NIL ||
@@ -247,7 +264,7 @@ plan_follows_time_zone(const Flow *flow, Query *stored, const StreamPlan *plan)
 void
 stream_carry_state(Flow *flow, Query *query)
 {
-	Identity saved = identity_assume(relation_owner(flow->dataset));
+	Identity saved = owner_assume(flow->dataset);
 
 	checkpoint_push_snapshot();
 	stream_plan_carry_state(plan_of(as_if_just_typed(flow->query)), plan_of(respelled(query)),
@@ -256,9 +273,8 @@ stream_carry_state(Flow *flow, Query *query)
 	identity_restore(saved);
 }
 
-/* What keeps a streaming flow from going on with the new query, to follow its name; or NULL. */
-const char *
-stream_shape_change(const Flow *flow, Query *query)
+static const char *
+shape_change(const Flow *flow, Query *query)
 {
 	/* First, since no full refresh helps a query that cannot stream. */
 	StreamPlan *plan = flow->once ? NULL : plan_of(query);
@@ -290,4 +306,18 @@ stream_shape_change(const Flow *flow, Query *query)
 	if (change == NULL && plan && plan_follows_time_zone(flow, stored, plan))
 		change = "has another TimeZone, in which the days of its join's time bound differ";
 	return change || equal(before.joins, after.joins) ? change : "has other joins";
+}
+
+/*
+ * Returns what keeps a streaming flow from going on with the new query, as words to follow the
+ * flow's name, or NULL if nothing does.
+ */
+const char *
+stream_shape_change(const Flow *flow, Query *query)
+{
+	Identity saved = owner_assume(flow->dataset);
+	const char *change = shape_change(flow, query);
+
+	identity_restore(saved);
+	return change;
 }

@@ -115,7 +115,7 @@ extern Query *cdc_query(Execution *execution, FlowDefinition *definition);
 extern List *cdc_options(const CdcDefinition *cdc);
 
 /* compare.c */
-extern bool same_meaning(Oid view, Query *query);
+extern bool same_meaning(Oid dataset, Oid view, Query *query);
 extern bool flow_shares_source(const Flow *flow, Query *query);
 extern void stream_carry_state(Flow *flow, Query *query);
 extern const char *stream_shape_change(const Flow *flow, Query *query);

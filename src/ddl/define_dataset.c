@@ -13,8 +13,11 @@
 
 #include "catalog/internal.h"
 #include "ddl/analyze.h"
+#include "ddl/cron.h"
 #include "ddl/elements.h"
+#include "ddl/table.h"
 #include "target/guard.h"
+#include "util/default_acl.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -69,6 +72,8 @@ create_table(Execution *execution, Statement *statement, Oid schema, Elements *e
 
 	dataset->relid = table_create(
 		makeRangeVar(get_namespace_name(schema), statement->target->relname, -1), columns);
+	if (statement->is_private)
+		default_acl_revoke_from_table(dataset->relid);
 	dataset->name = relation_name(dataset->relid);
 	dataset->pipeline = execution->pipeline ? execution->pipeline->relid : dataset->relid;
 	execution_mention(execution, dataset->relid, statement->place)->created = true;

@@ -11,6 +11,7 @@
 #include "ddl/analyze.h"
 #include "ddl/cluster_auto.h"
 #include "ddl/elements.h"
+#include "ddl/table.h"
 #include "target/cluster.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
@@ -31,7 +32,7 @@ bind_expectation(const Dataset *dataset, Expectation *expectation,
 		dataset->relid,
 		list_make1(fragment_keep(stated ? stated->condition : script_lex(expectation->condition))),
 		CLAUSE_EXPECTATION);
-	if (same_meaning(expectation->clause, clause))
+	if (same_meaning(dataset->relid, expectation->clause, clause))
 		return false;
 	internal_drop(expectation->clause);
 	expectation->clause = internal_create_view(dataset->relid, "expectation", clause);

@@ -13,9 +13,9 @@
 #include "catalog/shared.h"
 #include "ddl/analyze.h"
 #include "ddl/elements.h"
+#include "ddl/table.h"
 #include "source/stream.h"
 #include "source/window.h"
-#include "target/locator.h"
 #include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -138,7 +138,7 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 
 	if (same_kind && pairs_equal(flow->options, options) &&
 		flow->key_count == list_length(definition->keys) &&
-		(clause == NULL || same_meaning(flow->clause, clause)))
+		(clause == NULL || same_meaning(dataset->relid, flow->clause, clause)))
 		return false;
 	if (same_kind && has_keys(flow->type) && OidIsValid(flow->query))
 		execution_require_rebuild(
@@ -148,7 +148,7 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 						 ? "other keys, or another SCD TYPE, TRACK HISTORY or IGNORE NULL UPDATES"
 						 : "other keys or another sequence"));
 	if (has_keys(flow->type))
-		locator_drop_indexes(dataset->relid);
+		table_drop_hash_indexes(dataset->relid);
 	if (flow->clause != flow->progress.range_clause)
 		internal_drop(flow->clause);
 	if (!same_kind)
@@ -169,7 +169,7 @@ store_clause(Execution *execution, const Dataset *dataset, Flow *flow,
 static bool
 store_flow_query(Execution *execution, const Dataset *dataset, Flow *flow, Query *query)
 {
-	if (same_meaning(flow->query, query))
+	if (same_meaning(dataset->relid, flow->query, query))
 		return false;
 	if (flow->states != NIL && flow_kind(flow->type)->streams && !flow->once &&
 		!execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)

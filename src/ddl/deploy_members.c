@@ -9,6 +9,7 @@
 
 #include "ddl/private.h"
 #include "ddl/source.h"
+#include "util/default_acl.h"
 #include "util/relation.h"
 
 bool
@@ -70,6 +71,8 @@ find_dataset(Execution *execution, Member *member)
 	moved = find_own_table(pipeline, relation_in(other, member->name));
 	if (moved == NULL)
 		return;
+	if (member->kind == MEMBER_PRIVATE_DATASET)
+		default_acl_revoke_from_table(moved->relid);
 	private_move_dataset(moved, schema);
 	member->relid = moved->relid;
 	execution_note_change(execution, moved->relid,

@@ -14,8 +14,8 @@
 #include "ddl/elements.h"
 #include "ddl/rebind.h"
 #include "ddl/source.h"
+#include "ddl/table.h"
 #include "target/quarantine.h"
-#include "util/identity.h"
 #include "util/relation.h"
 
 /* A flow whose query has been analyzed again, over a new type. */
@@ -111,7 +111,6 @@ downstream_change_quarantine(Execution *execution, Dataset *dataset)
 	Oid quarantine = dataset->quarantine;
 	List *retyped = quarantine_columns(dataset, QUARANTINE_RETYPES);
 	List *detached = NIL;
-	Identity saved;
 	ListCell *lc;
 
 	foreach (lc, quarantine_columns(dataset, QUARANTINE_WIDENS))
@@ -124,17 +123,18 @@ downstream_change_quarantine(Execution *execution, Dataset *dataset)
 		/* The rebuild would empty it too, but only after its values had been set aside. */
 		if (execution_mention(execution, dataset->relid, (Fragment){0})->must_rebuild)
 			table_empty(quarantine);
+		if (quarantine_has_rows(quarantine))
+		{
+			foreach (lc, retyped)
+				rebuild_streams_on(execution, dataset, lfirst(lc));
+		}
 	}
-	foreach (lc, retyped && quarantine_has_rows(quarantine) ? retyped : NIL)
-		rebuild_streams_on(execution, dataset, lfirst(lc));
 	foreach (lc, retyped)
 	{
 		execution_make_way(execution, quarantine, lfirst(lc));
 		detached = list_concat(detached, rebind_detach(quarantine, lfirst(lc), false));
 	}
-	saved = identity_assume(relation_owner(dataset->relid));
 	quarantine_sync(dataset);
-	identity_restore(saved);
 	rebind_restore(detached);
 }
 

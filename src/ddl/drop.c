@@ -15,8 +15,8 @@
 #include "catalog/mirrors.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
+#include "ddl/table.h"
 #include "target/guard.h"
-#include "target/locator.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
@@ -138,7 +138,7 @@ retire_dataset(const Dataset *dataset)
 	if (!relation_exists(dataset->relid))
 		return;
 	guard_remove(dataset->relid);
-	locator_drop_indexes(dataset->relid);
+	table_drop_hash_indexes(dataset->relid);
 }
 
 /* Unless something else has come to use it. */

@@ -1,23 +1,20 @@
 /*
  * elements.c
- *	  A dataset's table: creating it, and keeping its declared constraints.
+ *	  A dataset's declared columns and constraints: parsing them, and keeping the constraints.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "capture/checkpoint.h"
 #include "ddl/elements.h"
 #include "ddl/spelling.h"
+#include "ddl/table.h"
 #include "util/attempt.h"
 #include "util/expr.h"
-#include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -230,34 +227,6 @@ columns_from_desc(TupleDesc desc)
 	return columns;
 }
 
-/* The name must have its schema. */
-Oid
-table_create(RangeVar *name, List *columns)
-{
-	CreateStmt *statement = makeNode(CreateStmt);
-
-	statement->relation = name;
-	statement->tableElts = columns;
-	sql_run_parsed((Node *) statement, place_sql());
-	return RangeVarGetRelid(name, NoLock, false);
-}
-
-/* One subcommand of ALTER TABLE, as the current user. */
-void
-table_alter(Oid relid, AlterTableType type, const char *name, Node *definition)
-{
-	AlterTableStmt *statement = makeNode(AlterTableStmt);
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-
-	command->subtype = type;
-	command->name = name ? pstrdup(name) : NULL;
-	command->def = definition;
-	statement->relation = relation_rangevar(relid);
-	statement->objtype = OBJECT_TABLE;
-	statement->cmds = list_make1(command);
-	sql_run_parsed((Node *) statement, place_sql());
-}
-
 static List *
 constraint_names(Oid relid)
 {
@@ -396,32 +365,4 @@ table_try_to_enforce(Dataset *dataset, Elements *elements)
 	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
 		ReThrowError(error);
 	return error ? error->message : NULL;
-}
-
-int64
-table_count(Oid relid)
-{
-	Target *target = target_open_whole(relid);
-	int64 count;
-
-	checkpoint_push_snapshot();
-	count = target_count(target, NULL);
-	PopActiveSnapshot();
-	target_close(target);
-	return count;
-}
-
-/* Deletes the rows as a refresh would, so that the datasets downstream hear of it. */
-void
-table_empty(Oid relid)
-{
-	Identity saved = identity_assume(relation_owner(relid));
-	Target *target = target_open_whole(relid);
-
-	checkpoint_push_snapshot();
-	diff_finish(diff_begin(target, NULL));
-	PopActiveSnapshot();
-	target_close(target);
-	identity_restore(saved);
-	CommandCounterIncrement();
 }

@@ -31,13 +31,9 @@ extern Elements *elements_parse(List *fragments);
 extern Elements *elements_recall(const char *sql);
 extern char *elements_rename_column(const char *sql, const char *from, const char *to);
 extern List *columns_from_desc(TupleDesc desc);
-extern Oid table_create(RangeVar *name, List *columns);
-extern void table_alter(Oid relid, AlterTableType type, const char *name, Node *definition);
 extern void table_restate_constraints(Dataset *dataset, List *before, List *after);
 extern void table_enforce(Dataset *dataset, const Elements *elements);
 extern char *table_try_to_enforce(Dataset *dataset, Elements *elements);
-extern int64 table_count(Oid relid);
-extern void table_empty(Oid relid);
 
 /* column.c */
 extern Constraint *column_constraint(const ColumnDef *column, ConstrType type);

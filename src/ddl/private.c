@@ -14,6 +14,7 @@
 
 #include "catalog/shared.h"
 #include "ddl/private.h"
+#include "util/default_acl.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -52,6 +53,7 @@ private_schema_get(Pipeline *pipeline)
 	sql_run_as_extension("CREATE SCHEMA %s AUTHORIZATION %s",
 						 quote_identifier(pipeline->private_schema),
 						 quote_identifier(GetUserNameFromId(GetUserId(), false)));
+	default_acl_revoke_from_schema(pipeline->private_schema);
 	pipeline_save(pipeline);
 	return pipeline->private_schema;
 }

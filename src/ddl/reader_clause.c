@@ -13,6 +13,7 @@
 #include "files/records.h"
 #include "flow/flow.h"
 #include "util/identity.h"
+#include "util/relation.h"
 #include "util/types.h"
 
 /* Where a table may stand. */
@@ -131,6 +132,17 @@ note_hinted(Reader *reader, TupleDesc hinted)
 	reader->options = reader_add_option(reader->kind, reader->options, "hinted", keys->data);
 }
 
+/* Their arguments are evaluated, and the flow's owner chose those. */
+static List *
+stored_readers(const Flow *flow)
+{
+	Identity saved = identity_assume(relation_owner(flow->dataset));
+	List *readers = flow_stored_readers(flow, false);
+
+	identity_restore(saved);
+	return readers;
+}
+
 /* A definition that is stated again keeps its columns, whichever files are there by now. */
 static TupleDesc
 stored_columns(const Reader *reader, const QueryScope *scope)
@@ -144,7 +156,7 @@ stored_columns(const Reader *reader, const QueryScope *scope)
 	{
 		foreach (flow, flow_list(lfirst_oid(dataset)))
 		{
-			foreach (lc, flow_stored_readers(lfirst(flow), false))
+			foreach (lc, stored_readers(lfirst(flow)))
 			{
 				TupleDesc desc = ((Reader *) lfirst(lc))->desc;
 

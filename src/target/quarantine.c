@@ -2,7 +2,9 @@
  * quarantine.c
  *	  The table beside a dataset that takes the rows which its expectations quarantine.
  *
- * These functions run as the dataset's owner.
+ * The quarantine is a user's table, and may have been given to another role than the dataset's
+ * owner.  Whatever alters it or writes to it runs as its own owner, whose rights the current user
+ * must have.
  */
 #include "postgres.h"
 
@@ -16,6 +18,8 @@
 #include "target/diff.h"
 #include "target/quarantine.h"
 #include "util/compat.h"
+#include "util/default_acl.h"
+#include "util/owner.h"
 #include "util/plan.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -49,6 +53,7 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 	Oid schema = get_rel_namespace(dataset->relid);
 	char *qualified = quote_qualified_identifier(get_namespace_name(schema), name);
 	StringInfo columns = makeStringInfo();
+	Identity saved;
 
 	if (OidIsValid(get_relname_relid(name, schema)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -63,11 +68,14 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 			appendStringInfo(columns, "%s %s, ", quote_identifier(NameStr(column->attname)),
 							 quarantined_type(column));
 	}
+	saved = owner_assume(dataset->relid);
 	sql_run("CREATE TABLE %s (%s" VIOLATIONS_COLUMN " pg_catalog.text[], " TIME_COLUMN
 			" pg_catalog.timestamptz DEFAULT pg_catalog.now())",
 			qualified, columns->data);
 	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", qualified);
 	dataset->quarantine = get_relname_relid(name, schema);
+	default_acl_revoke_from_table(dataset->quarantine);
+	identity_restore(saved);
 	internal_attach(dataset->quarantine, dataset->relid);
 	dataset_save(dataset);
 }
@@ -164,6 +172,7 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 {
 	QuarantineFit fit = column_fit(relation_desc(quarantine), column);
 	const char *name = quote_identifier(NameStr(column->attname));
+	Identity saved = owner_assume(quarantine);
 
 	if (fit == QUARANTINE_RETYPES && quarantine_has_rows(quarantine))
 		keep_old_values(quarantine, NameStr(column->attname));
@@ -173,6 +182,7 @@ sync_column(Oid quarantine, Form_pg_attribute column)
 	else if (fit != QUARANTINE_FITS)
 		sql_run("ALTER TABLE %s ALTER %s TYPE %s%s", relation_name(quarantine), name,
 				quarantined_type(column), fit == QUARANTINE_RETYPES ? " USING NULL" : "");
+	identity_restore(saved);
 }
 
 /* Its readers follow by themselves, as when any source is widened. */
@@ -229,14 +239,6 @@ map_row(RowSink *sink, Row row, int64 weight)
 	sink_put(mapper->next, mapper->row, weight);
 }
 
-/* It is the user's table, and may have been given away. */
-static Target *
-open_quarantine(const Dataset *dataset, List *supplied)
-{
-	relation_check_owner(dataset->quarantine);
-	return target_open(dataset->quarantine, supplied);
-}
-
 /* ALTER TABLE may have given the dataset a type that only a definition can pass on to others. */
 static void
 check_can_follow(const Dataset *dataset)
@@ -266,11 +268,13 @@ quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
 	Mapper mapper = {{map_row}};
 	Target *quarantine;
 	Diff *diff;
+	Identity saved;
 
 	check_can_follow(dataset);
 	quarantine_sync(dataset);
 	snapshot_see_own_writes();
-	quarantine = open_quarantine(dataset, desc_names(rows->desc));
+	saved = owner_assume(dataset->quarantine);
+	quarantine = target_open(dataset->quarantine, desc_names(rows->desc));
 	mapper.width = quarantine->desc->natts;
 	mapper.columns = palloc(mapper.width * sizeof(int));
 	mapper.row = row_allocate(mapper.width);
@@ -299,16 +303,21 @@ quarantine_add(Dataset *dataset, RowStore *rows, bool rows_may_repeat)
 	store_replay(rows, &mapper.sink);
 	diff_finish(diff);
 	target_close(quarantine);
+	identity_restore(saved);
 }
 
+/* Deletes the rows of the dataset's quarantine, if it has one, at the active snapshot. */
 void
 quarantine_empty(const Dataset *dataset)
 {
 	Target *quarantine;
+	Identity saved;
 
 	if (!OidIsValid(dataset->quarantine))
 		return;
-	quarantine = open_quarantine(dataset, NIL);
+	saved = owner_assume(dataset->quarantine);
+	quarantine = target_open(dataset->quarantine, NIL);
 	diff_finish(diff_begin(quarantine, NULL));
 	target_close(quarantine);
+	identity_restore(saved);
 }
