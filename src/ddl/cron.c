@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_namespace.h"
 #include "commands/dbcommands.h"
 #include "commands/extension.h"
 #include "mb/pg_wchar.h"
@@ -15,6 +17,7 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/pipelines.h"
 #include "catalog/shared.h"
@@ -25,15 +28,25 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-#define OWN_JOBS "FROM cron.job WHERE starts_with(jobname::text, $1) AND command = $2"
+#define JOB_PREFIX "pipeline "
+#define JOB_COMMAND "CALL pipeline.run_schedule"
+#define OWN_JOBS "FROM cron.job WHERE starts_with(jobname::text, $1) AND command LIKE $2"
 #define OTHER_WAYS "use SCHEDULE EVERY, or have another scheduler run CALL pipeline.run(...)."
 
+/* Selects jobs by the start of their name and a LIKE pattern for their command. */
+typedef struct JobPattern
+{
+	const char *prefix;
+	const char *command;
+} JobPattern;
+
 static ProcessUtility_hook_type next_utility_hook;
+static object_access_hook_type next_object_access_hook;
 
 static char *
 job_prefix(const Schedule *schedule)
 {
-	return psprintf("pipeline %d: ", schedule->id);
+	return psprintf(JOB_PREFIX "%d: ", schedule->id);
 }
 
 static char *
@@ -47,7 +60,7 @@ job_name(const Schedule *schedule)
 static char *
 job_command(const Schedule *schedule)
 {
-	return psprintf("CALL pipeline.run_schedule(%d)", schedule->id);
+	return psprintf(JOB_COMMAND "(%d)", schedule->id);
 }
 
 static bool
@@ -182,48 +195,101 @@ cron_sync(const Schedule *schedule)
 	put_job(schedule, owner, when);
 }
 
-static void
-remove_jobs(void *argument)
-{
-	const Schedule *schedule = argument;
-	SqlArg prefix = arg_text(job_prefix(schedule));
-	SqlArg command = arg_text(job_command(schedule));
-	Identity saved;
-
-	if (cron_setting("cron.database_name"))
-	{
-		sql_query("SELECT cron.unschedule(jobid) " OWN_JOBS, prefix, command);
-		return;
-	}
-	/* Unless it was preloaded, pg_cron's library refuses to load, even for its table's trigger. */
-	saved = identity_assume_extension();
-	setting_apply("session_replication_role", "replica");
-	sql_query("DELETE " OWN_JOBS, prefix, command);
-	identity_restore(saved);
-}
-
-/* For a command that is about something else.  Returns the error, unless that is a cancel. */
+/* Runs an action for a command that is about something else.  Returns any error but a cancel. */
 static ErrorData *
-attempt_on_job(void (*action)(void *schedule), const Schedule *schedule)
+attempt_on_job(void (*action)(void *argument), void *argument)
 {
-	ErrorData *error = attempt(action, unconstify(Schedule *, schedule));
+	ErrorData *error = attempt(action, argument);
 
 	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return error;
 }
 
-/* The subject may be gone already.  Only a cancel makes this fail. */
+/*
+ * Returns whether this is a CRON schedule that pg_cron has no job for, as after cron.unschedule()
+ * or DROP EXTENSION pg_cron.  It checks no right and writes nothing.
+ */
+bool
+cron_job_is_missing(const Schedule *schedule)
+{
+	if (schedule->timing.kind != SCHEDULE_CRON)
+		return false;
+	if (!cron_is_installed())
+		return true;
+	return sql_query("SELECT " OWN_JOBS, arg_text(job_prefix(schedule)),
+					 arg_text(job_command(schedule))) == NIL;
+}
+
+static void
+replace_missing_job(void *schedule)
+{
+	if (cron_job_is_missing(schedule))
+		cron_sync(schedule);
+}
+
+/*
+ * Gives a CRON schedule a new job if it has lost its own.  The caller has locked the subject.  A
+ * failure is only a warning, so that an unchanged text still deploys on a copy without pg_cron.
+ */
+void
+cron_mend(Schedule *schedule)
+{
+	ErrorData *error;
+
+	if (schedule->timing.kind != SCHEDULE_CRON)
+		return;
+	error = attempt_on_job(replace_missing_job, schedule);
+	if (error)
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("could not bring back the pg_cron job of %s: %s",
+					   pipeline_of(schedule->subject)->name, error->message),
+				errhint("Put that right, and state the schedule again."));
+}
+
+static void
+delete_jobs(void *argument)
+{
+	const JobPattern *pattern = argument;
+	SqlArg prefix = arg_text(pattern->prefix);
+	SqlArg command = arg_text(pattern->command);
+
+	if (cron_setting("cron.database_name"))
+	{
+		sql_query("SELECT cron.unschedule(jobid) " OWN_JOBS, prefix, command);
+		return;
+	}
+
+	/*
+	 * Unless it was preloaded, pg_cron's library refuses to load, even for its table's trigger.
+	 * The subquery turns that trigger off.  It is evaluated once, before the scan, and its setting
+	 * ends with the sql_query().
+	 */
+	sql_query("DELETE " OWN_JOBS
+			  " AND (SELECT set_config('session_replication_role', 'replica', true)) IS NOT NULL",
+			  prefix, command);
+}
+
+static void
+remove_jobs(JobPattern pattern)
+{
+	ErrorData *error;
+
+	if (!cron_is_installed())
+		return;
+	error = attempt_on_job(delete_jobs, &pattern);
+	if (error)
+		ereport(WARNING, errcode(error->sqlerrcode),
+				errmsg("could not remove the pg_cron job that runs \"%s\": %s", pattern.command,
+					   error->message),
+				errhint("Find it in cron.job, and remove it with cron.unschedule()."));
+}
+
+/* Removes the schedule's job.  The subject may be gone already.  Only a cancel makes this fail. */
 void
 cron_remove(const Schedule *schedule)
 {
-	ErrorData *error = cron_is_installed() ? attempt_on_job(remove_jobs, schedule) : NULL;
-
-	if (error)
-		ereport(WARNING, errcode(error->sqlerrcode),
-				errmsg("could not remove the pg_cron job that runs \"%s\": %s",
-					   job_command(schedule), error->message),
-				errhint("Find it in cron.job, and remove it with cron.unschedule()."));
+	remove_jobs((JobPattern){job_prefix(schedule), job_command(schedule)});
 }
 
 static void
@@ -243,13 +309,16 @@ cron_follow_owners(void)
 {
 	ListCell *lc;
 
-	foreach (lc, cron_is_installed() && catalog_installed() ? schedule_list() : NIL)
+	if (!cron_is_installed() || !catalog_installed())
+		return;
+	foreach (lc, schedule_list())
 	{
 		Schedule *schedule = lfirst(lc);
-		ErrorData *error = schedule->timing.kind == SCHEDULE_CRON
-							   ? attempt_on_job(move_job_to_owner, schedule)
-							   : NULL;
+		ErrorData *error;
 
+		if (schedule->timing.kind != SCHEDULE_CRON)
+			continue;
+		error = attempt_on_job(move_job_to_owner, schedule);
 		if (error)
 			ereport(WARNING, errcode(error->sqlerrcode),
 					errmsg("the pg_cron job that runs \"%s\" keeps its old role: %s",
@@ -279,9 +348,27 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	}
 }
 
+/*
+ * The jobs go with the extension, which DROP OWNED and DROP SCHEMA can drop as well as DROP
+ * EXTENSION.  Each of those fires the event trigger that loads this library, and then drops the
+ * internal schema.  The catalog is gone by then, so the jobs are known by their form.
+ */
+static void
+before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *argument)
+{
+	if (next_object_access_hook)
+		next_object_access_hook(access, class, object, column, argument);
+	if (access == OAT_DROP && class == NamespaceRelationId &&
+		strcmp(get_namespace_name(object), INTERNAL_SCHEMA) == 0)
+		remove_jobs((JobPattern){JOB_PREFIX, JOB_COMMAND "(%)"});
+}
+
+/* Installs the hooks, when the library is loaded. */
 void
 cron_init(void)
 {
+	next_object_access_hook = object_access_hook;
+	object_access_hook = before_drop;
 	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
 	ProcessUtility_hook = process_utility;
 }

@@ -175,7 +175,10 @@ set_schedule(Execution *execution, const Dataset *dataset, Timing timing)
 	Schedule *schedule = schedule_get(dataset->relid);
 
 	if (!timings_differ(schedule->timing, timing))
+	{
+		cron_mend(schedule);
 		return;
+	}
 	if (timing.kind == SCHEDULE_NONE)
 		ereport(NOTICE,
 				errmsg("%s is no longer scheduled, because its new definition has no SCHEDULE",

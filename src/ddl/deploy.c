@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 
 #include "catalog/internal.h"
+#include "ddl/cron.h"
 #include "ddl/deploy.h"
 #include "ddl/private.h"
 #include "ddl/source.h"
@@ -269,6 +270,7 @@ deploy(void *argument)
 	setting_apply("search_path", pairs_get(settings, "search_path"));
 	deploy_as_owner(deployment);
 	identity_restore(saved);
+	cron_mend(schedule_get(pipeline->relid));
 	schedule_try_again(pipeline->relid);
 }
 

@@ -139,4 +139,36 @@ like(error_of("SET lock_timeout = '100ms'; DROP TABLE blocked"), qr/WARNING: +co
 is(sql($node, "ROLLBACK PREPARED 'holder'; SELECT to_regclass('blocked')"), '', 'and the drop goes through');
 is(error_of('DROP EXTENSION pg_cron; DROP TABLE orphan'), '', 'as it does once pg_cron has gone');
 
+# A job that is lost comes back when its schedule is stated again.
+my $nightly = "CREATE OR REFRESH MATERIALIZED VIEW nightly SCHEDULE CRON '0 0 30 2 *' AS TABLE source";
+my $deploy = "SELECT action FROM pipeline.deploy('lossy', \$\$$nightly\$\$)";
+my $lose = 'SELECT cron.unschedule(jobid) FROM cron.job';
+my $own_jobs = "SELECT count(*) FROM cron.job WHERE jobname LIKE 'pipeline %'";
+
+sql($node, 'CREATE EXTENSION pg_cron');
+execute($node, $nightly);
+for my $statement ($nightly, "ALTER MATERIALIZED VIEW nightly ALTER SCHEDULE CRON '0 0 30 2 *'")
+{
+	sql($node, $lose);
+	execute($node, $statement);
+	is(sql($node, $own_jobs), 1, "a lost job comes back with $statement");
+}
+my $configure = q{SELECT pipeline.configure('lossy', schedule => $$CRON '0 0 31 2 *'$$)};
+sql($node, "$deploy; $configure; $lose; $configure");
+is(jobs('schedule'), '0 0 31 2 *', 'and with configure');
+sql($node, 'DROP EXTENSION pg_cron');
+like(error_of($deploy), qr/^[^\n]*WARNING: +could not bring back the pg_cron job of public.nightly: .*not installed(?!.*ERROR)/s,
+	'without pg_cron, an unchanged text deploys with a warning');
+is(sql($node, "CREATE EXTENSION pg_cron; $deploy; $own_jobs"), "unchanged\n2",
+	"a deploy brings back the dataset's job and the pipeline's, and reports no change");
+
+sql($node, "SELECT cron.schedule('pipeline by hand', '0 0 30 2 *', 'SELECT 1')");
+is(sql($node, "BEGIN; SET client_min_messages = warning; DROP EXTENSION pipeline_ext CASCADE; SELECT jobname FROM cron.job; ROLLBACK; $own_jobs"),
+	"pipeline by hand\n3", 'DROP EXTENSION takes its own jobs, unless it is rolled back');
+
+$node->append_conf('postgresql.conf', "shared_preload_libraries = ''");
+$node->restart;
+is(sql($node, 'DROP EXTENSION pipeline_ext CASCADE; SHOW session_replication_role; SELECT jobname FROM cron.job'),
+	"origin\npipeline by hand", 'also while pg_cron is not loaded');
+
 done_testing();
