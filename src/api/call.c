@@ -12,8 +12,16 @@
 
 #include "api/call.h"
 #include "refresh/refresh.h"
+#include "util/give_way.h"
 #include "util/identity.h"
 #include "util/sql.h"
+
+typedef struct Call
+{
+	FunctionCallInfo fcinfo;
+	CallBody body;
+	List *rows;
+} Call;
 
 char *
 call_text(FunctionCallInfo fcinfo, int number)
@@ -104,10 +112,32 @@ call_require(FunctionCallInfo fcinfo, int number, const char *name)
 				errmsg("argument \"%s\" must not be null", name));
 }
 
-/* Takes a list of FlowResult. */
-Datum
-call_return_results(FunctionCallInfo fcinfo, List *results)
+static void
+run_body(void *argument)
 {
+	Call *call = argument;
+
+	call->rows = call->body(call->fcinfo);
+}
+
+/*
+ * Runs the body under give_way(), and returns what it does.  Every function that locks datasets or
+ * sources goes through this.  The body may run more than once, so it reads the arguments itself.
+ */
+List *
+call_giving_way(FunctionCallInfo fcinfo, CallBody body)
+{
+	Call call = {fcinfo, body};
+
+	give_way(run_body, &call);
+	return call.rows;
+}
+
+/* Runs a body that returns FlowResults under give_way(), and makes them the function's result. */
+Datum
+call_for_results(FunctionCallInfo fcinfo, CallBody body)
+{
+	List *results = call_giving_way(fcinfo, body);
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell *lc;
 

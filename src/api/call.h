@@ -17,6 +17,11 @@ extern List *call_texts(FunctionCallInfo fcinfo, int number, const char *name);
 extern List *call_pairs(FunctionCallInfo fcinfo, int number, const char *name);
 
 extern void call_require(FunctionCallInfo fcinfo, int number, const char *name);
-extern Datum call_return_results(FunctionCallInfo fcinfo, List *results);
+
+/* The body of an SQL-callable function.  It returns the function's rows, or NIL if it has none. */
+typedef List *(*CallBody)(FunctionCallInfo fcinfo);
+
+extern List *call_giving_way(FunctionCallInfo fcinfo, CallBody body);
+extern Datum call_for_results(FunctionCallInfo fcinfo, CallBody body);
 
 #endif

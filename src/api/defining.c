@@ -29,9 +29,8 @@ enum DatasetArgument
 	DATASET_ARGUMENTS
 };
 
-PG_FUNCTION_INFO_V1(pipeline_execute);
-Datum
-pipeline_execute(PG_FUNCTION_ARGS)
+static List *
+execute_body(FunctionCallInfo fcinfo)
 {
 	Execution execution = {.parameters = call_pairs(fcinfo, 1, "parameters"),
 						   .refresh = call_flag(fcinfo, 2),
@@ -39,11 +38,18 @@ pipeline_execute(PG_FUNCTION_ARGS)
 						   .allow_data_loss = call_flag(fcinfo, 4)};
 
 	call_require(fcinfo, 0, "statements");
-	return call_return_results(fcinfo, execute_text(&execution, call_text(fcinfo, 0)));
+	return execute_text(&execution, call_text(fcinfo, 0));
+}
+
+PG_FUNCTION_INFO_V1(pipeline_execute);
+Datum
+pipeline_execute(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, execute_body);
 }
 
 /* The numbers are those of the first common argument and of allow_full_refresh. */
-static Datum
+static List *
 run_definition(FunctionCallInfo fcinfo, Statement *statement, int common, int allowances)
 {
 	Execution execution = {.refresh = call_flag(fcinfo, common + ARG_REFRESH)};
@@ -56,8 +62,7 @@ run_definition(FunctionCallInfo fcinfo, Statement *statement, int common, int al
 	if (statement->flow)
 		statement->flow->settings = call_pairs(fcinfo, common + ARG_SETTINGS, "settings");
 	statement->may_exist = true;
-	return call_return_results(fcinfo,
-							   execute_statement(&execution, statement_complete(statement)));
+	return execute_statement(&execution, statement_complete(statement));
 }
 
 static FlowDefinition *
@@ -98,7 +103,7 @@ replace_using_arguments(FunctionCallInfo fcinfo, FlowDefinition *flow, int keys)
 	flow->sequence = parse_sequence(call_fragment(fcinfo, keys + 1));
 }
 
-static Datum
+static List *
 define_dataset_from_call(FunctionCallInfo fcinfo, DatasetKind kind, int columns,
 						 FlowDefinition *flow, int common)
 {
@@ -121,9 +126,8 @@ define_dataset_from_call(FunctionCallInfo fcinfo, DatasetKind kind, int columns,
 	return run_definition(fcinfo, &statement, common, common + DATASET_ARGUMENTS);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_create_streaming_table);
-Datum
-pipeline_create_streaming_table(PG_FUNCTION_ARGS)
+static List *
+create_streaming_table_body(FunctionCallInfo fcinfo)
 {
 	bool replaces = !PG_ARGISNULL(3) || !PG_ARGISNULL(4);
 	FlowDefinition *flow =
@@ -134,15 +138,28 @@ pipeline_create_streaming_table(PG_FUNCTION_ARGS)
 	return define_dataset_from_call(fcinfo, DATASET_STREAMING_TABLE, 1, flow, 5);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_create_materialized_view);
+PG_FUNCTION_INFO_V1(pipeline_create_streaming_table);
 Datum
-pipeline_create_materialized_view(PG_FUNCTION_ARGS)
+pipeline_create_streaming_table(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, create_streaming_table_body);
+}
+
+static List *
+create_materialized_view_body(FunctionCallInfo fcinfo)
 {
 	return define_dataset_from_call(fcinfo, DATASET_MATERIALIZED_VIEW, 2,
 									flow_argument(fcinfo, FLOW_VIEW, 1), 3);
 }
 
-static Datum
+PG_FUNCTION_INFO_V1(pipeline_create_materialized_view);
+Datum
+pipeline_create_materialized_view(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, create_materialized_view_body);
+}
+
+static List *
 define_flow_from_call(FunctionCallInfo fcinfo, FlowDefinition *flow, int name, int common)
 {
 	Statement statement = {.type = STATEMENT_CREATE_FLOW, .place = flow->query, .flow = flow};
@@ -157,9 +174,8 @@ define_flow_from_call(FunctionCallInfo fcinfo, FlowDefinition *flow, int name, i
 	return run_definition(fcinfo, &statement, common, common + COMMON_ARGUMENTS);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_append_flow);
-Datum
-pipeline_append_flow(PG_FUNCTION_ARGS)
+static List *
+append_flow_body(FunctionCallInfo fcinfo)
 {
 	FlowDefinition *flow = flow_argument(fcinfo, FLOW_APPEND, 1);
 
@@ -167,9 +183,15 @@ pipeline_append_flow(PG_FUNCTION_ARGS)
 	return define_flow_from_call(fcinfo, flow, 2, 4);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_replace_where_flow);
+PG_FUNCTION_INFO_V1(pipeline_append_flow);
 Datum
-pipeline_replace_where_flow(PG_FUNCTION_ARGS)
+pipeline_append_flow(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, append_flow_body);
+}
+
+static List *
+replace_where_flow_body(FunctionCallInfo fcinfo)
 {
 	FlowDefinition *flow = flow_argument(fcinfo, FLOW_REPLACE_WHERE, 2);
 
@@ -178,14 +200,27 @@ pipeline_replace_where_flow(PG_FUNCTION_ARGS)
 	return define_flow_from_call(fcinfo, flow, 3, 4);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_replace_flow);
+PG_FUNCTION_INFO_V1(pipeline_replace_where_flow);
 Datum
-pipeline_replace_flow(PG_FUNCTION_ARGS)
+pipeline_replace_where_flow(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, replace_where_flow_body);
+}
+
+static List *
+replace_flow_body(FunctionCallInfo fcinfo)
 {
 	FlowDefinition *flow = flow_argument(fcinfo, FLOW_REPLACE_USING, 3);
 
 	replace_using_arguments(fcinfo, flow, 1);
 	return define_flow_from_call(fcinfo, flow, 4, 5);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_replace_flow);
+Datum
+pipeline_replace_flow(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, replace_flow_body);
 }
 
 static ColumnChoice
@@ -214,9 +249,8 @@ cdc_source_argument(FlowDefinition *flow)
 		flow->query = fragment_wrap("SELECT * FROM", source, "");
 }
 
-PG_FUNCTION_INFO_V1(pipeline_auto_cdc_flow);
-Datum
-pipeline_auto_cdc_flow(PG_FUNCTION_ARGS)
+static List *
+auto_cdc_flow_body(FunctionCallInfo fcinfo)
 {
 	FlowDefinition *flow = flow_argument(fcinfo, FLOW_AUTO_CDC, 1);
 	int32 type = PG_ARGISNULL(15) ? 1 : PG_GETARG_INT32(15);
@@ -244,4 +278,11 @@ pipeline_auto_cdc_flow(PG_FUNCTION_ARGS)
 				errmsg("a snapshot takes only keys, stored_as_scd_type and track_history_on"),
 				errhint("Pass NULL for sequence_by."));
 	return define_flow_from_call(fcinfo, flow, 4, 5);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_auto_cdc_flow);
+Datum
+pipeline_auto_cdc_flow(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, auto_cdc_flow_body);
 }

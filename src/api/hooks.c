@@ -64,9 +64,8 @@ check_may_call(Oid function)
 				errmsg("a temporary function cannot be an event hook"));
 }
 
-PG_FUNCTION_INFO_V1(pipeline_add_event_hook);
-Datum
-pipeline_add_event_hook(PG_FUNCTION_ARGS)
+static List *
+add_event_hook_body(FunctionCallInfo fcinfo)
 {
 	Pipeline *pipeline = lock_pipeline(fcinfo, "pipeline.add_event_hook()");
 	Oid function = PG_GETARG_OID(1);
@@ -78,12 +77,19 @@ pipeline_add_event_hook(PG_FUNCTION_ARGS)
 	check_may_call(function);
 	report_action(pipeline->relid, "ADD_EVENT_HOOK");
 	hook_add(pipeline->relid, function, PG_ARGISNULL(2) ? NO_FAILURE_LIMIT : PG_GETARG_INT32(2));
+	return NIL;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_add_event_hook);
+Datum
+pipeline_add_event_hook(PG_FUNCTION_ARGS)
+{
+	(void) call_giving_way(fcinfo, add_event_hook_body);
 	PG_RETURN_VOID();
 }
 
-PG_FUNCTION_INFO_V1(pipeline_remove_event_hook);
-Datum
-pipeline_remove_event_hook(PG_FUNCTION_ARGS)
+static List *
+remove_event_hook_body(FunctionCallInfo fcinfo)
 {
 	Pipeline *pipeline = lock_pipeline(fcinfo, "pipeline.remove_event_hook()");
 	Hook *hook = hook_find_calling(pipeline->relid, PG_GETARG_OID(1));
@@ -94,5 +100,13 @@ pipeline_remove_event_hook(PG_FUNCTION_ARGS)
 					   pipeline->name));
 	hook_remove(hook);
 	report_action(pipeline->relid, "REMOVE_EVENT_HOOK");
+	return NIL;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_remove_event_hook);
+Datum
+pipeline_remove_event_hook(PG_FUNCTION_ARGS)
+{
+	(void) call_giving_way(fcinfo, remove_event_hook_body);
 	PG_RETURN_VOID();
 }

@@ -107,18 +107,34 @@ explain_text(Fragment text)
 		stream_plan_describe(stream_plan(flow_query_analyze(query)->query)));
 }
 
+static List *
+explain_body(FunctionCallInfo fcinfo)
+{
+	return explain_text(call_fragment(fcinfo, 0));
+}
+
 PG_FUNCTION_INFO_V1(pipeline_explain);
 Datum
 pipeline_explain(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *lines = call_giving_way(fcinfo, explain_body);
 	ListCell *lc;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	foreach (lc, explain_text(call_fragment(fcinfo, 0)))
+	foreach (lc, lines)
 		tuplestore_putvalues(set->setResult, set->setDesc,
 							 (Datum[]){CStringGetTextDatum(lfirst(lc))}, (bool[]){false});
 	return (Datum) 0;
+}
+
+static List *
+verify_body(FunctionCallInfo fcinfo)
+{
+	Verdict *verdict = palloc(sizeof(Verdict));
+
+	*verdict = verify_dataset(PG_GETARG_OID(0));
+	return list_make1(verdict);
 }
 
 PG_FUNCTION_INFO_V1(pipeline_verify);
@@ -126,11 +142,11 @@ Datum
 pipeline_verify(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	Verdict verdict = verify_dataset(PG_GETARG_OID(0));
+	Verdict *verdict = linitial(call_giving_way(fcinfo, verify_body));
 
 	InitMaterializedSRF(fcinfo, 0);
 	tuplestore_putvalues(set->setResult, set->setDesc,
-						 (Datum[]){Int64GetDatum(verdict.missing), Int64GetDatum(verdict.extra)},
+						 (Datum[]){Int64GetDatum(verdict->missing), Int64GetDatum(verdict->extra)},
 						 (bool[]){false, false});
 	return (Datum) 0;
 }

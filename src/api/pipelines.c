@@ -8,35 +8,60 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "api/call.h"
 #include "capture/log.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "ddl/deploy.h"
+#include "refresh/cancel.h"
 #include "util/attempt.h"
+#include "util/give_way.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
-PG_FUNCTION_INFO_V1(pipeline_deploy);
-Datum
-pipeline_deploy(PG_FUNCTION_ARGS)
+/* One call of run() or run_schedule().  It takes several rounds if a reader limits its batch. */
+typedef struct Run
 {
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	FunctionCallInfo fcinfo;
+	bool can_commit;
+	int round;
+	Oid subject;		/* the pipeline's relid */
+	bool seen_unpaused; /* by an earlier round or try */
+
+	/* These are the outcome of a round. */
+	bool behind;
+	ErrorData *error; /* recorded, and to be raised once that is committed */
+} Run;
+
+static List *
+deploy_body(FunctionCallInfo fcinfo)
+{
 	DeployRequest request = {.name = call_text(fcinfo, 0),
 							 .source = call_text(fcinfo, 1),
 							 .parameters = call_pairs(fcinfo, 2, "parameters"),
 							 .dry_run = call_flag(fcinfo, 4),
 							 .allow_full_refresh = call_flag(fcinfo, 5),
 							 .allow_data_loss = call_flag(fcinfo, 6)};
-	ListCell *lc;
 
 	call_require(fcinfo, 0, "name");
 	call_require(fcinfo, 1, "source");
 	call_require(fcinfo, 3, "target_schema");
 	request.target_schema = NameStr(*PG_GETARG_NAME(3));
+	return deploy_pipeline(&request);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_deploy);
+Datum
+pipeline_deploy(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *actions = call_giving_way(fcinfo, deploy_body);
+	ListCell *lc;
+
 	InitMaterializedSRF(fcinfo, 0);
-	foreach (lc, deploy_pipeline(&request))
+	foreach (lc, actions)
 	{
 		DeployAction *action = lfirst(lc);
 
@@ -49,11 +74,11 @@ pipeline_deploy(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-PG_FUNCTION_INFO_V1(pipeline_drop_pipeline);
-Datum
-pipeline_drop_pipeline(PG_FUNCTION_ARGS)
+static List *
+drop_pipeline_body(FunctionCallInfo fcinfo)
 {
 	Pipeline *pipeline;
+	ListCell *lc;
 
 	call_require(fcinfo, 0, "name");
 	PreventCommandIfReadOnly("pipeline.drop_pipeline()");
@@ -62,7 +87,18 @@ pipeline_drop_pipeline(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("%s is a dataset, not a pipeline", pipeline->name),
 				errhint("Use DROP TABLE."));
+	cancel_updates(pipeline->relid);
+	foreach (lc, pipeline_datasets(pipeline))
+		cancel_updates(lfirst_oid(lc));
 	drop_pipeline(pipeline, call_flag(fcinfo, 1));
+	return NIL;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_drop_pipeline);
+Datum
+pipeline_drop_pipeline(PG_FUNCTION_ARGS)
+{
+	(void) call_giving_way(fcinfo, drop_pipeline_body);
 	PG_RETURN_VOID();
 }
 
@@ -134,66 +170,125 @@ can_commit(FunctionCallInfo fcinfo)
 		   !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
 }
 
-/* Goes round again for as long as a reader has limited its batch. */
 static void
-run_update(FunctionCallInfo fcinfo, Update *update)
+run_update(Run *run, Update *update)
 {
+	if (run->can_commit)
+		run->error = update_attempt(update);
+	else
+		update_run(update);
+	run->behind = update->behind;
+}
+
+/* Does a round under give_way(), and goes round again for as long as a reader is behind. */
+static void
+run_rounds(FunctionCallInfo fcinfo, void (*round)(void *run))
+{
+	Run run = {.fcinfo = fcinfo, .can_commit = can_commit(fcinfo)};
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext round", ALLOCSET_SMALL_SIZES);
+
 	do
 	{
-		ErrorData *error = NULL;
+		MemoryContext caller = MemoryContextSwitchTo(context);
 
-		if (can_commit(fcinfo))
-			error = update_attempt(update);
-		else
-			update_run(update);
+		run.behind = false;
+		give_way(round, &run);
+		MemoryContextSwitchTo(caller);
 
 		/* A caller's procedure is not made to commit for the sake of pruning. */
-		if (can_commit(fcinfo) && !sql_inside_procedure() && log_prune_is_postponed())
+		if (run.can_commit && !sql_inside_procedure() && log_prune_is_postponed())
 		{
 			sql_commit();
 			log_prune_postponed();
 		}
-		if (can_commit(fcinfo) && (error || update->behind))
+		if (run.can_commit && (run.error || run.behind))
 			sql_commit();
-		if (error)
-			ReThrowError(error);
-		update->full = false;
-	} while (update->behind);
+		if (run.error)
+			ReThrowError(run.error);
+		MemoryContextReset(context);
+		run.round++;
+	} while (run.behind);
+	MemoryContextDelete(context);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_run);
-Datum
-pipeline_run(PG_FUNCTION_ARGS)
+/* A pause that came between two rounds, or two tries, found no update to cancel. */
+static void
+check_not_newly_paused(Run *run, const Pipeline *pipeline)
 {
-	Update update = {
-		.full = call_flag(fcinfo, 1), .allow_data_loss = call_flag(fcinfo, 3), .notices = true};
+	bool paused = schedule_get(pipeline->relid)->paused;
+
+	if (paused && run->seen_unpaused)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("canceling update of %s due to its owner's request", pipeline->name));
+	run->seen_unpaused = !paused;
+}
+
+/* Later rounds stay with the pipeline of the first, whatever its name has come to mean. */
+static Pipeline *
+pipeline_to_run(Run *run)
+{
+	const char *name = call_text(run->fcinfo, 0);
+	Pipeline *pipeline;
+
+	if (run->round == 0)
+		pipeline = pipeline_get(name);
+	else
+		pipeline = pipeline_of(run->subject);
+	if (pipeline == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("\"%s\" has just been dropped", name));
+	run->subject = pipeline->relid;
+	return pipeline;
+}
+
+static void
+run_round(void *argument)
+{
+	Run *run = argument;
+	FunctionCallInfo fcinfo = run->fcinfo;
+	Update update = {.pipeline = pipeline_to_run(run),
+					 .full = call_flag(fcinfo, 1) && run->round == 0,
+					 .allow_data_loss = call_flag(fcinfo, 3),
+					 .notices = true};
 	List *datasets;
 	ListCell *lc;
 
-	call_require(fcinfo, 0, "name");
-	PreventCommandIfReadOnly("pipeline.run()");
-	update.pipeline = pipeline_get(call_text(fcinfo, 0));
 	pipeline_lock(update.pipeline);
 	datasets = pipeline_datasets(update.pipeline);
 	foreach (lc, call_texts(fcinfo, 2, "datasets"))
 		update.selected =
 			lappend_oid(update.selected, selected_dataset(update.pipeline, datasets, lfirst(lc)));
 	if (!PG_ARGISNULL(2) && update.selected == NIL)
-		PG_RETURN_VOID();
-	resume(update.pipeline);
-	run_update(fcinfo, &update);
+		return;
+	check_not_newly_paused(run, update.pipeline);
+	if (run->round == 0)
+		resume(update.pipeline);
+	run_update(run, &update);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_run);
+Datum
+pipeline_run(PG_FUNCTION_ARGS)
+{
+	call_require(fcinfo, 0, "name");
+	PreventCommandIfReadOnly("pipeline.run()");
+	run_rounds(fcinfo, run_round);
 	PG_RETURN_VOID();
 }
 
-/* What a pg_cron job calls.  The number outlasts renames, and a pause holds. */
-PG_FUNCTION_INFO_V1(pipeline_run_schedule);
-Datum
-pipeline_run_schedule(PG_FUNCTION_ARGS)
+static void
+run_schedule_round(void *argument)
 {
-	Schedule *schedule = PG_ARGISNULL(0) ? NULL : schedule_find_by_id(PG_GETARG_INT32(0));
-	Update update = {.pipeline = schedule ? pipeline_of(schedule->subject) : NULL};
+	Run *run = argument;
+	FunctionCallInfo fcinfo = run->fcinfo;
+	Schedule *schedule = NULL;
+	Update update = {0};
 
-	PreventCommandIfReadOnly("pipeline.run_schedule()");
+	if (!PG_ARGISNULL(0))
+		schedule = schedule_find_by_id(PG_GETARG_INT32(0));
+	if (schedule != NULL)
+		update.pipeline = pipeline_of(schedule->subject);
 	if (update.pipeline == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the schedule does not exist"),
 				errhint("Remove the job with cron.unschedule()."));
@@ -206,7 +301,16 @@ pipeline_run_schedule(PG_FUNCTION_ARGS)
 				   update.pipeline->name),
 			errhint("CALL pipeline.run() for it to resume."));
 	if (!schedule->paused && !schedule->restored)
-		run_update(fcinfo, &update);
+		run_update(run, &update);
+}
+
+/* What a pg_cron job calls.  The number outlasts renames, and a pause holds. */
+PG_FUNCTION_INFO_V1(pipeline_run_schedule);
+Datum
+pipeline_run_schedule(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("pipeline.run_schedule()");
+	run_rounds(fcinfo, run_schedule_round);
 	PG_RETURN_VOID();
 }
 
@@ -216,30 +320,44 @@ flag_or(FunctionCallInfo fcinfo, int number, bool otherwise)
 	return PG_ARGISNULL(number) ? otherwise : PG_GETARG_BOOL(number);
 }
 
-PG_FUNCTION_INFO_V1(pipeline_configure);
-Datum
-pipeline_configure(PG_FUNCTION_ARGS)
+static List *
+configure_body(FunctionCallInfo fcinfo)
 {
 	Pipeline *pipeline;
 	Schedule *schedule;
+	Timing timing = {0};
 
 	call_require(fcinfo, 0, "name");
 	PreventCommandIfReadOnly("pipeline.configure()");
 	pipeline = pipeline_get(call_text(fcinfo, 0));
-	pipeline_lock(pipeline);
-	schedule = schedule_get(pipeline->relid);
 	if (call_flag(fcinfo, 2))
 		check_workers_are_available("continuous mode");
+	if (!PG_ARGISNULL(1))
+		timing = parse_schedule_text(call_fragment(fcinfo, 1));
+
+	/* A cancel cannot be undone, so it comes after the arguments have been checked. */
+	if (call_flag(fcinfo, 4))
+		cancel_updates(pipeline->relid);
+	pipeline_lock(pipeline);
+	schedule = schedule_get(pipeline->relid);
 	schedule->continuous = flag_or(fcinfo, 2, schedule->continuous);
 	schedule->development = flag_or(fcinfo, 3, schedule->development);
 	schedule->paused = flag_or(fcinfo, 4, schedule->paused);
 	if (PG_ARGISNULL(1))
 		schedule_save(schedule);
 	else
-		define_schedule(schedule, parse_schedule_text(call_fragment(fcinfo, 1)));
+		define_schedule(schedule, timing);
 	if (!flag_or(fcinfo, 4, true))
 		resume(pipeline);
 	schedule_try_again(pipeline->relid);
 	report_action(pipeline->relid, "CONFIGURE");
+	return NIL;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_configure);
+Datum
+pipeline_configure(PG_FUNCTION_ARGS)
+{
+	(void) call_giving_way(fcinfo, configure_body);
 	PG_RETURN_VOID();
 }

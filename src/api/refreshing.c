@@ -7,9 +7,8 @@
 #include "api/call.h"
 #include "ddl/define.h"
 
-PG_FUNCTION_INFO_V1(pipeline_refresh);
-Datum
-pipeline_refresh(PG_FUNCTION_ARGS)
+static List *
+refresh_body(FunctionCallInfo fcinfo)
 {
 	RefreshRequest request = {.relid = PG_GETARG_OID(0),
 							  .full = call_flag(fcinfo, 1),
@@ -18,15 +17,29 @@ pipeline_refresh(PG_FUNCTION_ARGS)
 	call_require(fcinfo, 0, "dataset");
 	if (!PG_ARGISNULL(2))
 		request.override = analyze_override(request.relid, call_fragment(fcinfo, 2));
-	return call_return_results(fcinfo, refresh_dataset(&request));
+	return refresh_dataset(&request);
+}
+
+PG_FUNCTION_INFO_V1(pipeline_refresh);
+Datum
+pipeline_refresh(PG_FUNCTION_ARGS)
+{
+	return call_for_results(fcinfo, refresh_body);
+}
+
+static List *
+reset_checkpoint_body(FunctionCallInfo fcinfo)
+{
+	call_require(fcinfo, 0, "dataset");
+	call_require(fcinfo, 1, "flow");
+	reset_checkpoint(PG_GETARG_OID(0), call_text(fcinfo, 1), call_flag(fcinfo, 2));
+	return NIL;
 }
 
 PG_FUNCTION_INFO_V1(pipeline_reset_checkpoint);
 Datum
 pipeline_reset_checkpoint(PG_FUNCTION_ARGS)
 {
-	call_require(fcinfo, 0, "dataset");
-	call_require(fcinfo, 1, "flow");
-	reset_checkpoint(PG_GETARG_OID(0), call_text(fcinfo, 1), call_flag(fcinfo, 2));
+	(void) call_giving_way(fcinfo, reset_checkpoint_body);
 	PG_RETURN_VOID();
 }

@@ -192,6 +192,7 @@ run_refresh(Refresh *refresh)
 	prepare(refresh, flows);
 	wait_point("before_snapshot");
 	refresh->now = checkpoint_push(refresh->request->snapshot);
+	(void) rewritten_watch(&refresh->rewrites);
 	wait_point("after_snapshot");
 	steps_perform(refresh, step_start, "starting");
 	if (refresh->request->full)
@@ -200,6 +201,8 @@ run_refresh(Refresh *refresh)
 		steps_perform(refresh, step_refresh, "refreshing");
 	steps_perform(refresh, step_finish, "finishing");
 	target_close(refresh->target);
+	(void) rewritten_watch(NULL);
+	rewritten_check(&refresh->rewrites);
 	PopActiveSnapshot();
 	if (refresh->request->verdict == NULL)
 		record(refresh);
@@ -257,6 +260,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	Refresh *refresh = palloc0(sizeof(Refresh));
 	ErrorContextCallback callback = {error_context_stack, describe_refresh, refresh};
 	List **outer_batches;
+	RewriteWatch *outer_watch;
 
 	refresh->request = request;
 	refresh->dataset = dataset_lock(request->relid);
@@ -271,6 +275,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	progress_begin(request->relid);
 	innermost = refresh;
 	outer_batches = reader_scans_allow(&refresh->batches);
+	outer_watch = rewritten_watch(NULL);
 	PG_TRY();
 	{
 		error_context_stack = &callback;
@@ -280,6 +285,7 @@ with_dataset(RefreshRequest *request, void (*work)(Refresh *refresh))
 	{
 		innermost = refresh->outer;
 		reader_scans_allow(outer_batches);
+		(void) rewritten_watch(outer_watch);
 		progress_end();
 	}
 	PG_END_TRY();

@@ -30,6 +30,7 @@ typedef struct RefreshRequest
 	/* Filled in as it goes, for the record of a failure. */
 	char *update_id;
 	char current_flow[NAMEDATALEN];
+	bool timed_out; /* that flow has run past its own statement_timeout */
 
 	List *readied;	/* what refresh_get_ready() found for each flow */
 	bool announced; /* its update has raised the NOTICE for it */

@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "storage/proc.h"
 #include "utils/guc.h"
+#include "utils/timeout.h"
 #include "utils/timestamp.h"
 
 #include "capture/checkpoint.h"
@@ -15,7 +18,62 @@
 #include "util/progress.h"
 #include "util/query.h"
 
-/* Under the flow's settings and name, and on its time. */
+static void
+restore_statement_timer(TimestampTz deadline)
+{
+	if (deadline == DT_NOEND)
+		disable_timeout(STATEMENT_TIMEOUT, false);
+	else
+		enable_timeout_at(STATEMENT_TIMEOUT, deadline);
+}
+
+static TimestampTz
+statement_deadline(void)
+{
+	if (!get_timeout_active(STATEMENT_TIMEOUT))
+		return DT_NOEND;
+	return get_timeout_finish_time(STATEMENT_TIMEOUT);
+}
+
+/*
+ * Takes the action, and cancels it at the deadline.  PostgreSQL reads statement_timeout only when a
+ * client's statement starts, so this borrows its timer.  A caller's earlier deadline still holds.
+ */
+static void
+act_until(Refresh *refresh, Step *step, StepAction action, TimestampTz deadline)
+{
+	TimestampTz outer_deadline = statement_deadline();
+
+	/* The timer is also inactive if it has just fired. */
+	CHECK_FOR_INTERRUPTS();
+	if (outer_deadline <= deadline)
+	{
+		action(refresh, step);
+		return;
+	}
+	enable_timeout_at(STATEMENT_TIMEOUT, deadline);
+	PG_TRY();
+	{
+		action(refresh, step);
+
+		/* If the timer has just fired, the error belongs to this flow. */
+		disable_timeout(STATEMENT_TIMEOUT, true);
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		refresh->request->timed_out = GetCurrentTimestamp() >= deadline;
+		restore_statement_timer(outer_deadline);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+	restore_statement_timer(outer_deadline);
+}
+
+/*
+ * Takes the action under the flow's settings and name, and adds the time to the flow's.  If the
+ * flow has a statement_timeout, it limits that sum.
+ */
 void
 step_perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 {
@@ -27,7 +85,11 @@ step_perform(Refresh *refresh, Step *step, StepAction action, const char *phase)
 	settings_apply(step->flow->settings);
 	refresh->batches = step->batches;
 	refresh->in_reader_flow = step->batches != NIL;
-	action(refresh, step);
+	if (StatementTimeout > 0 && pairs_get(step->flow->settings, "statement_timeout") != NULL)
+		act_until(refresh, step, action,
+				  TimestampTzPlusMilliseconds(started - step->microseconds, StatementTimeout));
+	else
+		action(refresh, step);
 	refresh->batches = NIL;
 	AtEOXact_GUC(false, guc_level);
 	refresh->request->current_flow[0] = '\0';

@@ -6,6 +6,7 @@
 #define PIPELINE_STEP_H
 
 #include "refresh/refresh.h"
+#include "refresh/rewritten.h"
 
 typedef struct Refresh Refresh;
 struct Refresh
@@ -21,6 +22,7 @@ struct Refresh
 	Target *target;
 	char *stale;
 	Checkpoint now;
+	RewriteWatch rewrites;
 	Diff *diff;		/* of a full refresh */
 	Refresh *outer; /* the refresh whose user code has called this one */
 };

@@ -18,6 +18,7 @@
 
 #include "catalog/events.h"
 #include "catalog/schedules.h"
+#include "refresh/cancel.h"
 #include "refresh/refresh.h"
 #include "util/attempt.h"
 #include "util/relation.h"
@@ -154,8 +155,9 @@ perform(UpdateRun *run, Action action, List *requests, int first, int end)
 		else
 			perform_stretch(&stretch);
 
-		/* A cancel is meant for the whole update. */
-		if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		/* A cancel is meant for the whole update, unless it is a flow's own timeout. */
+		if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION &&
+			!run->current->timed_out)
 			ReThrowError(error);
 		run->current = NULL;
 		if (error)
@@ -176,7 +178,6 @@ lock_datasets(UpdateRun *run)
 	Update *update = run->update;
 	ListCell *lc;
 
-	pipeline_lock(update->pipeline);
 	run->relids =
 		update->selected ? list_copy(update->selected) : pipeline_datasets(update->pipeline);
 	list_sort(run->relids, list_oid_cmp);
@@ -218,7 +219,7 @@ refresh_all(void *argument)
 	List *order;
 	int count;
 
-	run->update->behind = false;
+	cancel_check(run->update->pipeline);
 	lock_datasets(run);
 	order = run->relids;
 	count = list_length(order);
@@ -246,29 +247,48 @@ record_outcome(UpdateRun *run)
 		schedule_forget_failures(run->update->pipeline->relid);
 }
 
-/* For a caller that cannot commit: a failure is raised at once. */
-void
-update_run(Update *update)
+/* Returns NULL, or the error that has undone the whole update. */
+static ErrorData *
+attempt_update(UpdateRun *run)
 {
-	UpdateRun run = {update};
-
-	update->id = event_new_update_id();
-	update->reported = false;
-	refresh_all(&run);
-	record_outcome(&run);
-}
-
-/* Returns NULL, or the first error.  That is recorded, and the caller commits before raising it. */
-ErrorData *
-update_attempt(Update *update)
-{
-	UpdateRun run = {update, .goes_on = true};
+	Update *update = run->update;
 	ErrorData *error;
 
 	pipeline_lock(update->pipeline);
 	update->id = event_new_update_id();
+	update->behind = false;
 	update->reported = false;
-	error = attempt(refresh_all, &run);
+	cancel_allow(update->pipeline);
+	error = attempt(refresh_all, run);
+	cancel_disallow(update->pipeline);
+	return error;
+}
+
+/*
+ * Updates the pipeline for a caller that cannot commit: the first failure is raised, and nothing is
+ * recorded.  This takes the pipeline's lock, and checks that the current user owns it.
+ */
+void
+update_run(Update *update)
+{
+	UpdateRun run = {update};
+	ErrorData *error = attempt_update(&run);
+
+	if (error)
+		ReThrowError(error);
+	record_outcome(&run);
+}
+
+/*
+ * Like update_run(), but goes on past a dataset that fails.  Returns NULL, or the first error.
+ * That has been recorded, and the caller commits before raising it.
+ */
+ErrorData *
+update_attempt(Update *update)
+{
+	UpdateRun run = {update, .goes_on = true};
+	ErrorData *error = attempt_update(&run);
+
 	if (error)
 	{
 		update->reported = false;

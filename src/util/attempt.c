@@ -8,6 +8,7 @@
 #include "utils/resowner.h"
 
 #include "util/attempt.h"
+#include "util/give_way.h"
 
 static ErrorData *
 in_subtransaction(void (*action)(void *argument), void *argument, bool keep)
@@ -41,11 +42,18 @@ in_subtransaction(void (*action)(void *argument), void *argument, bool keep)
 
 /*
  * Runs the action in a subtransaction.  Returns NULL, or the error once its work has been undone.
+ *
+ * An error that give_way() would answer by starting over is raised instead.  It is no fault of the
+ * action's, and undoing the action alone would not release the locks that others are waiting for.
  */
 ErrorData *
 attempt(void (*action)(void *argument), void *argument)
 {
-	return in_subtransaction(action, argument, true);
+	ErrorData *error = in_subtransaction(action, argument, true);
+
+	if (error && give_way_handles(error))
+		ReThrowError(error);
+	return error;
 }
 
 /* Runs the action, and undoes its work. */

@@ -15,8 +15,13 @@ typedef enum LockPurpose
 {
 	LOCK_DATASET = 1, /* refreshing or defining it */
 	LOCK_USER_WRITES, /* shared by a table's users; a refresh that deletes excludes them */
-	LOCK_READERS	  /* exclusive while a source's readers change; shared to prune its log */
+	LOCK_READERS,	  /* exclusive while a source's readers change; shared to prune its log */
+	LOCK_UPDATING,	  /* held while an update of it runs; see refresh/cancel.c */
+	LOCK_CANCELING	  /* held while its updates are being canceled */
 } LockPurpose;
+
+#define SET_LOCKTAG_PURPOSE(tag, purpose, relid)                                                   \
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, purpose)
 
 extern void lock_for(LockPurpose purpose, Oid relid, LOCKMODE mode);
 extern bool lock_for_nowait(LockPurpose purpose, Oid relid, LOCKMODE mode);

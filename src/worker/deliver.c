@@ -70,9 +70,15 @@ attempt_call(Delivery *delivery)
 	pgstat_report_activity(STATE_RUNNING, psprintf("event hook %s", delivery->name));
 	if (hook_timeout_ms > 0)
 		enable_timeout_after(STATEMENT_TIMEOUT, hook_timeout_ms);
-	error = attempt(call_as_role, delivery);
-	disable_timeout(STATEMENT_TIMEOUT, false);
-
+	PG_TRY();
+	{
+		error = attempt(call_as_role, delivery);
+	}
+	PG_FINALLY();
+	{
+		disable_timeout(STATEMENT_TIMEOUT, false);
+	}
+	PG_END_TRY();
 	return error;
 }
 

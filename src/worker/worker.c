@@ -26,10 +26,18 @@
 #include "capture/log.h"
 #include "catalog/shared.h"
 #include "refresh/refresh.h"
+#include "util/give_way.h"
 #include "worker/task.h"
 #include "worker/worker.h"
 
 #define TRIM_INTERVAL (10 * USECS_PER_SEC)
+
+typedef struct Assignment
+{
+	Task given;
+	Task answer;
+	StringInfo findings;
+} Assignment;
 
 static shm_mq_handle *tasks;
 static shm_mq_handle *answers;
@@ -74,15 +82,19 @@ trim_change_logs(Task *task)
 	task->last_run = now;
 }
 
+/* This runs under give_way(), so it starts by forgetting what an earlier try has done. */
 static void
-perform(Task *task, StringInfo findings)
+perform(void *argument)
 {
-	if (task->kind == TASK_SURVEY || task->kind == TASK_TRIM)
-		limit_lock_waits();
+	Assignment *assignment = argument;
+	Task *task = &assignment->answer;
+
+	*task = assignment->given;
+	resetStringInfo(assignment->findings);
 	if (!catalog_installed())
 		task_rest(task);
 	else if (task->kind == TASK_SURVEY)
-		survey_database(task, findings);
+		survey_database(task, assignment->findings);
 	else if (task->kind == TASK_UPDATE)
 		serve_schedule(task);
 	else if (task->kind == TASK_HOOK)
@@ -124,13 +136,17 @@ static bool
 answer(Task task)
 {
 	StringInfo findings = makeStringInfo();
+	Assignment assignment = {.given = task, .findings = findings};
 	bool must_prune;
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	let_database_owner_signal();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	perform(&task, findings);
+	if (task.kind == TASK_SURVEY || task.kind == TASK_TRIM)
+		limit_lock_waits();
+	give_way(perform, &assignment);
+	task = assignment.answer;
 	must_prune = task.kind == TASK_UPDATE && log_prune_is_postponed();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
