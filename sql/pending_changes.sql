@@ -24,10 +24,16 @@ ALTER TABLE source ALTER b TYPE text;
 CALL read('id, b');
 SELECT * FROM copy ORDER BY id;
 
+-- A rewrite makes the table forget that default, and a wider type changes it.
+CALL start('', '1');
+ALTER TABLE source ADD b float4 DEFAULT 0.1;
+ALTER TABLE source ALTER b TYPE float8;
+CALL read('id, b');
+SELECT * FROM copy EXCEPT SELECT * FROM source;
+
 -- Where the earlier rows' values cannot be known, the column has to wait for a refresh.
 CALL start('', '1');
-ALTER TABLE source ADD b int DEFAULT 5;
-ALTER TABLE source ALTER id TYPE bigint;
+ALTER TABLE source ADD b float8 DEFAULT random();
 CALL read('id, b');
 CALL start(', b text', $$1, 'dropped'$$);
 ALTER TABLE source DROP b, ADD b text DEFAULT 'new';

@@ -1,1 +1,123 @@
 \echo Use "ALTER EXTENSION pipeline_ext UPDATE" to load this file. \quit
+
+-- A fresh install runs the script of 0.1.0 and then this one.
+--
+-- A dump never sees this script: its rows are loaded into the newest catalog.  So no dumped column
+-- may be dropped or renamed, and a new one comes last and has the default that an old row needs.
+
+CREATE FUNCTION pipeline_internal.lock_for_update() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_lock_for_update';
+SELECT pipeline_internal.lock_for_update();
+DROP FUNCTION pipeline_internal.lock_for_update();
+
+--
+-- Catalog
+--
+
+-- The format says how the row, and all that belongs to it, is stored.  See src/catalog/migrate.c.
+ALTER TABLE pipeline_internal.dataset ADD format int NOT NULL DEFAULT 1 CHECK (format <= 2);
+ALTER TABLE pipeline_internal.change_log ADD format int NOT NULL DEFAULT 1 CHECK (format <= 2);
+
+ALTER TABLE pipeline_internal.progress
+    ADD first_load bool NOT NULL DEFAULT false, -- the flow has read nothing yet
+    ADD missed text;                   -- why changes since the checkpoint may be missing from the logs
+
+-- The attributes of a log's row type that some of its entries lack.
+CREATE TABLE pipeline_internal.log_column (
+    log regclass,
+    name text COLLATE "C",
+    since int NOT NULL,                -- the first layout that has its values
+    earlier_lost bool NOT NULL,        -- earlier entries had values, which are gone
+    earlier_value text,                -- what the column gave to the rows that existed, if that is known
+    PRIMARY KEY (log, name)
+);
+
+CREATE TABLE pipeline_internal.state (
+    relation regclass PRIMARY KEY,
+    signature text NOT NULL,           -- what its rows are
+    labels text[]                      -- what each column holds; NULL if they are as format 1 ordered them
+);
+
+-- Only a restore fills this table, with the result of pipeline_support.manifest().
+CREATE TABLE pipeline_internal.manifest (
+    flow int,
+    relation regclass,
+    PRIMARY KEY (flow, relation)
+);
+
+CREATE FUNCTION pipeline_support.manifest() RETURNS TABLE (flow int, relation regclass)
+STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_manifest';
+
+SELECT pg_extension_config_dump('pipeline_internal.log_column', '');
+SELECT pg_extension_config_dump('pipeline_internal.state', '');
+SELECT pg_extension_config_dump('pipeline_internal.manifest',
+                                'WHERE false UNION ALL SELECT * FROM pipeline_support.manifest()');
+
+-- A session keeps the library that it has loaded.  That of 0.1.0 would misread this catalog, and
+-- is the only one to leave these columns to their default.
+CREATE FUNCTION pipeline_internal.refuse_old_library() RETURNS bigint
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = 'this session has loaded an older version of pipeline_ext',
+        HINT = 'Connect again. If the library is in shared_preload_libraries, restart the server.';
+END
+$$;
+ALTER TABLE pipeline_internal.revision ALTER version SET DEFAULT pipeline_internal.refuse_old_library();
+ALTER TABLE pipeline_internal.progress ALTER version SET DEFAULT pipeline_internal.refuse_old_library();
+
+-- A subscription to all tables must not bring the publisher's id here.
+CREATE FUNCTION pipeline_internal.skip_row() RETURNS trigger
+LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER keep_own BEFORE INSERT ON pipeline_internal.installation
+FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
+ALTER TABLE pipeline_internal.installation ENABLE ALWAYS TRIGGER keep_own;
+
+--
+-- Comments
+--
+
+COMMENT ON TABLE pipeline_internal.log_column IS 'Which entries of a change log have the values of a column';
+COMMENT ON TABLE pipeline_internal.state IS 'What the state tables of flows hold';
+COMMENT ON TABLE pipeline_internal.manifest IS 'The tables that held rows for each flow when a restored dump was made';
+
+COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for each flow, for a dump to record';
+COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
+COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a second row out of the table installation';
+
+--
+-- Rights
+--
+
+-- Take back whatever ALTER DEFAULT PRIVILEGES has granted on the new tables.
+DO $$
+DECLARE
+    relation regclass;
+    grantee text;
+BEGIN
+    FOR relation, grantee IN
+        SELECT DISTINCT c.oid, coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
+        FROM pg_class c, aclexplode(relacl) a
+        WHERE relnamespace = 'pipeline_internal'::regnamespace AND a.grantee <> relowner
+          AND relname IN ('log_column', 'state', 'manifest')
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
+    END LOOP;
+END
+$$;
+
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION pipeline_support.manifest TO PUBLIC;
+
+-- Even pg_dump --schema-only reads the sequences, and locks the logs and the state tables.
+GRANT USAGE ON SCHEMA pipeline_internal TO pg_database_owner;
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA pipeline_internal TO pg_database_owner;
+
+--
+-- What 0.1.0 has stored
+--
+
+CREATE FUNCTION pipeline_internal.migrate() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_migrate';
+SELECT pipeline_internal.migrate();
+DROP FUNCTION pipeline_internal.migrate();

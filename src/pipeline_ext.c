@@ -11,8 +11,6 @@
 #include "utils/guc.h"
 
 #include "capture/buffer.h"
-#include "capture/record.h"
-#include "capture/zones.h"
 #include "catalog/events.h"
 #include "ddl/cron.h"
 #include "ddl/follow.h"
@@ -51,8 +49,6 @@ _PG_init(void)
 	MarkGUCPrefixReserved("pipeline_ext");
 
 	buffer_init();
-	record_init();
-	zones_init();
 	follow_init();
 	cron_init();
 	statistics_init();

@@ -23,6 +23,7 @@
 #include "capture/seal.h"
 #include "capture/zones.h"
 #include "util/compat.h"
+#include "util/heap_write.h"
 #include "util/wakeup.h"
 
 /* What is left of a page after the log row's header, fixed columns and padding. */
@@ -110,6 +111,17 @@ set_feed_columns(const ChangeBuffer *buffer, Datum *values, bool *isnull)
 	}
 }
 
+/* Inserts an entry with each LogColumn into a log.  It needs an active snapshot. */
+void
+log_insert_entry(Relation log, Row entry)
+{
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(log), entry.values, entry.isnull);
+
+	simple_heap_insert(log, tuple);
+	zones_index_row(log, &tuple->t_self, entry.values, entry.isnull);
+	heap_write_fire_insert(log, tuple);
+}
+
 static void
 insert_log_row(const ChangeBuffer *buffer, Relation log)
 {
@@ -117,7 +129,6 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	MemoryContext old = MemoryContextSwitchTo(scratch);
 	Datum values[LOG_COLUMN_COUNT] = {0};
 	bool isnull[LOG_COLUMN_COUNT] = {0};
-	HeapTuple tuple;
 
 	values[LOG_STAMP] = Int64GetDatum(make_stamp(buffer->target.era, GetTopFullTransactionId()));
 	values[LOG_POSITION] = Int64GetDatum(++position);
@@ -127,9 +138,7 @@ insert_log_row(const ChangeBuffer *buffer, Relation log)
 	values[LOG_LAYOUT] = Int32GetDatum(buffer->target.layout);
 	isnull[LOG_LAYOUT] = buffer->target.layout == 0;
 	set_feed_columns(buffer, values, isnull);
-	tuple = heap_form_tuple(RelationGetDescr(log), values, isnull);
-	simple_heap_insert(log, tuple);
-	zones_index_row(log, &tuple->t_self, values, isnull);
+	log_insert_entry(log, (Row){values, isnull});
 	MemoryContextSwitchTo(old);
 	MemoryContextDelete(scratch);
 }

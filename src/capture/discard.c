@@ -9,17 +9,18 @@
 
 #include "access/detoast.h"
 #include "access/relation.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
 #include "capture/scan.h"
 #include "catalog/shared.h"
+#include "util/heap_write.h"
 #include "util/relation.h"
-#include "util/sql.h"
 
 typedef struct Reader
 {
@@ -84,12 +85,24 @@ static void
 discard_entry(TupleTableSlot *entry, void *argument)
 {
 	Discarding *discarding = argument;
-	TM_FailureData failure;
 
 	if (entry_stamp(entry) < discarding->cut &&
-		table_tuple_delete(discarding->log, &entry->tts_tid, GetCurrentCommandId(true),
-						   GetActiveSnapshot(), InvalidSnapshot, false, &failure, false) == TM_Ok)
+		heap_write_delete(discarding->log, &entry->tts_tid, false))
 		discarding->highest = Max(discarding->highest, entry_stamp(entry));
+}
+
+static void
+insert_marker(Relation log, Stamp highest)
+{
+	Row entry = row_allocate(LOG_COLUMN_COUNT);
+
+	entry.values[LOG_STAMP] = Int64GetDatum(make_stamp(catalog_era(), GetTopFullTransactionId()));
+	entry.values[LOG_POSITION] = Int64GetDatum(highest);
+	entry.values[LOG_KINDS] = CStringGetTextDatum(psprintf("%c", CHANGE_DISCARDED));
+	entry.values[LOG_ROWS] =
+		PointerGetDatum(construct_empty_array(log_row_type(RelationGetRelid(log))));
+	memset(entry.isnull, false, LOG_ROWS + 1);
+	log_insert_entry(log, entry);
 }
 
 /* Returns the highest stamp that it has discarded, or zero.  It waits for nothing. */
@@ -103,16 +116,13 @@ log_discard(Oid source, int64 limit)
 		!relation_exists(log) ||
 		DatumGetInt64(DirectFunctionCall1(pg_table_size, ObjectIdGetDatum(log))) <= limit)
 		return 0;
-	PushActiveSnapshot(GetLatestSnapshot());
+	PushCopiedSnapshot(GetLatestSnapshot());
 	discarding.log = relation_open(log, NoLock);
 	discarding.cut = choose_cut(discarding.log, source, limit);
 	scan_since(discarding.log, GetActiveSnapshot(), 0, discard_entry, &discarding);
+	if (discarding.highest != 0)
+		insert_marker(discarding.log, discarding.highest);
 	relation_close(discarding.log, NoLock);
 	PopActiveSnapshot();
-	if (discarding.highest != 0)
-		sql_run_as_extension(
-			"INSERT INTO %s VALUES (" INT64_FORMAT ", " INT64_FORMAT ", '%c', '{}')",
-			relation_name(log), make_stamp(catalog_era(), GetTopFullTransactionId()),
-			discarding.highest, CHANGE_DISCARDED);
 	return discarding.highest;
 }

@@ -17,6 +17,7 @@
 #include "catalog/internal.h"
 #include "util/compat.h"
 #include "util/relation.h"
+#include "util/storage.h"
 #include "util/waitpoint.h"
 
 /* Why the source's changes cannot be captured, to follow its name in a sentence; or NULL. */
@@ -32,6 +33,8 @@ capture_obstacle(Oid source, bool with_children)
 		return "is a foreign table";
 	if (source < FirstNormalObjectId || internal_is_relation(source))
 		return "is a catalog";
+	if (storage_obstacle(source))
+		return storage_obstacle(source);
 	if (relkind == RELKIND_RELATION)
 		return with_children && find_inheritance_children(source, NoLock) != NIL
 				   ? "has inheritance children"
@@ -42,6 +45,8 @@ capture_obstacle(Oid source, bool with_children)
 	{
 		if (get_rel_relkind(lfirst_oid(lc)) != RELKIND_RELATION)
 			return "has a foreign table as a partition";
+		if (storage_obstacle(lfirst_oid(lc)))
+			return psprintf("has a partition that %s", storage_obstacle(lfirst_oid(lc)));
 	}
 	return NULL;
 }
@@ -94,10 +99,10 @@ capture_sync_columns(Oid source, Retyping retyping)
 		return;
 	readers = input_list_captured(source);
 	columns = wanted_columns(source, readers);
-	if (layout_matches(log, source, columns, retyping))
+	if (layout_matches(source, columns, retyping))
 		return;
 	capture_lock_out_writers(source);
-	foreach (lc, layout_alter(log, source, columns, retyping))
+	foreach (lc, layout_alter(source, columns, retyping))
 	{
 		/* The column is still read, but has a type that its logged values could not be given. */
 		if (get_attnum(source, lfirst(lc)) != InvalidAttrNumber && is_read(readers, lfirst(lc)))
@@ -112,7 +117,7 @@ capture_rename_column(Oid source, const char *from, const char *to)
 	if (relation_exists(change_log_find(source)))
 	{
 		capture_lock_out_writers(source);
-		layout_rename(change_log_find(source), from, to);
+		layout_rename(source, from, to);
 	}
 }
 
@@ -141,7 +146,7 @@ install_capture(Oid source, List *readers)
 	if (!relation_exists(log))
 	{
 		change_log_unregister(source);
-		change_log_register(source, layout_create(source, wanted_columns(source, readers)));
+		layout_create(source, wanted_columns(source, readers));
 		if (OidIsValid(log))
 			record_marker(source, CHANGE_GAP);
 	}
@@ -216,4 +221,21 @@ capture_set_inputs(const Flow *flow, List *inputs)
 	input_replace_all(flow, inputs);
 	foreach (lc, sources)
 		capture_sync(lfirst_oid(lc));
+}
+
+/* Returns whether the source's writers are logging all that the input needs already. */
+bool
+capture_serves(const Input *input)
+{
+	bool unlogged = false;
+	bool logs_all_columns = false;
+	ListCell *lc;
+
+	if (!capture_is_whole(input->source, &unlogged) ||
+		(input->feed && !change_log_is_sequenced(input->source)))
+		return false;
+	foreach (lc, input_list_captured(input->source))
+		logs_all_columns |= ((Input *) lfirst(lc))->stream;
+	return (logs_all_columns || !input->stream) &&
+		   layout_has_columns(input->source, input->columns);
 }

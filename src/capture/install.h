@@ -11,6 +11,7 @@
 /* install.c */
 extern const char *capture_obstacle(Oid source, bool with_children);
 extern void capture_set_inputs(const Flow *flow, List *inputs);
+extern bool capture_serves(const Input *input);
 extern void capture_sync(Oid source);
 extern void capture_sync_columns(Oid source, Retyping retyping);
 extern void capture_rename_column(Oid source, const char *from, const char *to);

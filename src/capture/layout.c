@@ -3,26 +3,25 @@
  *	  Creating and altering a change log and its row type.
  *
  * The row type has base types without modifiers, so that it is in the way of no ALTER DOMAIN and
- * a longer varchar is no change.  An attribute's comment has its Coverage, which a dump keeps.
+ * a longer varchar is no change.  The catalog has each attribute's Coverage.
  */
 #include "postgres.h"
 
 #include "access/heaptoast.h"
-#include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
-#include "commands/comment.h"
-#include "common/string.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "capture/layout.h"
 #include "capture/log.h"
+#include "capture/recast.h"
 #include "capture/zones.h"
+#include "catalog/access.h"
 #include "catalog/internal.h"
+#include "catalog/migrate.h"
 #include "catalog/shared.h"
 #include "util/identity.h"
 #include "util/relation.h"
@@ -30,7 +29,6 @@
 #include "util/types.h"
 
 #define SPARE_NAME "pipeline spare"
-#define LOST_SUFFIX ", earlier values lost"
 
 typedef enum Fate
 {
@@ -41,6 +39,17 @@ typedef enum Fate
 	FATE_WIDEN,
 	FATE_DROP
 } Fate;
+
+/* A log as it stands before a change, and what it is to be changed to. */
+typedef struct Relayout
+{
+	Oid source;
+	TupleDesc table;
+	TupleDesc logged;
+	Coverage *coverage; /* of each logged attribute */
+	List *columns;
+	Retyping retyping;
+} Relayout;
 
 static const char *
 column_name(Form_pg_attribute column)
@@ -54,21 +63,10 @@ logged_type(Form_pg_attribute column)
 	return type_sql(getBaseType(column->atttypid), -1, InvalidOid);
 }
 
-/* Not through the type cache: before PostgreSQL 18, each catalog change visits all its entries. */
-static TupleDesc
-logged_desc(Oid log)
-{
-	Relation type = relation_open(get_typ_typrelid(log_row_type(log)), AccessShareLock);
-	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(type));
-
-	relation_close(type, AccessShareLock);
-	return desc;
-}
-
 static char *
-row_type_name(Oid log)
+row_type_name(Oid source)
 {
-	return type_sql(log_row_type(log), -1, InvalidOid);
+	return type_sql(log_row_type(change_log_find(source)), -1, InvalidOid);
 }
 
 /* A publication of all tables needs a key to delete by.  Without one, writers are spared it. */
@@ -86,7 +84,8 @@ layout_allow_publishing(Oid log)
 	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", relation_name(log), key);
 }
 
-Oid
+/* Makes and registers a log with those of the source's columns.  Its writers are locked out. */
+void
 layout_create(Oid source, List *columns)
 {
 	char *type = quote_qualified_identifier(INTERNAL_SCHEMA, internal_name(source, "row"));
@@ -113,7 +112,8 @@ layout_create(Oid source, List *columns)
 		relation_name(log));
 	sql_run_as_extension("CREATE INDEX ON %s USING " ZONES_METHOD " (stamp)", relation_name(log));
 	layout_allow_publishing(log);
-	return log;
+	change_log_register(source, log);
+	access_sync_log(source);
 }
 
 static Form_pg_attribute
@@ -130,25 +130,13 @@ find_column(List *columns, Form_pg_attribute logged)
 	return NULL;
 }
 
-Coverage
-layout_coverage(TupleDesc logged, int position)
-{
-	char *comment =
-		GetComment(get_typ_typrelid(logged->tdtypeid), RelationRelationId, position + 1);
-	char *rest;
-	int32 since;
-
-	if (comment == NULL)
-		return (Coverage){0};
-	since = strtoint(comment, &rest, 10);
-	return (Coverage){since, strcmp(rest, LOST_SUFFIX) == 0};
-}
-
-/* The positions of the source's columns that can be read from every entry. */
+/* Returns the positions of the source's columns that can be read from every entry. */
 List *
-layout_complete_columns(Oid log, TupleDesc table)
+layout_complete_columns(Oid source)
 {
-	TupleDesc desc = logged_desc(log);
+	TupleDesc table = relation_desc(source);
+	TupleDesc desc = change_log_desc(source);
+	Coverage *coverage = change_log_coverage(source, desc);
 	List *positions = NIL;
 
 	for (int i = 0; i < desc->natts; i++)
@@ -157,18 +145,28 @@ layout_complete_columns(Oid log, TupleDesc table)
 		int own = logged->attisdropped ? -1 : desc_find(table, NameStr(logged->attname));
 
 		if (own >= 0 && getBaseType(TupleDescAttr(table, own)->atttypid) == logged->atttypid &&
-			layout_coverage(desc, i).since == 0)
+			coverage[i].since == 0)
 			positions = lappend_int(positions, own);
 	}
 	return positions;
 }
 
-static void
-set_coverage(Oid log, Form_pg_attribute column, Coverage coverage)
+/* Returns whether writers are logging all the columns of these names. */
+bool
+layout_has_columns(Oid source, List *names)
 {
-	sql_run_as_extension("COMMENT ON COLUMN %s.%s IS '%d%s'", row_type_name(log),
-						 column_name(column), coverage.since,
-						 coverage.earlier_lost ? LOST_SUFFIX : "");
+	TupleDesc desc = change_log_desc(source);
+	Coverage *coverage = change_log_coverage(source, desc);
+	ListCell *lc;
+
+	foreach (lc, names)
+	{
+		int position = desc_find(desc, lfirst(lc));
+
+		if (position < 0 || coverage[position].since == NOT_LOGGED)
+			return false;
+	}
+	return true;
 }
 
 /* Is a value written to the length or scale that its column declares? */
@@ -181,88 +179,78 @@ is_padded(Form_pg_attribute column)
 	return column->atttypmod >= 0 && (type == NUMERICOID || type == BPCHAROID);
 }
 
-static Fate
-fate_of(TupleDesc desc, int position, TupleDesc table, List *columns, Retyping retyping)
+static Relayout
+begin_relayout(Oid source, List *columns, Retyping retyping)
 {
-	Form_pg_attribute logged = TupleDescAttr(desc, position);
+	TupleDesc logged = change_log_desc(source);
+
+	return (Relayout){source,  relation_desc(source),
+					  logged,  change_log_coverage(source, logged),
+					  columns, retyping};
+}
+
+static Fate
+fate_of(const Relayout *relayout, int position)
+{
+	Form_pg_attribute logged = TupleDescAttr(relayout->logged, position);
 	const char *name = NameStr(logged->attname);
-	int own = desc_find(table, name);
-	bool rests;
+	int own = desc_find(relayout->table, name);
+	bool rests = relayout->coverage[position].since == NOT_LOGGED;
+	bool is_wanted = find_column(relayout->columns, logged) != NULL;
+	bool keeps_values = is_wanted && !rests && !strings_contain(relayout->retyping.replaced, name);
 	Oid type;
 
 	if (logged->attisdropped)
 		return FATE_KEEP;
 	if (own < 0)
 		return FATE_DROP;
-	type = getBaseType(TupleDescAttr(table, own)->atttypid);
-	rests = layout_coverage(desc, position).since == NOT_LOGGED;
-	if (find_column(columns, logged) == NULL)
-		return type != logged->atttypid ? FATE_DROP : rests ? FATE_KEEP : FATE_REST;
-	if (rests || strings_contain(retyping.replaced, name))
-		return type != logged->atttypid ? FATE_DROP : FATE_RESTART;
+	type = getBaseType(TupleDescAttr(relayout->table, own)->atttypid);
 	if (type != logged->atttypid)
-		return type_is_widened(logged->atttypid, -1, type, -1) ? FATE_WIDEN : FATE_DROP;
-	return strings_contain(retyping.widened, name) && is_padded(TupleDescAttr(table, own))
-			   ? FATE_PAD
-			   : FATE_KEEP;
+		return keeps_values && type_is_widened(logged->atttypid, -1, type, -1) ? FATE_WIDEN
+																			   : FATE_DROP;
+	if (!is_wanted)
+		return rests ? FATE_KEEP : FATE_REST;
+	if (!keeps_values)
+		return FATE_RESTART;
+	if (strings_contain(relayout->retyping.widened, name) &&
+		is_padded(TupleDescAttr(relayout->table, own)))
+		return FATE_PAD;
+	return FATE_KEEP;
 }
 
+/* Returns whether layout_alter() would have nothing to do. */
 bool
-layout_matches(Oid log, Oid source, List *columns, Retyping retyping)
+layout_matches(Oid source, List *columns, Retyping retyping)
 {
-	TupleDesc desc = logged_desc(log);
-	TupleDesc table = relation_desc(source);
+	Relayout relayout = begin_relayout(source, columns, retyping);
 	int matched = 0;
 
-	for (int i = 0; i < desc->natts; i++)
+	for (int i = 0; i < relayout.logged->natts; i++)
 	{
-		if (fate_of(desc, i, table, columns, retyping) != FATE_KEEP)
+		if (fate_of(&relayout, i) != FATE_KEEP)
 			return false;
-		matched += find_column(columns, TupleDescAttr(desc, i)) != NULL;
+		matched += find_column(columns, TupleDescAttr(relayout.logged, i)) != NULL;
 	}
 	return matched == list_length(columns);
 }
 
-/* Gives the attribute of that name the column's logged values, cast to the column's type. */
 static void
-cast_values(Oid log, Form_pg_attribute column, int32 typmod, Coverage coverage,
-			const char *attribute)
+drop_attribute(Oid source, Form_pg_attribute column)
 {
-	TupleDesc desc = logged_desc(log);
-	StringInfo fields = makeStringInfo();
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute logged = TupleDescAttr(desc, i);
-
-		if (logged->attisdropped)
-			continue;
-		appendStringInfoString(fields, fields->len > 0 ? ", (rows[i])." : "(rows[i]).");
-		if (strcmp(NameStr(logged->attname), attribute) == 0)
-			appendStringInfo(fields, "%s::%s", column_name(column),
-							 type_sql(logged->atttypid, typmod, InvalidOid));
-		else
-			appendStringInfoString(fields, column_name(logged));
-	}
-	sql_run_as_extension(
-		"UPDATE %s SET rows = ARRAY(SELECT ROW(%s)::%s FROM generate_subscripts(rows, 1) i ORDER BY i) "
-		"WHERE coalesce(layout, 0) >= %d",
-		relation_name(log), fields->data, row_type_name(log), coverage.since);
+	sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", row_type_name(source),
+						 column_name(column));
+	change_log_set_coverage(source, NameStr(column->attname), (Coverage){0});
 }
 
 /* An attribute of a type in use cannot change its own type, so its values move to a new one. */
 static void
-widen_attribute(Oid log, Form_pg_attribute column, int32 typmod, Coverage coverage)
+widen_attribute(Oid source, Form_pg_attribute column, int32 typmod, Coverage coverage)
 {
-	char *type = row_type_name(log);
-
-	sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE \"" SPARE_NAME "\" %s", type,
+	sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE \"" SPARE_NAME "\" %s", row_type_name(source),
 						 logged_type(column));
-	cast_values(log, column, typmod, coverage, SPARE_NAME);
-	sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", type, column_name(column));
-	layout_rename(log, SPARE_NAME, NameStr(column->attname));
-	if (coverage.since > 0)
-		set_coverage(log, column, coverage);
+	log_recast(source, NameStr(column->attname), SPARE_NAME, typmod, coverage);
+	drop_attribute(source, column);
+	layout_rename(source, SPARE_NAME, NameStr(column->attname));
 }
 
 static bool
@@ -273,65 +261,97 @@ fills_existing_rows(Form_pg_attribute column)
 }
 
 static void
-add_attributes(Oid log, List *columns, List *lost)
+add_attributes(Oid source, List *columns, List *lost)
 {
-	TupleDesc desc = logged_desc(log);
+	TupleDesc desc = change_log_desc(source);
 	ListCell *lc;
 
 	foreach (lc, columns)
 	{
 		Form_pg_attribute column = lfirst(lc);
-		bool was_lost = strings_contain(lost, NameStr(column->attname));
+		const char *name = NameStr(column->attname);
 
-		if (desc_find(desc, NameStr(column->attname)) >= 0)
+		if (desc_find(desc, name) >= 0)
 			continue;
-		sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE %s %s", row_type_name(log),
+		sql_run_as_extension("ALTER TYPE %s ADD ATTRIBUTE %s %s", row_type_name(source),
 							 column_name(column), logged_type(column));
-		if (was_lost || fills_existing_rows(column))
-			set_coverage(log, column, (Coverage){catalog_next_number(), was_lost});
+		if (strings_contain(lost, name))
+			change_log_set_coverage(source, name, (Coverage){catalog_next_number(), true});
+		else if (fills_existing_rows(column))
+			change_log_set_coverage(
+				source, name,
+				(Coverage){catalog_next_number(), false, column_missing_text(source, name)});
 	}
 }
 
-/* Returns the names of the columns whose attributes were dropped with values in them. */
-List *
-layout_alter(Oid log, Oid source, List *columns, Retyping retyping)
+static void
+apply_fate(const Relayout *relayout, int position, Fate fate)
 {
-	TupleDesc desc = logged_desc(log);
-	TupleDesc table = relation_desc(source);
+	Oid source = relayout->source;
+	Form_pg_attribute logged = TupleDescAttr(relayout->logged, position);
+	Form_pg_attribute column = find_column(relayout->columns, logged);
+	const char *name = NameStr(logged->attname);
+	int32 typmod = -1;
+
+	if (column && strings_contain(relayout->retyping.widened, name))
+		typmod = column->atttypmod;
+	switch (fate)
+	{
+		case FATE_KEEP:
+			break;
+		case FATE_REST:
+			change_log_set_coverage(source, name, (Coverage){NOT_LOGGED, true});
+			break;
+		case FATE_RESTART:
+			change_log_set_coverage(source, name, (Coverage){catalog_next_number(), true});
+			break;
+		case FATE_PAD:
+			log_recast(source, name, name, typmod, relayout->coverage[position]);
+			break;
+		case FATE_WIDEN:
+			Assert(column != NULL);
+			widen_attribute(source, column, typmod, relayout->coverage[position]);
+			break;
+		case FATE_DROP:
+			drop_attribute(source, logged);
+			break;
+	}
+}
+
+/*
+ * Gives the source's log those columns, while its writers are locked out.  Returns the names of the
+ * columns whose attributes were dropped with values in them.
+ */
+List *
+layout_alter(Oid source, List *columns, Retyping retyping)
+{
+	Relayout relayout;
 	List *lost = NIL;
 
-	for (int i = 0; i < desc->natts; i++)
+	migrate_log(source);
+	relayout = begin_relayout(source, columns, retyping);
+	for (int i = 0; i < relayout.logged->natts; i++)
 	{
-		Form_pg_attribute logged = TupleDescAttr(desc, i);
-		Form_pg_attribute column = find_column(columns, logged);
-		char *name = NameStr(logged->attname);
-		Fate fate = fate_of(desc, i, table, columns, retyping);
+		Fate fate = fate_of(&relayout, i);
 
-		if (fate == FATE_DROP && layout_coverage(desc, i).since != NOT_LOGGED)
-			lost = lappend(lost, name);
-		if (fate == FATE_REST || fate == FATE_RESTART)
-			set_coverage(log, logged,
-						 (Coverage){fate == FATE_REST ? NOT_LOGGED : catalog_next_number(), true});
-		else if (fate == FATE_DROP)
-			sql_run_as_extension("ALTER TYPE %s DROP ATTRIBUTE %s", row_type_name(log),
-								 column_name(logged));
-		else if (column && fate == FATE_PAD)
-			cast_values(log, column, column->atttypmod, layout_coverage(desc, i), name);
-		else if (column && fate == FATE_WIDEN)
-			widen_attribute(log, column,
-							strings_contain(retyping.widened, name) ? column->atttypmod : -1,
-							layout_coverage(desc, i));
+		if (fate == FATE_DROP && relayout.coverage[i].since != NOT_LOGGED)
+			lost = lappend(lost, NameStr(TupleDescAttr(relayout.logged, i)->attname));
+		apply_fate(&relayout, i, fate);
 	}
-	add_attributes(log, columns, lost);
+	add_attributes(source, columns, lost);
 	return lost;
 }
 
+/* Follows the renaming of one of the source's columns, while its writers are locked out. */
 void
-layout_rename(Oid log, const char *from, const char *to)
+layout_rename(Oid source, const char *from, const char *to)
 {
-	if (desc_find(logged_desc(log), from) >= 0)
-		sql_run_as_extension("ALTER TYPE %s RENAME ATTRIBUTE %s TO %s", row_type_name(log),
-							 quote_identifier(from), quote_identifier(to));
+	migrate_log(source);
+	if (desc_find(change_log_desc(source), from) < 0)
+		return;
+	sql_run_as_extension("ALTER TYPE %s RENAME ATTRIBUTE %s TO %s", row_type_name(source),
+						 quote_identifier(from), quote_identifier(to));
+	change_log_rename_column(source, from, to);
 }
 
 void

@@ -7,16 +7,7 @@
 #ifndef PIPELINE_LAYOUT_H
 #define PIPELINE_LAYOUT_H
 
-#include "access/tupdesc.h"
-
-#define NOT_LOGGED PG_INT32_MAX
-
-/* Which of the log's entries have an attribute's values. */
-typedef struct Coverage
-{
-	int32 since;	   /* those of this layout or a later one; or NOT_LOGGED */
-	bool earlier_lost; /* if not, the others have what the column gave to existing rows */
-} Coverage;
+#include "catalog/logs.h"
 
 /* The names of the columns whose values an ALTER TABLE has changed. */
 typedef struct Retyping
@@ -25,13 +16,13 @@ typedef struct Retyping
 	List *replaced;
 } Retyping;
 
-extern Oid layout_create(Oid source, List *columns);
+extern void layout_create(Oid source, List *columns);
 extern void layout_allow_publishing(Oid log);
-extern Coverage layout_coverage(TupleDesc logged, int position);
-extern List *layout_complete_columns(Oid log, TupleDesc table);
-extern bool layout_matches(Oid log, Oid source, List *columns, Retyping retyping);
-extern List *layout_alter(Oid log, Oid source, List *columns, Retyping retyping);
-extern void layout_rename(Oid log, const char *from, const char *to);
+extern List *layout_complete_columns(Oid source);
+extern bool layout_has_columns(Oid source, List *names);
+extern bool layout_matches(Oid source, List *columns, Retyping retyping);
+extern List *layout_alter(Oid source, List *columns, Retyping retyping);
+extern void layout_rename(Oid source, const char *from, const char *to);
 extern void layout_drop(Oid log);
 
 #endif

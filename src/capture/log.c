@@ -4,11 +4,15 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/predicate.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
@@ -19,6 +23,7 @@
 #include "util/compat.h"
 #include "util/match.h"
 #include "util/relation.h"
+#include "util/types.h"
 
 typedef struct Count
 {
@@ -32,6 +37,7 @@ typedef struct LoggedColumn
 	int32 since;		  /* the first layout to have it */
 	NullableDatum absent; /* its value in the entries of earlier ones */
 	bool absent_is_unknown;
+	bool earlier_lost;
 } LoggedColumn;
 
 typedef struct ReadScan
@@ -65,13 +71,6 @@ typedef struct FeedScan
 	TupleTableSlot *waiting;
 	int64 waiting_count;
 } FeedScan;
-
-/* InvalidOid if the log has been dropped. */
-Oid
-log_row_type(Oid log)
-{
-	return get_element_type(get_atttype(log, LOG_ROWS + 1));
-}
 
 static void
 count_changes(TupleTableSlot *entry, void *argument)
@@ -107,6 +106,28 @@ log_count(Batch batch)
 	return count.counts;
 }
 
+static void
+ignore_entry(TupleTableSlot *entry, void *argument)
+{
+}
+
+/*
+ * Makes a serializable transaction that reads the log count as a reader of the whole source.  The
+ * lock conflicts with those who log a change later, and the scan with those who have already.
+ */
+void
+log_note_serializable_read(Oid source, const Checkpoint *now)
+{
+	Relation log;
+
+	if (!IsolationIsSerializable() || !relation_exists(change_log_find(source)))
+		return;
+	log = table_open(change_log_find(source), AccessShareLock);
+	PredicateLockRelation(log, GetActiveSnapshot());
+	scan_since(log, GetActiveSnapshot(), checkpoint_first_unseen(now), ignore_entry, NULL);
+	table_close(log, NoLock);
+}
+
 int64
 change_total(ChangeCounts counts)
 {
@@ -136,9 +157,9 @@ rows_of_entry(TupleTableSlot *entry)
 {
 	ArrayType *array = DatumGetArrayTypeP(entry->tts_values[LOG_ROWS]);
 
-	return (LoggedRows){
-		ARR_DATA_PTR(array), ARR_NDIM(array) == 1 && !ARR_HASNULL(array) ? ARR_DIMS(array)[0] : 0,
-		entry->tts_isnull[LOG_LAYOUT] ? 0 : DatumGetInt32(entry->tts_values[LOG_LAYOUT])};
+	return (LoggedRows){ARR_DATA_PTR(array),
+						ARR_NDIM(array) == 1 && !ARR_HASNULL(array) ? ARR_DIMS(array)[0] : 0,
+						entry_layout(entry)};
 }
 
 static HeapTupleHeader
@@ -161,6 +182,9 @@ fill_absent_columns(ReadScan *scan, int32 layout, Row row, const char *hint)
 		LoggedColumn *column = &scan->columns[i];
 
 		if (column->since <= layout)
+			continue;
+		/* A session with an older library does not know of the layout, but logs the value. */
+		if (!column->earlier_lost && !row.isnull[i])
 			continue;
 		if (column->absent_is_unknown)
 			refuse_column(scan->source,
@@ -239,23 +263,28 @@ read_changes(TupleTableSlot *entry, void *argument)
 }
 
 static LoggedColumn
-find_column(ReadScan *scan, TupleDesc table, const char *name, bool whole_row)
+find_column(ReadScan *scan, TupleDesc table, const Coverage *coverages, const char *name,
+			bool whole_row)
 {
 	LoggedColumn column = {desc_find(scan->desc, name)};
 	int own = desc_find(table, name);
-	Coverage coverage =
-		column.position < 0 ? (Coverage){NOT_LOGGED} : layout_coverage(scan->desc, column.position);
+	Coverage coverage = column.position < 0 ? (Coverage){NOT_LOGGED} : coverages[column.position];
+	Oid type;
 
 	if (coverage.since == NOT_LOGGED || own < 0 ||
 		getBaseType(TupleDescAttr(table, own)->atttypid) !=
 			TupleDescAttr(scan->desc, column.position)->atttypid)
 		refuse_column(scan->source, name, "A full refresh rebuilds the dataset from its sources.");
+	type = TupleDescAttr(scan->desc, column.position)->atttypid;
 	column.since = coverage.since;
-	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
+	column.earlier_lost = coverage.earlier_lost;
 
+	/* The table forgets this value when it is rewritten or restored, and the catalog does not. */
+	column.absent.value = getmissingattr(table, own + 1, &column.absent.isnull);
+	if (column.absent.isnull && coverage.earlier_value)
+		column.absent = (NullableDatum){value_from_text(coverage.earlier_value, type, -1), false};
 	/* A row that is taken whole is taken as it was inserted, before the column was added. */
-	column.absent_is_unknown =
-		coverage.earlier_lost || !(TupleDescAttr(table, own)->atthasmissing || whole_row);
+	column.absent_is_unknown = coverage.earlier_lost || (column.absent.isnull && !whole_row);
 	return column;
 }
 
@@ -265,13 +294,16 @@ begin_reading(Batch batch, const Input *input, RowSink *sink)
 	ReadScan scan = {.source = batch.source, .inserts_only = input->stream, .sink = sink};
 	TupleDesc table = relation_desc(batch.source);
 	List *positions = NIL;
+	Coverage *coverage;
 	ListCell *lc;
 
 	scan.desc = lookup_rowtype_tupdesc_copy(log_row_type(change_log_find(batch.source)), -1);
+	coverage = change_log_coverage(batch.source, scan.desc);
 	scan.columns = palloc(list_length(input->columns) * sizeof(LoggedColumn));
 	foreach (lc, input->columns)
 	{
-		scan.columns[scan.width] = find_column(&scan, table, lfirst(lc), input->whole_row);
+		scan.columns[scan.width] =
+			find_column(&scan, table, coverage, lfirst(lc), input->whole_row);
 		scan.full_layout = Max(scan.full_layout, scan.columns[scan.width].since);
 		positions = lappend_int(positions, scan.columns[scan.width++].position);
 		scan.logged_width = Max(scan.logged_width, llast_int(positions) + 1);

@@ -6,6 +6,7 @@
 #define PIPELINE_LOG_H
 
 #include "access/transam.h"
+#include "catalog/logs.h"
 #include "utils/relcache.h"
 
 #include "catalog/flows.h"
@@ -85,13 +86,16 @@ typedef struct Batch
 	const Checkpoint *through;
 } Batch;
 
-extern Oid log_row_type(Oid log);
 extern ChangeCounts log_count(Batch batch);
+extern void log_note_serializable_read(Oid source, const Checkpoint *now);
 extern int64 change_total(ChangeCounts counts);
 extern int64 change_rows(ChangeCounts counts);
 extern void log_check_columns(Batch batch, const Input *input);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
+
+/* buffer.c */
+extern void log_insert_entry(Relation log, Row entry);
 
 /* prune.c */
 extern void log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep);
@@ -106,18 +110,6 @@ extern Stamp log_sweep(Relation log, Stamp swept, Stamp pruned);
 
 /* discard.c */
 extern Stamp log_discard(Oid source, int64 limit);
-
-static inline Stamp
-make_stamp(int32 era, FullTransactionId xid)
-{
-	return ((int64) era << 48) + (int64) U64FromFullTransactionId(xid);
-}
-
-static inline int32
-stamp_era(Stamp stamp)
-{
-	return (int32) (stamp >> 48);
-}
 
 static inline ChangePlace
 make_place(CommandId command, bool adds)

@@ -5,22 +5,22 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 #include "capture/checkpoint.h"
 #include "capture/scan.h"
 #include "capture/zones.h"
 #include "util/compat.h"
+#include "util/heap_write.h"
 #include "util/relation.h"
 #include "util/waitpoint.h"
 
 typedef struct Pruning
 {
 	Relation log;
-	Snapshot snapshot;
 	List *checkpoints;
 	Stamp limit;   /* the slowest reader has seen nothing from here on */
 	Stamp reached; /* nothing before this is left */
@@ -68,17 +68,15 @@ prune_entry(TupleTableSlot *entry, void *argument)
 {
 	Pruning *pruning = argument;
 	HeapTuple tuple = ExecFetchSlotHeapTuple(entry, false, NULL);
-	TM_Result result = TM_BeingModified;
-	TM_FailureData failure;
 	bool is_read = all_have_read(pruning->checkpoints, entry);
+	bool is_gone = false;
 
 	/* A reader that is defined before this transaction commits will need its changes. */
 	if (is_read && TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data)))
 		pruning->own = entry_stamp(entry);
 	else if (is_read)
-		result = table_tuple_delete(pruning->log, &entry->tts_tid, GetCurrentCommandId(true),
-									pruning->snapshot, InvalidSnapshot, false, &failure, false);
-	if (result == TM_BeingModified)
+		is_gone = heap_write_delete(pruning->log, &entry->tts_tid, false);
+	if (!is_gone)
 		pruning->reached = Min(pruning->reached, entry_stamp(entry));
 }
 
@@ -102,9 +100,9 @@ plan_pruning(Relation log, List *checkpoints)
 static void
 prune_since(Pruning *pruning, Stamp since)
 {
-	pruning->snapshot = RegisterSnapshot(GetLatestSnapshot());
-	scan_since(pruning->log, pruning->snapshot, since, prune_entry, pruning);
-	UnregisterSnapshot(pruning->snapshot);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	scan_since(pruning->log, GetActiveSnapshot(), since, prune_entry, pruning);
+	PopActiveSnapshot();
 }
 
 /* While a slow reader or a long transaction holds "from" back, only the batch can be due. */

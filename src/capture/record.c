@@ -8,9 +8,9 @@
 
 #include "access/detoast.h"
 #include "access/xact.h"
+#include "replication/logicalworker.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/typcache.h"
@@ -20,8 +20,10 @@
 #include "capture/order.h"
 #include "capture/record.h"
 #include "capture/seal.h"
+#include "catalog/replication.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
+#include "util/invalidation.h"
 #include "util/relation.h"
 
 /* A longer row would not fit in an array, and must not fail its writer. */
@@ -53,7 +55,7 @@ static HTAB *leaves;
 
 /* Whoever changes a log invalidates its leaves. */
 static void
-relation_changed(Datum arg, Oid relid)
+relation_changed(Oid relid)
 {
 	HASH_SEQ_STATUS status;
 	Leaf *leaf;
@@ -70,13 +72,13 @@ relation_changed(Datum arg, Oid relid)
 		leaf->version++;
 }
 
-void
-record_init(void)
+static void
+start_caching_leaves(void)
 {
 	HASHCTL options = {.keysize = sizeof(Oid), .entrysize = sizeof(Leaf)};
 
 	leaves = hash_create("pipeline_ext captured tables", 16, &options, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(relation_changed, 0);
+	invalidation_listen(relation_changed);
 }
 
 /* Those among the relation and its ancestors that have a change log. */
@@ -109,6 +111,7 @@ make_route(Relation leaf, Oid source, LogTarget target, MemoryContext context)
 	TupleDesc table = RelationGetDescr(leaf);
 	MemoryContext old = MemoryContextSwitchTo(context);
 	Route *route = palloc(sizeof(Route));
+	Coverage *coverage;
 
 	route->source = source;
 	route->target = target;
@@ -118,10 +121,12 @@ make_route(Relation leaf, Oid source, LogTarget target, MemoryContext context)
 	route->row = row_allocate(route->desc->natts);
 	route->matches = route->verbatim = true;
 	MemoryContextSwitchTo(old);
+
+	coverage = change_log_coverage(source, route->desc);
 	for (int i = 0; i < route->desc->natts; i++)
 	{
 		Form_pg_attribute logged = TupleDescAttr(route->desc, i);
-		int32 since = logged->attisdropped ? NOT_LOGGED : layout_coverage(route->desc, i).since;
+		int32 since = logged->attisdropped ? NOT_LOGGED : coverage[i].since;
 		int column = since == NOT_LOGGED ? -1 : desc_find(table, NameStr(logged->attname));
 
 		route->columns[i] = column;
@@ -142,6 +147,9 @@ load_routes(Leaf *leaf, Relation relation)
 
 	MemoryContextReset(leaf->context);
 	leaf->routes = NIL;
+	/* The subscription brings the publisher's log entries for these changes. */
+	if (IsLogicalWorker() && replication_feeds_catalog())
+		return;
 	foreach (lc, record_captured_sources(leaf->relid))
 	{
 		LogTarget target = log_target(lfirst_oid(lc));
@@ -166,6 +174,8 @@ routes_of(Relation relation)
 	Leaf *leaf = recent[relid % lengthof(recent)];
 	bool found = leaf && leaf->relid == relid;
 
+	if (leaves == NULL)
+		start_caching_leaves();
 	if (!found)
 		leaf = recent[relid % lengthof(recent)] = hash_search(leaves, &relid, HASH_ENTER, &found);
 	if (!found)

@@ -7,7 +7,6 @@
 
 #include "capture/log.h"
 
-extern void record_init(void);
 extern bool record_is_wanted(Relation leaf);
 extern void record_insert(Relation leaf, TupleTableSlot *row);
 extern void record_delete(Relation leaf, TupleTableSlot *row, CommandId command);

@@ -26,4 +26,10 @@ entry_stamp(TupleTableSlot *entry)
 	return DatumGetInt64(entry->tts_values[LOG_STAMP]);
 }
 
+static inline int32
+entry_layout(TupleTableSlot *entry)
+{
+	return entry->tts_isnull[LOG_LAYOUT] ? 0 : DatumGetInt32(entry->tts_values[LOG_LAYOUT]);
+}
+
 #endif

@@ -31,7 +31,7 @@ some_changes_cancel(Batch batch)
 {
 	TupleDesc table = relation_desc(batch.source);
 	Input input = {.source = batch.source};
-	List *positions = layout_complete_columns(change_log_find(batch.source), table);
+	List *positions = layout_complete_columns(batch.source);
 	TupleDesc desc = desc_select(table, positions);
 	Netter *netter = net_begin_whole_rows(desc);
 	Tally all = {{tally_row}, net_sink(netter)};

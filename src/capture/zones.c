@@ -15,11 +15,11 @@
 #include "nodes/execnodes.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
-#include "utils/inval.h"
 #include "utils/rel.h"
 
 #include "capture/zones.h"
 #include "util/compat.h"
+#include "util/invalidation.h"
 
 #define PAGES_PER_ZONE 8
 #define ZONES_PER_PAGE ((BLCKSZ - MAXALIGN(SizeOfPageHeaderData)) / sizeof(Stamp))
@@ -215,18 +215,12 @@ pipeline_zones(PG_FUNCTION_ARGS)
 
 /* Whatever adds or rebuilds an index invalidates its table. */
 static void
-forget_log(Datum arg, Oid relid)
+forget_log(Oid relid)
 {
 	if (OidIsValid(relid))
 		recent[relid % lengthof(recent)].log = InvalidOid;
 	else
 		memset(recent, 0, sizeof(recent));
-}
-
-void
-zones_init(void)
-{
-	CacheRegisterRelcacheCallback(forget_log, 0);
 }
 
 /* Each index is on the log's first columns.  A key cannot repeat, so it is not checked. */
@@ -240,6 +234,7 @@ zones_index_row(Relation log, ItemPointer tid, Datum *values, bool *isnull)
 		is_covered(recent[slot].zone, ItemPointerGetBlockNumber(tid) / PAGES_PER_ZONE,
 				   DatumGetInt64(values[0])))
 		return;
+	invalidation_listen(forget_log);
 	foreach (lc, RelationGetIndexList(log))
 	{
 		Relation index = index_open(lfirst_oid(lc), RowExclusiveLock);

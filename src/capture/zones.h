@@ -14,7 +14,6 @@
 
 typedef void (*PagesVisitor)(BlockNumber first, BlockNumber last, void *argument);
 
-extern void zones_init(void);
 extern void zones_index_row(Relation log, ItemPointer tid, Datum *values, bool *isnull);
 extern void zones_visit(Relation log, Stamp since, PagesVisitor visit, void *argument);
 extern BlockNumber zones_count_pages(Relation log, Stamp since);

@@ -5,21 +5,55 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/migrate.h"
+#include "catalog/replication.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/datasets.h"
+#include "catalog/flows.h"
 #include "catalog/shared.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
 
-#define LAST_VERSION                                                                               \
-	"SELECT version FROM pipeline_internal.revision WHERE dataset = $1 ORDER BY version DESC LIMIT 1"
 #define SELECT_DATASET "SELECT * FROM pipeline_internal.dataset "
-#define RETIRED_COLUMN 2
+
+enum DatasetColumn
+{
+	DATASET_RELATION,
+	DATASET_PIPELINE,
+	DATASET_RETIRED,
+	DATASET_KIND,
+	DATASET_POLICY,
+	DATASET_ELEMENTS,
+	DATASET_CONSTRAINTS,
+	DATASET_PROPERTIES,
+	DATASET_COMMENT,
+	DATASET_QUARANTINE,
+	DATASET_CLUSTER_INDEX,
+	DATASET_CLUSTER_AUTO,
+	DATASET_SEQUENCE_TYPE,
+	DATASET_LAST_ERROR,
+	DATASET_FORMAT
+};
+
+enum RevisionColumn
+{
+	REVISION_DATASET,
+	REVISION_LAST_REFRESH,
+	REVISION_VERSION
+};
+
+enum NoteColumn
+{
+	NOTE_COLUMN_DATASET,
+	NOTE_COLUMN_ID,
+	NOTE_COLUMN_KIND,
+	NOTE_COLUMN_DETAIL
+};
 
 const char *const dataset_kind_names[] = {"streaming_table", "materialized_view"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
@@ -31,25 +65,27 @@ static Dataset *
 dataset_from_row(const SqlRow *row)
 {
 	Dataset *dataset = palloc0(sizeof(Dataset));
-	SqlRow *revision = catalog_last_row("revision", arg_relation(row_oid(row, 0)));
+	SqlRow *revision = catalog_last_row("revision", arg_relation(row_oid(row, DATASET_RELATION)));
 
-	dataset->relid = row_oid(row, 0);
+	dataset->relid = row_oid(row, DATASET_RELATION);
 	dataset->name = relation_exists(dataset->relid) ? relation_name(dataset->relid) : NULL;
-	dataset->pipeline = row_oid(row, 1);
-	dataset->kind =
-		catalog_decode(dataset_kind_names, lengthof(dataset_kind_names), row_text(row, 3));
-	dataset->policy = catalog_decode(policy_names, lengthof(policy_names), row_text(row, 4));
-	dataset->elements = row_text(row, 5);
-	dataset->constraints = row_texts(row, 6);
-	dataset->properties = row_texts(row, 7);
-	dataset->comment = row_text(row, 8);
-	dataset->quarantine = row_oid(row, 9);
-	dataset->cluster_index = row_text(row, 10);
-	dataset->cluster_auto = row_bool(row, 11);
-	dataset->sequence_type = row_oid(row, 12);
-	dataset->has_failed = !row_is_null(row, 13);
-	dataset->last_refresh = revision ? row_bigint(revision, 1) : 0;
-	dataset->version = revision ? row_bigint(revision, 2) : 0;
+	dataset->pipeline = row_oid(row, DATASET_PIPELINE);
+	dataset->kind = catalog_decode(dataset_kind_names, lengthof(dataset_kind_names),
+								   row_text(row, DATASET_KIND));
+	dataset->policy =
+		catalog_decode(policy_names, lengthof(policy_names), row_text(row, DATASET_POLICY));
+	dataset->elements = row_text(row, DATASET_ELEMENTS);
+	dataset->constraints = row_texts(row, DATASET_CONSTRAINTS);
+	dataset->properties = row_texts(row, DATASET_PROPERTIES);
+	dataset->comment = row_text(row, DATASET_COMMENT);
+	dataset->quarantine = row_oid(row, DATASET_QUARANTINE);
+	dataset->cluster_index = row_text(row, DATASET_CLUSTER_INDEX);
+	dataset->cluster_auto = row_bool(row, DATASET_CLUSTER_AUTO);
+	dataset->sequence_type = row_oid(row, DATASET_SEQUENCE_TYPE);
+	dataset->has_failed = !row_is_null(row, DATASET_LAST_ERROR);
+	dataset->format = migrate_format_of(row, DATASET_FORMAT);
+	dataset->last_refresh = revision ? row_bigint(revision, REVISION_LAST_REFRESH) : 0;
+	dataset->version = revision ? row_bigint(revision, REVISION_VERSION) : 0;
 	return dataset;
 }
 
@@ -69,7 +105,7 @@ dataset_find(Oid relid)
 {
 	SqlRow *row = catalog_last_row("dataset", arg_relation(relid));
 
-	return row && !row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
+	return row && !row_bool(row, DATASET_RETIRED) ? dataset_from_row(row) : NULL;
 }
 
 Dataset *
@@ -89,10 +125,10 @@ dataset_get(Oid relid)
 static void
 check_snapshot_is_current(const Dataset *dataset)
 {
-	List *seen = sql_query_at(GetTransactionSnapshot(), LAST_VERSION,
-							  (SqlArg[]){arg_relation(dataset->relid), {0}});
+	SqlRow *seen =
+		catalog_last_row_at(GetTransactionSnapshot(), "revision", arg_relation(dataset->relid));
 
-	if (seen == NIL || row_bigint(linitial(seen), 0) != dataset->version)
+	if (seen == NULL || row_bigint(seen, REVISION_VERSION) != dataset->version)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("could not serialize access due to a concurrent refresh or definition of %s",
 					   dataset->name),
@@ -105,7 +141,10 @@ describe_wait(void *name)
 	errcontext("waiting for a lock on %s", (char *) name);
 }
 
-/* Also for a pipeline.  PostgreSQL's messages for a timeout do not say what was waited for. */
+/*
+ * Queues behind others who refresh or define the dataset or pipeline, and checks that the catalog
+ * may be changed.  The name is for a lock timeout, whose message does not say what was waited for.
+ */
 void
 dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
 {
@@ -116,6 +155,8 @@ dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
 	if (table_mode != NoLock)
 		LockRelationOid(relid, table_mode);
 	error_context_stack = callback.previous;
+	catalog_check_version();
+	replication_check_catalog_is_local();
 }
 
 /* Checks that the user owns the dataset, and queues behind others who refresh or define it. */
@@ -130,6 +171,7 @@ dataset_lock(Oid relid)
 	dataset = dataset_get(relid);
 	if (IsolationUsesXactSnapshot())
 		check_snapshot_is_current(dataset);
+	migrate_dataset(dataset);
 	return dataset;
 }
 
@@ -153,27 +195,36 @@ dataset_find_retired(Oid relid)
 {
 	SqlRow *row = catalog_last_row("dataset", arg_relation(relid));
 
-	return row && row_bool(row, RETIRED_COLUMN) ? dataset_from_row(row) : NULL;
+	return row && row_bool(row, DATASET_RETIRED) ? dataset_from_row(row) : NULL;
 }
 
 /* With a time of zero, the last refresh stays as it is. */
 static void
 add_revision(Oid relid, TimestampTz refreshed)
 {
-	sql_query(
-		"WITH replaced AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1 "
-		"AND version = (" LAST_VERSION ") RETURNING last_refresh) "
-		"INSERT INTO pipeline_internal.revision VALUES ($1, CASE WHEN $3 THEN $2 ELSE (TABLE replaced) END)",
-		arg_relation(relid), arg_time(refreshed), arg_bool(refreshed != 0));
+	SqlArg last_refresh = arg_time(refreshed);
+
+	if (refreshed == 0)
+	{
+		SqlRow *last = catalog_last_row("revision", arg_relation(relid));
+
+		last_refresh = arg_time(last ? row_bigint(last, REVISION_LAST_REFRESH) : 0);
+		last_refresh.isnull = last == NULL || row_is_null(last, REVISION_LAST_REFRESH);
+	}
+	catalog_delete("revision", arg_relation(relid), true);
+	catalog_insert("revision", arg_relation(relid), last_refresh,
+				   arg_bigint(catalog_next_version()));
 }
 
 void
 dataset_save(const Dataset *dataset)
 {
+	catalog_check_version();
+	replication_check_catalog_is_local();
 	sql_query(
 		"INSERT INTO pipeline_internal.dataset (relation, kind, policy, elements, constraints, "
-		"properties, comment, quarantine, pipeline, cluster_auto, cluster_index, sequence_type) "
-		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::oid) "
+		"properties, comment, quarantine, pipeline, cluster_auto, cluster_index, sequence_type, format) "
+		"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12::oid, $13) "
 		"ON CONFLICT (relation) DO UPDATE SET kind = $2, policy = $3, elements = $4, constraints = $5, "
 		"properties = $6, comment = $7, quarantine = $8, pipeline = $9, cluster_auto = $10, "
 		"cluster_index = $11, sequence_type = $12::oid, retired = false",
@@ -182,7 +233,7 @@ dataset_save(const Dataset *dataset)
 		arg_texts(dataset->constraints), arg_texts(dataset->properties), arg_text(dataset->comment),
 		arg_relation(dataset->quarantine), arg_relation(dataset->pipeline),
 		arg_bool(dataset->cluster_auto), arg_text(dataset->cluster_index),
-		arg_relation(dataset->sequence_type));
+		arg_relation(dataset->sequence_type), arg_int(CATALOG_FORMAT));
 	add_revision(dataset->relid, 0);
 }
 
@@ -302,26 +353,46 @@ note_add_always(Oid dataset, NoteKind kind, const char *detail)
 			  arg_relation(dataset), arg_text(note_names[kind]), arg_text(detail));
 }
 
-/* The detail of a note of that kind, or NULL. */
-char *
-note_find(Oid dataset, NoteKind kind)
+/*
+ * Notes a user's write, unless there is such a note.  The caller has LOCK_USER_WRITES.  The id
+ * comes from the transaction's, because a sequence would change what lastval() tells the writer.
+ */
+void
+note_user_write(Oid dataset, NoteKind kind)
 {
-	List *rows = sql_query(
-		"SELECT detail FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2 LIMIT 1",
-		arg_relation(dataset), arg_text(note_names[kind]));
+	Stamp stamp = make_stamp(catalog_era(), GetTopFullTransactionId());
 
-	return rows ? row_text(linitial(rows), 0) : NULL;
+	Assert(kind == NOTE_USER_WRITE || kind == NOTE_USER_DELETE);
+	if (note_find(dataset, kind) || dataset_find(dataset) == NULL)
+		return;
+	wakeup_at_commit();
+	catalog_insert("note", arg_relation(dataset),
+				   arg_bigint(-(2 * stamp + (kind == NOTE_USER_DELETE))),
+				   arg_text(note_names[kind]), arg_text(""));
 }
 
-/* The details of all of that kind. */
+/* Returns the details of the dataset's notes of that kind. */
 List *
 note_list(Oid dataset, NoteKind kind)
 {
-	return row_texts(
-		linitial(sql_query(
-			"SELECT array_agg(detail) FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2",
-			arg_relation(dataset), arg_text(note_names[kind]))),
-		0);
+	List *details = NIL;
+	ListCell *lc;
+
+	foreach (lc, catalog_rows("note", arg_relation(dataset)))
+	{
+		if (strcmp(row_text(lfirst(lc), NOTE_COLUMN_KIND), note_names[kind]) == 0)
+			details = lappend(details, row_text(lfirst(lc), NOTE_COLUMN_DETAIL));
+	}
+	return details;
+}
+
+/* Returns the detail of a note of that kind, or NULL. */
+char *
+note_find(Oid dataset, NoteKind kind)
+{
+	List *details = note_list(dataset, kind);
+
+	return details ? linitial(details) : NULL;
 }
 
 /* As note_find(), and removes all of that kind. */
@@ -330,7 +401,7 @@ note_take(Oid dataset, NoteKind kind)
 {
 	List *rows;
 
-	if (catalog_last_row("note", arg_relation(dataset)) == NULL)
+	if (note_find(dataset, kind) == NULL)
 		return NULL;
 	rows = sql_query(
 		"DELETE FROM pipeline_internal.note WHERE dataset = $1 AND kind = $2 RETURNING detail",

@@ -43,6 +43,7 @@ typedef struct Dataset
 	char *cluster_index; /* its name, or NULL */
 	bool cluster_auto;
 	Oid sequence_type; /* made for its versions, if the sequence is a STRUCT */
+	int format;		   /* in which it is stored */
 	int64 version;
 	TimestampTz last_refresh; /* zero for never */
 	bool has_failed;		  /* since its last refresh */
@@ -100,6 +101,7 @@ extern void expectation_replace_all(Oid dataset, List *expectations);
 
 extern void note_add(Oid dataset, NoteKind kind, const char *detail);
 extern void note_add_always(Oid dataset, NoteKind kind, const char *detail);
+extern void note_user_write(Oid dataset, NoteKind kind);
 extern char *note_find(Oid dataset, NoteKind kind);
 extern List *note_list(Oid dataset, NoteKind kind);
 extern char *note_take(Oid dataset, NoteKind kind);

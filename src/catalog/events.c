@@ -4,15 +4,22 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/access.h"
 #include "catalog/events.h"
+#include "catalog/shared.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
+
+#define TIMESTAMP_ATTRIBUTE 3
 
 int event_retention_minutes = 30 * 24 * 60;
 
@@ -65,6 +72,7 @@ event_add(EventOrigin origin, const char *level, const char *type, const char *m
 void
 event_add_failure(EventOrigin origin, const char *type, const char *details, const ErrorData *error)
 {
+	error = access_censor_error(origin.dataset, error);
 	insert_event(
 		origin, "ERROR", type, error->message, details,
 		psprintf(
@@ -73,17 +81,29 @@ event_add_failure(EventOrigin origin, const char *type, const char *details, con
 			json_string(error->detail), json_string(error->hint), json_string(error->context)));
 }
 
-/* Ids rise with time, so this reads no further than the first event that stays. */
+static bool
+delete_if_expired(HeapTuple tuple, TupleDesc desc, void *cutoff)
+{
+	bool isnull;
+	TimestampTz time = DatumGetTimestampTz(heap_getattr(tuple, TIMESTAMP_ATTRIBUTE, desc, &isnull));
+
+	if (time >= *(TimestampTz *) cutoff)
+		return false;
+	catalog_delete_row("event", &tuple->t_self, false);
+	return true;
+}
+
+/* Ids rise with time, so this reads no further than the first event that stays.  It never waits. */
 void
 event_expire(Oid pipeline)
 {
-	sql_query(
-		"DELETE FROM pipeline_internal.event WHERE pipeline = $1 AND id IN "
-		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND id < "
-		"(SELECT id FROM pipeline_internal.event WHERE pipeline = $1 AND \"timestamp\" >= $2 ORDER BY id LIMIT 1) "
-		"FOR UPDATE SKIP LOCKED)",
-		arg_relation(pipeline),
-		arg_time(GetCurrentTimestamp() - event_retention_minutes * USECS_PER_MINUTE));
+	TimestampTz cutoff = GetCurrentTimestamp() - event_retention_minutes * USECS_PER_MINUTE;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	catalog_scan((CatalogScan){"event", arg_relation(pipeline), GetActiveSnapshot()},
+				 delete_if_expired, &cutoff);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
 }
 
 /* The string as a JSON value, which is null for NULL. */

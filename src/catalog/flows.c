@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/manifest.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/flows.h"
@@ -12,6 +13,31 @@
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/wakeup.h"
+
+enum ProgressColumn
+{
+	PROGRESS_FLOW,
+	PROGRESS_HORIZON,
+	PROGRESS_IN_PROGRESS,
+	PROGRESS_OWN_STAMP,
+	PROGRESS_OWN_POSITION,
+	PROGRESS_LOAD_REASON,
+	PROGRESS_TRACKED,
+	PROGRESS_PRUNED_SOURCES,
+	PROGRESS_MARKS,
+	PROGRESS_RANGE_CLAUSE,
+	PROGRESS_RANGE_VALUES,
+	PROGRESS_RECOMPUTE_COST,
+	PROGRESS_CHANGE_COST,
+	PROGRESS_POLLED,
+	PROGRESS_UNPLACED,
+	PROGRESS_EVENT_TIMES,
+	PROGRESS_WATERMARK,
+	PROGRESS_ROWS_NUMBERED,
+	PROGRESS_VERSION,
+	PROGRESS_FIRST_LOAD,
+	PROGRESS_MISSED
+};
 
 const char *const flow_type_names[] = {"append",		"replace_where",
 									   "replace_using", "materialized_view",
@@ -22,11 +48,45 @@ checkpoint_from_row(const SqlRow *row)
 {
 	Checkpoint checkpoint;
 
-	checkpoint.horizon = row_bigint(row, 1);
-	checkpoint.in_progress = row_bigints(row, 2, &checkpoint.in_progress_count);
-	checkpoint.own_stamp = row_bigint(row, 3);
-	checkpoint.own_position = row_bigint(row, 4);
+	checkpoint.horizon = row_bigint(row, PROGRESS_HORIZON);
+	checkpoint.in_progress = row_bigints(row, PROGRESS_IN_PROGRESS, &checkpoint.in_progress_count);
+	checkpoint.own_stamp = row_bigint(row, PROGRESS_OWN_STAMP);
+	checkpoint.own_position = row_bigint(row, PROGRESS_OWN_POSITION);
 	return checkpoint;
+}
+
+/* The column has two stamps for each source: how far its log is pruned, and how far swept. */
+static LogMarks *
+marks_from_row(const SqlRow *row, int source_count)
+{
+	int stamp_count;
+	Stamp *stamps = row_bigints(row, PROGRESS_MARKS, &stamp_count);
+	LogMarks *marks = palloc(source_count * sizeof(LogMarks));
+
+	if (stamp_count != 2 * source_count)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("flow %d has %d marks for %d change logs", row_int(row, PROGRESS_FLOW),
+					   stamp_count, source_count));
+	for (int i = 0; i < source_count; i++)
+	{
+		marks[i].pruned = *stamps++;
+		marks[i].swept = *stamps++;
+	}
+	return marks;
+}
+
+static SqlArg
+arg_marks(const Progress *progress)
+{
+	Stamp *stamps = palloc(2 * sizeof(Stamp) * list_length(progress->pruned_sources));
+	int count = 0;
+
+	for (int i = 0; i < list_length(progress->pruned_sources); i++)
+	{
+		stamps[count++] = progress->marks[i].pruned;
+		stamps[count++] = progress->marks[i].swept;
+	}
+	return arg_bigints(stamps, count);
 }
 
 static Progress
@@ -34,19 +94,25 @@ progress_from_row(const SqlRow *row)
 {
 	Progress progress = {checkpoint_from_row(row)};
 
-	progress.load_reason = row_text(row, 5);
-	progress.tracked = row_bool(row, 6);
-	progress.pruned_sources = row_oids(row, 7);
-	progress.marks = (LogMarks *) row_bigints(row, 8, &(int){0});
-	progress.range_clause = row_oid(row, 9);
-	progress.range_values = row_texts(row, 10);
-	progress.recompute_cost = row_float(row, 11);
-	progress.change_cost = row_float(row, 12);
-	progress.polled = row_bool(row, 13);
-	progress.unplaced = row_bool(row, 14);
-	progress.event_times = row_bigints(row, 15, &progress.event_time_count);
-	progress.watermark = row_bigint(row, 16);
-	progress.rows_numbered = row_bigint(row, 17);
+	progress.load_reason = row_text(row, PROGRESS_LOAD_REASON);
+	progress.tracked = row_bool(row, PROGRESS_TRACKED);
+	progress.pruned_sources = row_oids(row, PROGRESS_PRUNED_SOURCES);
+	progress.marks = marks_from_row(row, list_length(progress.pruned_sources));
+	progress.range_clause = row_oid(row, PROGRESS_RANGE_CLAUSE);
+	progress.range_values = row_texts(row, PROGRESS_RANGE_VALUES);
+	progress.recompute_cost = row_float(row, PROGRESS_RECOMPUTE_COST);
+	progress.change_cost = row_float(row, PROGRESS_CHANGE_COST);
+	progress.polled = row_bool(row, PROGRESS_POLLED);
+	progress.unplaced = row_bool(row, PROGRESS_UNPLACED);
+	progress.event_times = row_bigints(row, PROGRESS_EVENT_TIMES, &progress.event_time_count);
+	progress.watermark = row_bigint(row, PROGRESS_WATERMARK);
+	progress.rows_numbered = row_bigint(row, PROGRESS_ROWS_NUMBERED);
+	/* Datasets can be watched before ALTER EXTENSION UPDATE has added these. */
+	if (catalog_is_current())
+	{
+		progress.first_load = row_bool(row, PROGRESS_FIRST_LOAD);
+		progress.missed = row_text(row, PROGRESS_MISSED);
+	}
 	return progress;
 }
 
@@ -164,28 +230,38 @@ flow_save(const Flow *flow)
 	flow_save_progress(flow);
 }
 
+/* Stores the flow's checkpoint, and all else that a refresh changes. */
 void
 flow_save_progress(const Flow *flow)
 {
 	const Progress *progress = &flow->progress;
 	const Checkpoint *checkpoint = &progress->checkpoint;
 
-	sql_query(
-		"WITH replaced AS (DELETE FROM pipeline_internal.progress WHERE flow = $1 AND version = "
-		"(SELECT version FROM pipeline_internal.progress WHERE flow = $1 ORDER BY version DESC LIMIT 1)) "
-		"INSERT INTO pipeline_internal.progress VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
-		arg_int(flow->id), arg_bigint(checkpoint->horizon),
-		arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
-		arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
-		arg_text(progress->load_reason), arg_bool(progress->tracked),
-		arg_relations(progress->pruned_sources),
-		arg_bigints((const int64 *) progress->marks, 2 * list_length(progress->pruned_sources)),
-		arg_relation(progress->range_clause), arg_texts(progress->range_values),
-		arg_float(progress->recompute_cost), arg_float(progress->change_cost),
-		arg_bool(progress->polled), arg_bool(progress->unplaced),
-		arg_bigints(progress->event_times, progress->event_time_count),
-		arg_time(progress->event_time_count > 0 ? progress->watermark : DT_NOBEGIN),
-		arg_bigint(progress->rows_numbered));
+	catalog_check_version();
+	catalog_delete("progress", arg_int(flow->id), true);
+	catalog_insert("progress", arg_int(flow->id), arg_bigint(checkpoint->horizon),
+				   arg_bigints(checkpoint->in_progress, checkpoint->in_progress_count),
+				   arg_bigint(checkpoint->own_stamp), arg_bigint(checkpoint->own_position),
+				   arg_text(progress->load_reason), arg_bool(progress->tracked),
+				   arg_relations(progress->pruned_sources), arg_marks(progress),
+				   arg_relation(progress->range_clause), arg_texts(progress->range_values),
+				   arg_float(progress->recompute_cost), arg_float(progress->change_cost),
+				   arg_bool(progress->polled), arg_bool(progress->unplaced),
+				   arg_bigints(progress->event_times, progress->event_time_count),
+				   arg_time(progress->event_time_count > 0 ? progress->watermark : DT_NOBEGIN),
+				   arg_bigint(progress->rows_numbered), arg_bigint(catalog_next_version()),
+				   arg_bool(progress->first_load), arg_text(progress->missed));
+}
+
+/* Finds the checkpoint that the flow has at that snapshot.  Returns false if it has none. */
+bool
+flow_checkpoint_at(Snapshot snapshot, int32 flow, Checkpoint *checkpoint)
+{
+	SqlRow *row = catalog_last_row_at(snapshot, "progress", arg_int(flow));
+
+	if (row)
+		*checkpoint = checkpoint_from_row(row);
+	return row != NULL;
 }
 
 /* If another flow has the table's new name, the one named after the table keeps the old. */
@@ -202,7 +278,9 @@ flow_follow_table_rename(Oid dataset, const char *from, const char *to)
 void
 flow_remove(const Flow *flow)
 {
+	catalog_check_version();
 	positions_forget(flow->id);
+	manifest_forget(flow->id);
 	sql_query("WITH progress AS (DELETE FROM pipeline_internal.progress WHERE flow = $1), "
 			  "canary AS (DELETE FROM pipeline_internal.canary WHERE flow = $1) "
 			  "DELETE FROM pipeline_internal.flow WHERE id = $1",
@@ -290,6 +368,16 @@ input_list_sources(Oid dataset)
 		arg_relation(dataset)));
 }
 
+/* Returns the OIDs of the schema's datasets, and of the tables there that some flow reads. */
+List *
+input_list_in_schema(Oid schema)
+{
+	return oids_from_rows(sql_query(
+		"SELECT oid FROM pg_class WHERE relnamespace = $1::oid AND oid IN "
+		"(SELECT source FROM pipeline_internal.input UNION SELECT relation FROM pipeline_internal.dataset)",
+		arg_relation(schema)));
+}
+
 /* The checkpoints of all that read the source's change log, but for one flow if it is given. */
 List *
 input_list_checkpoints(Oid source, const Flow *except)
@@ -348,51 +436,4 @@ input_forget_sources(List *relids)
 		sql_query("WITH inputs AS (DELETE FROM pipeline_internal.input WHERE source = ANY ($1)) "
 				  "SELECT source FROM pipeline_internal.change_log WHERE source = ANY ($1)",
 				  arg_relations(relids)));
-}
-
-/* InvalidOid if the source is not captured.  Safe to call for a writer. */
-Oid
-change_log_find(Oid source)
-{
-	return catalog_lookup_unlocked("change_log", source);
-}
-
-List *
-change_log_list_sources(void)
-{
-	return oids_from_rows(
-		sql_query_all("SELECT source FROM pipeline_internal.change_log ORDER BY source"));
-}
-
-void
-change_log_register(Oid source, Oid log)
-{
-	wakeup_at_commit();
-	sql_query("INSERT INTO pipeline_internal.change_log VALUES ($1, $2)", arg_relation(source),
-			  arg_relation(log));
-}
-
-void
-change_log_unregister(Oid source)
-{
-	change_log_set_sequenced(source, false);
-	sql_query("DELETE FROM pipeline_internal.change_log WHERE source = $1", arg_relation(source));
-}
-
-/* Safe to call for a writer. */
-bool
-change_log_is_sequenced(Oid source)
-{
-	return OidIsValid(catalog_lookup_unlocked("sequenced_log", source));
-}
-
-void
-change_log_set_sequenced(Oid source, bool sequenced)
-{
-	if (sequenced)
-		sql_query("INSERT INTO pipeline_internal.sequenced_log VALUES ($1, $2)",
-				  arg_relation(source), arg_relation(change_log_find(source)));
-	else
-		sql_query("DELETE FROM pipeline_internal.sequenced_log WHERE source = $1",
-				  arg_relation(source));
 }

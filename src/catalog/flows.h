@@ -7,8 +7,12 @@
 #ifndef PIPELINE_FLOWS_H
 #define PIPELINE_FLOWS_H
 
+#include "access/transam.h"
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+#include "catalog/logs.h"
 
 typedef enum FlowType
 {
@@ -44,6 +48,8 @@ typedef struct Progress
 {
 	Checkpoint checkpoint;
 	char *load_reason; /* why the next refresh has to read everything, or NULL */
+	bool first_load;   /* that reason is that it has read nothing yet */
+	char *missed;	   /* why changes since the checkpoint may be missing from the logs, or NULL */
 	bool tracked;	   /* capture was whole at the checkpoint, and any state was up to date */
 	List *pruned_sources;
 	LogMarks *marks;		  /* for each of those */
@@ -100,6 +106,7 @@ extern List *flow_list_readers(Oid source);
 extern List *flow_list_using_views(List *relids);
 extern void flow_save(const Flow *flow);
 extern void flow_save_progress(const Flow *flow);
+extern bool flow_checkpoint_at(Snapshot snapshot, int32 flow, Checkpoint *checkpoint);
 extern void flow_follow_table_rename(Oid dataset, const char *from, const char *to);
 extern void flow_remove(const Flow *flow);
 extern void flow_set_canary(const Flow *flow);
@@ -109,16 +116,22 @@ extern List *input_list(const Flow *flow);
 extern List *input_list_captured(Oid source);
 extern Input *input_find(List *inputs, Oid source);
 extern List *input_list_sources(Oid dataset);
+extern List *input_list_in_schema(Oid schema);
 extern List *input_list_checkpoints(Oid source, const Flow *except);
 extern void input_replace_all(const Flow *flow, List *inputs);
 extern void input_rename_column(Oid source, const char *from, const char *to);
 extern List *input_forget_sources(List *relids);
 
-extern Oid change_log_find(Oid source);
-extern List *change_log_list_sources(void);
-extern void change_log_register(Oid source, Oid log);
-extern void change_log_unregister(Oid source);
-extern bool change_log_is_sequenced(Oid source);
-extern void change_log_set_sequenced(Oid source, bool sequenced);
+static inline Stamp
+make_stamp(int32 era, FullTransactionId xid)
+{
+	return ((int64) era << 48) + (int64) U64FromFullTransactionId(xid);
+}
+
+static inline int32
+stamp_era(Stamp stamp)
+{
+	return (int32) (stamp >> 48);
+}
 
 #endif

@@ -76,18 +76,30 @@ hook_find_calling(Oid pipeline, Oid function)
 	return NULL;
 }
 
+static bool
+takes_one_event(const FuncExpr *call)
+{
+	Oid *types;
+	int count;
+
+	(void) get_func_signature(call->funcid, &types, &count);
+	return count == 1 && types[0] == JSONBOID;
+}
+
 /* Invalid if the hook has just been removed.  Keeps no lock. */
 Oid
 hook_function(const Hook *hook)
 {
 	Relation view = try_relation_open(hook->call, AccessShareLock);
-	TargetEntry *column;
-	Oid function;
+	NullTest *test;
+	Oid function = InvalidOid;
 
 	if (view == NULL)
 		return InvalidOid;
-	column = linitial(get_view_query(view)->targetList);
-	function = castNode(FuncExpr, castNode(NullTest, column->expr)->arg)->funcid;
+	/* A role that owns the database too can give its view another query. */
+	test = (NullTest *) linitial_node(TargetEntry, get_view_query(view)->targetList)->expr;
+	if (IsA(test, NullTest) && IsA(test->arg, FuncExpr) && takes_one_event((FuncExpr *) test->arg))
+		function = ((FuncExpr *) test->arg)->funcid;
 	relation_close(view, AccessShareLock);
 	return function;
 }

@@ -12,16 +12,16 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
-#include "commands/tablecmds.h"
-#include "commands/view.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/internal.h"
 #include "catalog/shared.h"
+#include "catalog/states.h"
 #include "util/compat.h"
 #include "util/identity.h"
 #include "util/query.h"
@@ -34,6 +34,7 @@ unused_name(const char *stem, const char *label)
 {
 	char *name;
 
+	catalog_check_version();
 	/* A schema-only dump restores the objects, but not the counter. */
 	do
 		name = makeObjectName(stem, NULL, psprintf("%s_%d", label, catalog_next_number()));
@@ -54,20 +55,6 @@ internal_is_relation(Oid relid)
 	return get_rel_namespace(relid) == get_namespace_oid(INTERNAL_SCHEMA, false);
 }
 
-/* ALTER DEFAULT PRIVILEGES must not open these tables to anyone. */
-static void
-revoke_default_rights(Oid relid)
-{
-	ListCell *lc;
-
-	foreach (lc, sql_query(
-					 "SELECT DISTINCT coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC') "
-					 "FROM pg_class, aclexplode(relacl) a WHERE oid = $1 AND a.grantee <> relowner",
-					 arg_relation(relid)))
-		sql_run_as_extension("REVOKE ALL ON %s FROM %s", relation_name(relid),
-							 row_text(lfirst(lc), 0));
-}
-
 /* The definition is what follows the name in CREATE TABLE. */
 Oid
 internal_create_table(const char *name, const char *definition)
@@ -77,7 +64,7 @@ internal_create_table(const char *name, const char *definition)
 	sql_run_as_extension("CREATE TABLE %s %s", quote_qualified_identifier(INTERNAL_SCHEMA, name),
 						 definition);
 	relid = get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
-	revoke_default_rights(relid);
+	access_close(relid);
 	return relid;
 }
 
@@ -96,6 +83,7 @@ internal_create_state(Oid dataset, TupleDesc desc)
 	sql_run_as_extension("ALTER TABLE %s REPLICA IDENTITY FULL, OWNER TO %s", relation_name(table),
 						 quote_identifier(GetUserNameFromId(relation_owner(dataset), false)));
 	internal_attach(table, dataset);
+	access_sync_state_table(dataset, table);
 	return table;
 }
 
@@ -108,7 +96,6 @@ internal_create_view(Oid dataset, const char *label, Query *query)
 {
 	CreateStmt *statement = makeNode(CreateStmt);
 	TupleDesc desc = query_result_desc(query);
-	Identity saved;
 	Oid view;
 
 	statement->relation = makeRangeVar(INTERNAL_SCHEMA, internal_name(dataset, label), -1);
@@ -122,26 +109,24 @@ internal_create_view(Oid dataset, const char *label, Query *query)
 			lappend(statement->tableElts, makeColumnDef(NameStr(column->attname), column->atttypid,
 														column->atttypmod, column->attcollation));
 	}
-	saved = identity_assume_extension();
-	view = DefineRelation(statement, RELKIND_VIEW, InvalidOid, NULL, NULL).objectId;
-	CommandCounterIncrement();
-	StoreViewQuery(view, copyObject(query), false);
-	identity_restore(saved);
+	view = privileged_create_view(statement, query);
 	internal_attach(view, dataset);
 	return view;
 }
 
-/* An empty view of the current user's, which stands for a pipeline. */
+/* Makes an empty view of the current user's, which stands for a pipeline. */
 Oid
 internal_create_anchor(const char *pipeline)
 {
-	char *name = unused_name(pipeline, "pipeline");
-	char *qualified = quote_qualified_identifier(INTERNAL_SCHEMA, name);
+	CreateStmt *statement = makeNode(CreateStmt);
+	Oid anchor;
 
-	sql_run_as_extension("CREATE VIEW %s AS SELECT", qualified);
-	sql_run_as_extension("ALTER VIEW %s OWNER TO %s", qualified,
+	statement->relation = makeRangeVar(INTERNAL_SCHEMA, unused_name(pipeline, "pipeline"), -1);
+	anchor = privileged_create_view(statement, query_new());
+	access_close(anchor);
+	sql_run_as_extension("ALTER VIEW %s OWNER TO %s", relation_name(anchor),
 						 quote_identifier(GetUserNameFromId(GetUserId(), false)));
-	return get_relname_relid(name, get_namespace_oid(INTERNAL_SCHEMA, false));
+	return anchor;
 }
 
 /* The view, internal or not, keeps its columns, grants and dependents, and reads nothing. */
@@ -150,7 +135,6 @@ internal_hollow_view(Oid view)
 {
 	TupleDesc desc = relation_desc(view);
 	Query *query = query_new();
-	Identity saved;
 
 	if (!internal_is_relation(view))
 		relation_check_owner(view);
@@ -163,10 +147,7 @@ internal_hollow_view(Oid view)
 			(Expr *) makeNullConst(column->atttypid, column->atttypmod, column->attcollation),
 			NameStr(column->attname));
 	}
-	saved = identity_assume_extension();
-	StoreViewQuery(view, query, true);
-	identity_restore(saved);
-	CommandCounterIncrement();
+	privileged_replace_view(view, query);
 }
 
 /* The OIDs of any views that read the column themselves, or with NULL the relation. */
@@ -277,6 +258,8 @@ internal_drop(Oid relid)
 {
 	ObjectAddress address = {RelationRelationId, relid, 0};
 
+	if (OidIsValid(relid))
+		state_layout_forget(relid);
 	if (!relation_exists(relid))
 		return;
 	performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);

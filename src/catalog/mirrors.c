@@ -6,17 +6,21 @@
 
 #include "catalog/internal.h"
 #include "catalog/mirrors.h"
+#include "catalog/shared.h"
 #include "util/sql.h"
 
-/* InvalidOid if there is none. */
+/* Returns the dataset's table of that role, or InvalidOid. */
 Oid
 mirror_find(Oid dataset, const char *role)
 {
-	List *rows =
-		sql_query("SELECT relation FROM pipeline_internal.mirror WHERE dataset = $1 AND role = $2",
-				  arg_relation(dataset), arg_text(role));
+	ListCell *lc;
 
-	return rows ? row_oid(linitial(rows), 0) : InvalidOid;
+	foreach (lc, catalog_rows("mirror", arg_relation(dataset)))
+	{
+		if (strcmp(row_text(lfirst(lc), 1), role) == 0)
+			return row_oid(lfirst(lc), 2);
+	}
+	return InvalidOid;
 }
 
 /* Their OIDs. */

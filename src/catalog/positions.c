@@ -5,14 +5,29 @@
 #include "postgres.h"
 
 #include "catalog/positions.h"
+#include "catalog/shared.h"
 #include "util/sql.h"
+
+/* Returns the rows of one of a flow's readers, whose number is their second column. */
+static List *
+rows_of_reader(const char *table, int32 flow, int32 reader)
+{
+	List *rows = catalog_rows(table, arg_int(flow));
+	List *own = NIL;
+	ListCell *lc;
+
+	foreach (lc, rows)
+	{
+		if (row_int(lfirst(lc), 1) == reader)
+			own = lappend(own, lfirst(lc));
+	}
+	return own;
+}
 
 List *
 read_file_list(int32 flow, int32 reader)
 {
-	List *rows = sql_query(
-		"SELECT path, version, bytes, checksum, rows FROM pipeline_internal.read_file WHERE flow = $1 AND reader = $2",
-		arg_int(flow), arg_int(reader));
+	List *rows = rows_of_reader("read_file", flow, reader);
 	ListCell *lc;
 
 	foreach (lc, rows)
@@ -20,8 +35,8 @@ read_file_list(int32 flow, int32 reader)
 		SqlRow *row = lfirst(lc);
 		ReadFile *file = palloc(sizeof(ReadFile));
 
-		*file = (ReadFile){row_text(row, 0), row_text(row, 1), row_bigint(row, 2),
-						   row_bigint(row, 3), row_bigint(row, 4)};
+		*file = (ReadFile){row_text(row, 2), row_text(row, 3), row_bigint(row, 4),
+						   row_bigint(row, 5), row_bigint(row, 6)};
 		lfirst(lc) = file;
 	}
 	return rows;
@@ -41,10 +56,7 @@ read_file_save(int32 flow, int32 reader, const ReadFile *file)
 List *
 read_partition_list(int32 flow, int32 reader)
 {
-	List *rows = sql_query(
-		"SELECT topic, partition, first_offset, next_offset, landmark_offset, landmark_checksum "
-		"FROM pipeline_internal.read_partition WHERE flow = $1 AND reader = $2 ORDER BY topic, partition",
-		arg_int(flow), arg_int(reader));
+	List *rows = rows_of_reader("read_partition", flow, reader);
 	ListCell *lc;
 
 	foreach (lc, rows)
@@ -52,11 +64,11 @@ read_partition_list(int32 flow, int32 reader)
 		SqlRow *row = lfirst(lc);
 		ReadPartition *partition = palloc(sizeof(ReadPartition));
 
-		*partition = (ReadPartition){row_text(row, 0),
-									 row_int(row, 1),
-									 row_bigint(row, 2),
-									 row_bigint(row, 3),
-									 {row_bigint(row, 4), row_bigint(row, 5)}};
+		*partition = (ReadPartition){row_text(row, 2),
+									 row_int(row, 3),
+									 row_bigint(row, 4),
+									 row_bigint(row, 5),
+									 {row_bigint(row, 6), row_bigint(row, 7)}};
 		lfirst(lc) = partition;
 	}
 	return rows;

@@ -6,10 +6,17 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/relscan.h"
 #include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -18,11 +25,19 @@
 
 #include "catalog/shared.h"
 #include "util/compat.h"
+#include "util/heap_write.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
-static Oid
+typedef struct Deletion
+{
+	const char *table;
+	bool only_last;
+} Deletion;
+
+/* Returns the OID of a relation of the catalog, or InvalidOid. */
+Oid
 catalog_table(const char *name)
 {
 	return relation_in(INTERNAL_SCHEMA, name);
@@ -52,11 +67,18 @@ catalog_era(void)
 	return era;
 }
 
+/* Returns a number that no flow, schedule, hook, layout or internal object has had. */
 int32
 catalog_next_number(void)
 {
-	return row_int(
-		linitial(sql_query_all("SELECT nextval('pipeline_internal.object_number')::int")), 0);
+	return (int32) nextval_internal(catalog_table("object_number"), false);
+}
+
+/* Returns a version for a row of "progress" or "revision" that is higher than any before. */
+int64
+catalog_next_version(void)
+{
+	return nextval_internal(catalog_table("version_number"), false);
 }
 
 /* An internal function without arguments.  Its schema is closed to the current user. */
@@ -69,70 +91,152 @@ catalog_function(const char *name)
 }
 
 /*
- * The second column of the row with this primary key, or InvalidOid.  For the sources' writers:
- * it keeps no lock, and takes no part in serializable transactions' conflicts.
+ * Visits the rows whose primary key starts with the scan's number or relation, in its order.
+ *
+ * What each refresh or writer reads is read this way.  Starting the executor would cost several
+ * times as much, and its predicate locks would make unrelated serializable transactions fail.  A
+ * scan takes none if its snapshot is not an MVCC one, so the real snapshot is applied afterwards.
  */
-Oid
-catalog_lookup_unlocked(const char *table, Oid key)
+void
+catalog_scan(CatalogScan request, CatalogVisitor visit, void *argument)
 {
-	Relation relation = table_open(catalog_table(table), AccessShareLock);
-	Oid found = InvalidOid;
-	ScanKeyData scan_key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	bool isnull;
-
-	ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
-	scan = systable_beginscan(relation, compat_primary_key(relation), true, SnapshotSelf, 1,
-							  &scan_key);
-	tuple = systable_getnext(scan);
-	if (tuple)
-		found = DatumGetObjectId(heap_getattr(tuple, 2, RelationGetDescr(relation), &isnull));
-	systable_endscan(scan);
-	table_close(relation, AccessShareLock);
-	return found;
-}
-
-static List *
-read_rows(const char *table, SqlArg key, ScanDirection direction, int limit)
-{
-	Relation relation = table_open(catalog_table(table), AccessShareLock);
+	Relation relation = table_open(catalog_table(request.table), AccessShareLock);
 	Relation index = index_open(compat_primary_key(relation), AccessShareLock);
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
-	List *rows = NIL;
-	ScanKeyData scan_key;
+	Snapshot snapshot = request.snapshot ? request.snapshot : GetLatestSnapshot();
+	ScanDirection direction = request.backward ? BackwardScanDirection : ForwardScanDirection;
+	bool is_mvcc = IsMVCCSnapshot(snapshot);
+	SnapshotData not_vacuumable;
+	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
+	bool goes_on = true;
 
-	ScanKeyInit(&scan_key, index->rd_index->indkey.values[0], BTEqualStrategyNumber,
-				key.type == INT4OID ? F_INT4EQ : F_OIDEQ, key.value);
-	scan = systable_beginscan_ordered(relation, index, latest, 1, &scan_key);
-	while (list_length(rows) < limit && (tuple = systable_getnext_ordered(scan, direction)) != NULL)
-		rows = lappend(rows, row_of_tuple(tuple, RelationGetDescr(relation)));
+	Assert(request.key.type == INT4OID || request.key.type == REGCLASSOID);
+	if (is_mvcc)
+		snapshot = RegisterSnapshot(snapshot);
+	InitNonVacuumableSnapshot(not_vacuumable, GlobalVisTestFor(relation));
+	ScanKeyInit(&key, index->rd_index->indkey.values[0], BTEqualStrategyNumber,
+				request.key.type == INT4OID ? F_INT4EQ : F_OIDEQ, request.key.value);
+	scan = systable_beginscan_ordered(relation, index, &not_vacuumable, 1, &key);
+	while (goes_on && (tuple = systable_getnext_ordered(scan, direction)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (table_tuple_satisfies_snapshot(relation, scan->slot, snapshot))
+			goes_on = visit(tuple, RelationGetDescr(relation), argument);
+	}
 	systable_endscan_ordered(scan);
-	UnregisterSnapshot(latest);
-	index_close(index, NoLock);
-	table_close(relation, NoLock);
-	return rows;
+	if (is_mvcc)
+		UnregisterSnapshot(snapshot);
+	index_close(index, is_mvcc ? NoLock : AccessShareLock);
+	table_close(relation, is_mvcc ? NoLock : AccessShareLock);
 }
 
-/*
- * The whole rows whose primary key starts with this number or relation, in its order.  What each
- * refresh reads is read this way, because starting the executor would cost several times as much.
- */
+static bool
+collect_row(HeapTuple tuple, TupleDesc desc, void *rows)
+{
+	*(List **) rows = lappend(*(List **) rows, row_of_tuple(tuple, desc));
+	return true;
+}
+
+static bool
+take_row(HeapTuple tuple, TupleDesc desc, void *row)
+{
+	*(SqlRow **) row = row_of_tuple(tuple, desc);
+	return false;
+}
+
+/* Returns a SqlRow for each row whose primary key starts with this number or relation. */
 List *
 catalog_rows(const char *table, SqlArg key)
 {
-	return read_rows(table, key, ForwardScanDirection, INT_MAX);
+	List *rows = NIL;
+
+	catalog_scan((CatalogScan){table, key}, collect_row, &rows);
+	return rows;
 }
 
-/* The last of them, or NULL. */
+/* Does the same for a source's writer, who may have no snapshot and must keep no lock. */
+List *
+catalog_rows_unlocked(const char *table, SqlArg key)
+{
+	List *rows = NIL;
+
+	catalog_scan((CatalogScan){table, key, .snapshot = SnapshotSelf}, collect_row, &rows);
+	return rows;
+}
+
+/* Returns the last of those rows that the snapshot sees, or NULL. */
+SqlRow *
+catalog_last_row_at(Snapshot snapshot, const char *table, SqlArg key)
+{
+	SqlRow *row = NULL;
+
+	catalog_scan((CatalogScan){table, key, snapshot, .backward = true}, take_row, &row);
+	return row;
+}
+
+/* Returns the last of those rows as last committed, or NULL. */
 SqlRow *
 catalog_last_row(const char *table, SqlArg key)
 {
-	List *rows = read_rows(table, key, BackwardScanDirection, 1);
+	return catalog_last_row_at(NULL, table, key);
+}
 
-	return rows ? linitial(rows) : NULL;
+/* Inserts a row, given a value for each column.  No default is applied. */
+void
+catalog_insert_row(const char *table, const SqlArg *args)
+{
+	Relation relation = table_open(catalog_table(table), RowExclusiveLock);
+	TupleDesc desc = RelationGetDescr(relation);
+	Row row = row_allocate(desc->natts);
+	HeapTuple tuple;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (args[i].type != TupleDescAttr(desc, i)->atttypid)
+			elog(ERROR, "column %d of catalog table \"%s\" has an unexpected type", i + 1, table);
+		row.values[i] = args[i].value;
+		row.isnull[i] = args[i].isnull;
+	}
+	Assert(!OidIsValid(args[desc->natts].type));
+	tuple = heap_form_tuple(desc, row.values, row.isnull);
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	CatalogTupleInsert(relation, tuple);
+	heap_write_fire_insert(relation, tuple);
+	PopActiveSnapshot();
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
+/* Deletes the row, unless another transaction has.  The caller's snapshot must still see it. */
+void
+catalog_delete_row(const char *table, ItemPointer tid, bool wait)
+{
+	Relation relation = table_open(catalog_table(table), RowExclusiveLock);
+
+	heap_write_delete(relation, tid, wait);
+	table_close(relation, NoLock);
+}
+
+static bool
+delete_visited(HeapTuple tuple, TupleDesc desc, void *argument)
+{
+	Deletion *deletion = argument;
+
+	catalog_delete_row(deletion->table, &tuple->t_self, true);
+	return !deletion->only_last;
+}
+
+/* Deletes the rows whose primary key starts with this number or relation, or only the last. */
+void
+catalog_delete(const char *table, SqlArg key, bool only_last)
+{
+	PushActiveSnapshot(GetLatestSnapshot());
+	catalog_scan((CatalogScan){table, key, GetActiveSnapshot(), only_last}, delete_visited,
+				 &(Deletion){table, only_last});
+	PopActiveSnapshot();
+	CommandCounterIncrement();
 }
 
 /* The enum value that a name stands for. */

@@ -7,15 +7,18 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
+#include "catalog/access.h"
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
@@ -85,6 +88,12 @@ prepare_drop_of_owned(DropOwnedStmt *statement)
 	}
 }
 
+static bool
+changes_subscription(Node *command)
+{
+	return IsA(command, AlterSubscriptionStmt) || IsA(command, DropSubscriptionStmt);
+}
+
 static void
 at_start(Node *command)
 {
@@ -94,6 +103,8 @@ at_start(Node *command)
 		prepare_drop_of_tables((DropStmt *) command);
 	else if (IsA(command, DropOwnedStmt))
 		prepare_drop_of_owned((DropOwnedStmt *) command);
+	else if (changes_subscription(command))
+		follow_subscription_start();
 }
 
 static void
@@ -180,6 +191,41 @@ follow_publication(void)
 		layout_allow_publishing(change_log_find(lfirst_oid(lc)));
 }
 
+/* Returns the relations that a GRANT or REVOKE may concern, of those that have anything to do with
+ * us. */
+static List *
+granted_relations(const GrantStmt *command)
+{
+	List *relids = NIL;
+	ListCell *lc;
+
+	foreach (lc, command->objects)
+	{
+		if (command->targtype == ACL_TARGET_OBJECT)
+			relids = lappend_oid(relids, RangeVarGetRelid(lfirst(lc), NoLock, true));
+		else
+			relids = list_concat(relids,
+								 input_list_in_schema(get_namespace_oid(strVal(lfirst(lc)), true)));
+	}
+	return relids;
+}
+
+static void
+follow_grant(const GrantStmt *command)
+{
+	ListCell *lc;
+
+	if (command->objtype != OBJECT_TABLE)
+		return;
+	CommandCounterIncrement();
+	foreach (lc, granted_relations(command))
+	{
+		access_follow(lfirst_oid(lc));
+		if (command->is_grant)
+			follow_readers_of(lfirst_oid(lc));
+	}
+}
+
 static void
 at_end(Node *command)
 {
@@ -188,6 +234,10 @@ at_end(Node *command)
 
 	if (IsA(command, CreatePublicationStmt))
 		follow_publication();
+	else if (IsA(command, GrantStmt))
+		follow_grant((GrantStmt *) command);
+	else if (changes_subscription(command))
+		follow_subscription_end();
 	if (!is_followed(command))
 		return;
 	if (IsA(command, AlterTableStmt))
@@ -237,6 +287,13 @@ at_drop(void)
 	}
 }
 
+/* The scripts of other extensions are followed like any DDL. */
+static bool
+is_own_script(void)
+{
+	return creating_extension && CurrentExtensionObject == get_extension_oid("pipeline_ext", true);
+}
+
 PG_FUNCTION_INFO_V1(pipeline_follow_ddl);
 Datum
 pipeline_follow_ddl(PG_FUNCTION_ARGS)
@@ -246,7 +303,7 @@ pipeline_follow_ddl(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("follow_ddl() must be fired as an event trigger"));
-	if (IsBinaryUpgrade || !catalog_installed())
+	if (IsBinaryUpgrade || !catalog_installed() || is_own_script())
 		PG_RETURN_VOID();
 	if (strcmp(trigger->event, "ddl_command_start") == 0)
 		at_start(trigger->parsetree);

@@ -28,8 +28,13 @@ extern void follow_rename_table(Oid relid, const char *from, const char *to);
 extern void check_has_no_actions(const Dataset *dataset);
 extern void check_no_view_inherits(Oid relid);
 
+/* follow_subscription.c */
+extern void follow_subscription_start(void);
+extern void follow_subscription_end(void);
+
 /* stale.c */
 extern void stale_flow(Flow *flow, const char *reason);
+extern void follow_readers_of(Oid source);
 extern void stale_users_of(ObjectAddress object);
 
 #endif

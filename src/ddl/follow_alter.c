@@ -16,6 +16,7 @@
 
 #include "capture/install.h"
 #include "capture/record.h"
+#include "catalog/access.h"
 #include "catalog/internal.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
@@ -304,6 +305,19 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AddColumn:
 		case AT_AlterColumnType:
 			follow_columns(relid);
+			break;
+		case AT_AddConstraint:
+		case AT_AddIndex:
+		case AT_AddIndexConstraint:
+		case AT_DropConstraint:
+			follow_readers_of(relid);
+			break;
+		case AT_ChangeOwner:
+		case AT_EnableRowSecurity:
+		case AT_DisableRowSecurity:
+		case AT_NoForceRowSecurity:
+			access_follow(relid);
+			follow_readers_of(relid);
 			break;
 		case AT_SetLogged:
 			follow_logged(relid);

@@ -8,6 +8,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
+#include "catalog/internal.h"
 #include "catalog/mirrors.h"
 #include "ddl/cron.h"
 #include "ddl/elements.h"
@@ -45,6 +47,26 @@ check_no_view_inherits(Oid relid)
 	}
 }
 
+/* Stages may hold rows that the new owner may not read, and a recompute does without them. */
+static void
+drop_stages(Oid dataset)
+{
+	ListCell *flow;
+	ListCell *lc;
+
+	foreach (flow, flow_list(dataset))
+	{
+		Flow *staged = lfirst(flow);
+
+		if (flow_kind(staged->type)->streams || staged->states == NIL)
+			continue;
+		foreach (lc, staged->states)
+			internal_drop(lfirst_oid(lc));
+		staged->states = NIL;
+		flow_save(staged);
+	}
+}
+
 static void
 follow_owner(Oid relid)
 {
@@ -55,19 +77,32 @@ follow_owner(Oid relid)
 
 	if (schedule_get(relid)->timing.kind == SCHEDULE_CRON)
 		cron_sync(schedule_get(relid));
+	if (!access_owner_reads_sources(relid))
+		drop_stages(relid);
 	foreach (lc, flow_list(relid))
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
 	foreach (lc, list_concat(tables, mirror_list(relid)))
 		sql_run_as_extension("ALTER TABLE %s OWNER TO %s", relation_name(lfirst_oid(lc)), owner);
+	access_sync_state(relid);
+	if (dataset && relation_exists(dataset->quarantine))
+		access_follow(dataset->quarantine);
 }
 
+/* A quarantine can be a source itself, so its change has to reach the event triggers. */
 static void
 rename_column_of(Oid relid, const char *from, const char *to)
 {
-	if (relation_exists(relid) && get_attnum(relid, from) > 0 &&
-		get_attnum(relid, to) == InvalidAttrNumber)
-		sql_run_as_extension("ALTER TABLE %s RENAME %s TO %s", relation_name(relid),
-							 quote_identifier(from), quote_identifier(to));
+	char *statement;
+
+	if (!relation_exists(relid) || get_attnum(relid, from) <= 0 ||
+		get_attnum(relid, to) != InvalidAttrNumber)
+		return;
+	statement = psprintf("ALTER TABLE %s RENAME %s TO %s", relation_name(relid),
+						 quote_identifier(from), quote_identifier(to));
+	if (internal_is_relation(relid))
+		sql_run_as_extension("%s", statement);
+	else
+		sql_run("%s", statement);
 }
 
 /* The flow and the quarantine that are named after a table follow it, if the name is free. */

@@ -5,18 +5,20 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "catalog/mirrors.h"
 #include "catalog/shared.h"
+#include "catalog/upkeep.h"
 #include "ddl/follow.h"
 #include "refresh/refresh.h"
 #include "target/locator.h"
 #include "util/attempt.h"
 #include "util/identity.h"
 #include "util/relation.h"
-#include "util/sql.h"
 
 static void
 sync_inputs(void *argument)
@@ -25,29 +27,56 @@ sync_inputs(void *argument)
 	Identity saved = identity_assume(relation_owner(flow->dataset));
 
 	settings_apply(flow->settings);
-	if (flow_sync_inputs(flow_open(dataset_get(flow->dataset), flow), false))
+	/* No one has asked for this wait, which holds up writers, so it ends before they would look for
+	 * a deadlock. */
+	setting_apply("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
+	if (flow_follow_inputs(flow_open(dataset_get(flow->dataset), flow)))
 		datasets_check_no_cycle(list_make1_oid(flow->dataset));
 	identity_restore(saved);
 }
 
 /*
- * A flow that reads whole tables recomputes.  Capture follows now, because DDL may hold up writers
- * and a refresh should not.  If that cannot be done, the next refresh does it, or tells why not.
+ * Makes capture follow what the flow needs now, because DDL may hold up writers and a refresh must
+ * not.  If that cannot be done, the flow recomputes, or tells why it cannot.
  */
-void
-stale_flow(Flow *flow, const char *reason)
+static void
+follow_inputs(Flow *flow)
 {
-	bool being_restored =
-		flow->progress.checkpoint.horizon < make_stamp(catalog_era(), InvalidFullTransactionId);
 	ErrorData *error;
 
-	if (!flow_kind(flow->type)->streams)
-		note_add_always(flow->dataset, NOTE_STALE, reason);
-	if (being_restored || !lock_for_nowait(LOCK_DATASET, flow->dataset, ExclusiveLock))
+	/* In the middle of a restore, a source may lack its key or its privileges as yet. */
+	if (flow_is_restored(flow) || !catalog_is_current() ||
+		!lock_for_nowait(LOCK_DATASET, flow->dataset, ExclusiveLock))
+		return;
+	/* A refresh may have moved it on since it was read. */
+	flow = flow_find(flow->dataset, flow->name);
+	if (flow == NULL)
 		return;
 	error = attempt(sync_inputs, flow);
 	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
+}
+
+/* Follows a change in what the flow's query means.  One that reads whole tables recomputes. */
+void
+stale_flow(Flow *flow, const char *reason)
+{
+	if (!flow_kind(flow->type)->streams)
+		note_add_always(flow->dataset, NOTE_STALE, reason);
+	follow_inputs(flow);
+}
+
+/* Follows a change of the table's keys or privileges, on which it rests how others read it. */
+void
+follow_readers_of(Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(source))
+	{
+		if (!flow_kind(((Flow *) lfirst(lc))->type)->streams)
+			follow_inputs(lfirst(lc));
+	}
 }
 
 /* A composite's hash changes with its attributes.  A locator makes its index again when needed. */
@@ -59,7 +88,7 @@ renew_hash_indexes(const Flow *flow)
 	foreach (lc, lcons_oid(flow->dataset, list_concat(mirror_list(flow->dataset), flow->states)))
 		locator_drop_indexes(lfirst_oid(lc));
 	foreach (lc, flow_kind(flow->type)->streams ? flow->states : NIL)
-		sql_run_as_extension("REINDEX TABLE %s", relation_name(lfirst_oid(lc)));
+		upkeep_reindex(lfirst_oid(lc));
 }
 
 /* The object is a view, a function, a type or a generated column. */

@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
+#include "catalog/states.h"
 #include "delta/partial.h"
 #include "target/locator.h"
 #include "target/writer.h"
@@ -263,11 +264,17 @@ group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
 	for (int i = 0; i < stage->key_count; i++)
 		query_group_by(stage->body, list_nth(columns, i));
 	outputs = list_truncate(columns, stage->key_count);
+	stage->labels = state_labels("key", stage->key_count);
 	partials_begin(stage, outputs);
+	partials_label(stage, "group");
 	foreach (lc, aggregates)
-		outputs = lappend(outputs,
-						  partials_add_aggregate(
-							  stage, (Aggref *) expr_shift_columns(lfirst(lc), stage->key_count)));
+	{
+		Aggref *aggregate = (Aggref *) expr_shift_columns(lfirst(lc), stage->key_count);
+
+		outputs = lappend(outputs, partials_add_aggregate(stage, aggregate));
+		partials_label(stage, strVal(state_label("aggregate", foreach_current_index(lc),
+												 list_length(aggregates))));
+	}
 	foreach (lc, stage->partials)
 		query_output(stage->body, (Expr *) ((Partial *) lfirst(lc))->aggregate, NULL);
 	stage->description = partials_describe(stage);

@@ -236,6 +236,36 @@ partials_add_aggregate(Stage *stage, Aggref *aggregate)
 	return partial_column(stage, add_partial(stage, partial));
 }
 
+static const char *
+role_of(const Partial *partial)
+{
+	switch (partial->rule)
+	{
+		case MERGE_COUNT:
+			return "count";
+		case MERGE_SCALES:
+			return "scales";
+		case MERGE_SUM:
+		case MERGE_ADD_ONLY:
+			return "sum";
+		case MERGE_SPELLING:
+			return partial->lowest < 0 ? "lowest spelling" : "highest spelling";
+		default:
+			return "value";
+	}
+}
+
+/* Labels the partials that have been added since the last call as belonging to that owner. */
+void
+partials_label(Stage *stage, const char *owner)
+{
+	ListCell *lc;
+
+	for_each_from (lc, stage->partials, list_length(stage->labels) - stage->key_count)
+		stage->labels =
+			lappend(stage->labels, makeString(psprintf("%s of %s", role_of(lfirst(lc)), owner)));
+}
+
 static const Partial *
 first_with_rule(const Stage *stage, MergeRule rule)
 {

@@ -33,6 +33,7 @@ typedef struct Partial
 typedef struct Merger Merger;
 
 extern void partials_begin(Stage *stage, List *keys);
+extern void partials_label(Stage *stage, const char *owner);
 extern bool partials_need_rows(const Stage *stage);
 extern char *partials_describe(const Stage *stage);
 extern Expr *partials_add_aggregate(Stage *stage, Aggref *aggregate);

@@ -28,6 +28,7 @@ struct Stage
 	Query *body;	   /* what the table holds; the keys come first */
 	int key_count;
 	char *signature; /* tells apart tables of the same shape whose keys mean other things */
+	List *labels;	 /* of the columns of a group stage, which a stream cannot build again */
 	List *inputs;	 /* the linear queries whose changes it follows; NIL to advance always */
 	bool one_row;
 	bool only_gains; /* so it needs no partials that serve deletes */

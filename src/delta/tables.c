@@ -4,18 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "catalog/pg_class.h"
-#include "commands/comment.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "catalog/internal.h"
+#include "catalog/states.h"
+#include "catalog/upkeep.h"
 #include "delta/stage.h"
 #include "target/locator.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/sql.h"
 #include "util/types.h"
 
 /* Below this, the planner's guesses about a table cannot cost much. */
@@ -32,8 +30,7 @@ create_table(Stage *stage, Oid dataset)
 {
 	Oid table = internal_create_state(dataset, stage->desc);
 
-	CreateComments(table, RelationRelationId, 0, signature_of(stage));
-	CommandCounterIncrement();
+	state_layout_save(table, signature_of(stage), stage->labels);
 	return table;
 }
 
@@ -53,13 +50,11 @@ static bool
 table_fits(Stage *stage, Oid table)
 {
 	TupleDesc desc = relation_exists(table) ? relation_desc(table) : NULL;
-	char *signature = GetComment(table, RelationRelationId, 0);
-	bool fits = desc && desc->natts == stage->desc->natts && signature &&
-				strcmp(signature, signature_of(stage)) == 0;
+	bool fits = desc && desc->natts == stage->desc->natts;
 
 	for (int i = 0; fits && i < desc->natts; i++)
 		fits = column_types_match(TupleDescAttr(desc, i), TupleDescAttr(stage->desc, i));
-	return fits;
+	return fits && state_layout_confirm(table, signature_of(stage), stage->labels);
 }
 
 static void
@@ -141,5 +136,5 @@ stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
 		probed = true;
 	}
 	if (probed && relation_estimate_rows(stage->table) >= ANALYZED_ROWS)
-		sql_run_as_extension("ANALYZE (SKIP_LOCKED) %s", relation_name(stage->table));
+		upkeep_analyze(stage->table);
 }

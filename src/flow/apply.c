@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/access.h"
 #include "flow/maintain.h"
 #include "util/attempt.h"
 #include "util/query.h"
@@ -141,7 +142,8 @@ apply_changes(FlowRun *run, List *pending, Expr *range)
 	if (error && run->dataset->policy == POLICY_STRICT)
 		ReThrowError(error);
 	if (error)
-		return psprintf("applying the changes failed: %s", error->message);
+		return psprintf("applying the changes failed: %s",
+						access_censor_error(run->dataset->relid, error)->message);
 	if (application.in_step)
 		return NULL;
 	run->late = 0;

@@ -13,6 +13,7 @@
 #include "source/stream.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/storage.h"
 
 const char *const technique_names[] = {"no_op", "incremental", "recompute"};
 
@@ -50,6 +51,9 @@ flow_query_analyze(Query *analyzed)
 	foreach (lc, query->delta->key_columns)
 		inspect_add_columns(query->readings, ((Probe *) lfirst(lc))->source,
 							((Probe *) lfirst(lc))->columns);
+	query->obstacle = hidden_rows_obstacle(query);
+	if (query->obstacle)
+		query->delta = NULL;
 	return query;
 }
 

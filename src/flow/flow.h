@@ -14,8 +14,6 @@
 #include "target/diff.h"
 #include "target/expect.h"
 
-#define FIRST_LOAD_REASON "this is the first load"
-
 #define SNAPSHOT_REASON "FROM SNAPSHOT compares the query's whole result with the table"
 
 typedef enum Technique
@@ -37,6 +35,7 @@ typedef struct FlowQuery
 	bool reads_clock;	 /* in comparisons, which it can follow */
 	DeltaPlan *delta;	 /* NULL with an obstacle, or if it reads streams */
 	StreamPlan *streams; /* NULL until streaming_plan() is called */
+	bool privileges_followed; /* by its logs and state, since it was worked out */
 } FlowQuery;
 
 /* What a table's log holds for a flow. */
@@ -126,14 +125,25 @@ extern void flow_check_clause_is_on_outputs(FlowRun *run, List *exprs, const cha
 /* inputs.c */
 extern List *flow_choose_inputs(FlowRun *run);
 extern bool flow_sync_inputs(FlowRun *run, bool defining);
+extern bool flow_follow_inputs(FlowRun *run);
 extern void flow_check_capture(FlowRun *run);
 extern Batch flow_batch(FlowRun *run, const Input *input);
+extern ChangeCounts flow_count_changes(FlowRun *run, const Input *input);
 extern const char *flow_pending_changes(FlowRun *run, List **pending);
 extern void flow_advance(FlowRun *run);
 extern void flow_prune(FlowRun *run, bool will_be_saved);
 extern void flow_start(Flow *flow);
 extern void flow_restart(Flow *flow, const char *reason);
 extern void flow_redefined(Flow *flow);
+
+/* hidden_rows.c */
+extern char *hidden_rows_obstacle(const FlowQuery *query);
+
+/* restored.c */
+extern bool flow_is_restored(const Flow *flow);
+extern void restored_check_era(const Flow *flow);
+extern char *restored_find_loss(const Flow *flow);
+extern void restored_note_lost_sources(const Flow *flow, const Checkpoint *now);
 
 /* explain.c */
 extern List *explain_query(Query *analyzed);

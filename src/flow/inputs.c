@@ -6,13 +6,19 @@
 
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/memutils.h"
 
 #include "capture/checkpoint.h"
 #include "capture/install.h"
+#include "catalog/access.h"
+#include "catalog/manifest.h"
+#include "catalog/replication.h"
 #include "delta/inspect.h"
 #include "flow/flow.h"
 #include "util/relation.h"
+#include "util/storage.h"
 
 /* Like a trigger, capture needs its right when it is put on, and not after. */
 static bool
@@ -60,6 +66,28 @@ why_untracked(FlowRun *run)
 	return NULL;
 }
 
+/* A table can be handed to another extension without any sign that the plan cache would see. */
+static void
+recheck_storage(FlowRun *run, Reading *reading)
+{
+	Oid source = reading->input.source;
+	const char *obstacle = reading->obstacle ? NULL : storage_obstacle(source);
+
+	if (obstacle)
+	{
+		reading->obstacle = MemoryContextStrdup(GetMemoryChunkContext(reading),
+												psprintf("%s %s", relation_name(source), obstacle));
+		run->query->obstacle = reading->obstacle;
+	}
+	/* Citus cannot send a batch of changes to its workers. */
+	if (run->kind->streams && !run->flow->once && !reading->input.stream &&
+		storage_is_distributed(source))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot join a stream to %s, which Citus manages", run->dataset->name,
+					   relation_name(source)),
+				errhint("A materialized view or a REPLACE WHERE flow can read any source."));
+}
+
 /* Decides which of the query's tables to capture, and sets why the flow is untracked if it is. */
 List *
 flow_choose_inputs(FlowRun *run)
@@ -67,6 +95,8 @@ flow_choose_inputs(FlowRun *run)
 	List *inputs = NIL;
 	ListCell *lc;
 
+	foreach (lc, run->query->readings)
+		recheck_storage(run, lfirst(lc));
 	run->untracked = run->kind->streams ? NULL : why_untracked(run);
 	foreach (lc, run->query->readings)
 	{
@@ -95,30 +125,117 @@ input_serves(const Input *stored, const Input *wanted, bool exactly)
 			strings_equal(stored->columns, wanted->columns));
 }
 
-/*
- * Makes capture follow what the query reads, and returns whether that has changed.  A refresh
- * leaves capture that is not needed just now, since taking it off would hold up the source's
- * readers.
- */
-bool
-flow_sync_inputs(FlowRun *run, bool defining)
+static bool
+inputs_serve(List *stored, List *wanted, bool exactly)
 {
-	List *wanted = flow_choose_inputs(run);
-	bool same = list_length(wanted) == list_length(run->inputs);
 	ListCell *lc;
 
 	foreach (lc, wanted)
-		same &= input_serves(input_find(run->inputs, ((Input *) lfirst(lc))->source), lfirst(lc),
-							 defining);
-	if (same)
-		return false;
-	capture_set_inputs(run->flow, wanted);
-	run->inputs = wanted;
+	{
+		if (!input_serves(input_find(stored, ((Input *) lfirst(lc))->source), lfirst(lc), exactly))
+			return false;
+	}
+	return list_length(stored) == list_length(wanted);
+}
+
+static void
+follow_new_inputs(FlowRun *run, List *inputs, bool defining)
+{
+	run->inputs = inputs;
+	access_sync_state(run->dataset->relid);
 	if (!run->kind->streams && run->flow->progress.load_reason == NULL &&
 		(defining || note_find(run->dataset->relid, NOTE_STALE) == NULL) && run->stale == NULL)
 		flow_restart(run->flow, defining ? "its definition has changed"
 										 : "the columns or keys that it reads have changed");
+}
+
+/* Capture that is not needed just now stays unless this is a definition.  See flow_sync_inputs().
+ */
+static bool
+change_capture(FlowRun *run, bool defining)
+{
+	List *wanted = flow_choose_inputs(run);
+
+	if (inputs_serve(run->inputs, wanted, defining))
+		return false;
+	capture_set_inputs(run->flow, wanted);
+	follow_new_inputs(run, wanted, defining);
 	return true;
+}
+
+/*
+ * Returns the inputs that come nearest to those wanted while capture stays as it is.  Those that
+ * are no longer wanted are kept, since a log without readers would never be pruned.
+ */
+static List *
+inputs_within_capture(FlowRun *run, List *wanted, bool *falls_short)
+{
+	List *inputs = NIL;
+	ListCell *lc;
+
+	foreach (lc, wanted)
+	{
+		Input *input = lfirst(lc);
+		Input *stored = input_find(run->inputs, input->source);
+		bool was_captured = stored && stored->captured;
+
+		if (input->captured && !input_serves(stored, input, false) &&
+			!(was_captured && capture_serves(input)))
+		{
+			*falls_short = true;
+			input->captured = false;
+		}
+		inputs = lappend(inputs, was_captured && !input->captured ? stored : input);
+	}
+	foreach (lc, run->inputs)
+	{
+		Input *stored = lfirst(lc);
+
+		if (!stored->captured || input_find(wanted, stored->source))
+			continue;
+		*falls_short = true;
+		inputs = lappend(inputs, stored);
+	}
+	return inputs;
+}
+
+/* A refresh must not hold up the sources' writers, so it makes do with what they are logging. */
+static bool
+keep_capture(FlowRun *run)
+{
+	bool falls_short = false;
+	List *inputs = inputs_within_capture(run, flow_choose_inputs(run), &falls_short);
+
+	if (falls_short && run->kind->streams)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the changes that flow \"%s\" of %s reads are not being captured",
+					   run->flow->name, run->dataset->name),
+				errhint("State its definition again."));
+	if (falls_short && run->untracked == NULL)
+		run->untracked =
+			"the changes that it now needs are not captured until its definition is stated again";
+	if (inputs_serve(run->inputs, inputs, false))
+		return false;
+	input_replace_all(run->flow, inputs);
+	follow_new_inputs(run, inputs, false);
+	return true;
+}
+
+/*
+ * Makes the flow's inputs follow what its query reads, and returns whether they have changed.  A
+ * definition changes capture to match, and locks out the writers of the sources concerned.
+ */
+bool
+flow_sync_inputs(FlowRun *run, bool defining)
+{
+	return defining ? change_capture(run, true) : keep_capture(run);
+}
+
+/* Does the same for DDL that has changed what the query needs, and may lock out writers too. */
+bool
+flow_follow_inputs(FlowRun *run)
+{
+	return change_capture(run, false);
 }
 
 static void
@@ -138,6 +255,10 @@ flow_check_capture(FlowRun *run)
 {
 	ListCell *lc;
 
+	replication_check_dataset_is_local(run->dataset);
+	restored_check_era(run->flow);
+	if (run->missed == NULL)
+		run->missed = run->flow->progress.missed;
 	foreach (lc, run->inputs)
 	{
 		Input *input = lfirst(lc);
@@ -145,6 +266,8 @@ flow_check_capture(FlowRun *run)
 
 		if (!input->captured)
 			continue;
+		/* pg_repack could otherwise swap in a copy of the log that our snapshot does not see. */
+		LockRelationOid(change_log_find(input->source), AccessShareLock);
 		if (!capture_is_whole(input->source, &unlogged))
 		{
 			note_missed(run, input->source, "its capture trigger is disabled or gone");
@@ -164,6 +287,14 @@ Batch
 flow_batch(FlowRun *run, const Input *input)
 {
 	return (Batch){input->source, &run->before, &run->now};
+}
+
+/* Counts the changes of the input's batch, whose reading stands for that of the whole source. */
+ChangeCounts
+flow_count_changes(FlowRun *run, const Input *input)
+{
+	log_note_serializable_read(input->source, &run->now);
+	return log_count(flow_batch(run, input));
 }
 
 static const char *
@@ -206,7 +337,7 @@ flow_pending_changes(FlowRun *run, List **pending)
 	}
 	foreach (lc, run->inputs)
 	{
-		Pending changes = {lfirst(lc), log_count(flow_batch(run, lfirst(lc)))};
+		Pending changes = {lfirst(lc), flow_count_changes(run, lfirst(lc))};
 		const char *reason = why_changes_fall_short(changes.input->source, changes.counts);
 
 		if (reason)
@@ -218,13 +349,43 @@ flow_pending_changes(FlowRun *run, List **pending)
 	return NULL;
 }
 
+/* Whatever cast doubt on the old checkpoint goes with it. */
+static void
+move_checkpoint(Flow *flow, Checkpoint checkpoint)
+{
+	if (stamp_era(flow->progress.checkpoint.horizon) != stamp_era(checkpoint.horizon))
+		manifest_forget(flow->id);
+	flow->progress.checkpoint = checkpoint;
+	flow->progress.first_load = false;
+	flow->progress.missed = NULL;
+	flow_set_canary(flow);
+}
+
+/*
+ * No event trigger tells of a new owner of the database, a lost membership, or what a restore has
+ * granted by default.  Each of them does end the cached analysis.
+ */
+static void
+follow_privileges(FlowRun *run)
+{
+	ListCell *lc;
+
+	if (run->query->privileges_followed)
+		return;
+	foreach (lc, run->inputs)
+		access_sync_log(((Input *) lfirst(lc))->source);
+	access_sync_state(run->dataset->relid);
+	run->query->privileges_followed = true;
+}
+
 /* Notes that the flow has read all that the refresh's snapshot sees.  The caller saves that. */
 void
 flow_advance(FlowRun *run)
 {
 	Progress *progress = &run->flow->progress;
 
-	progress->checkpoint = run->now;
+	follow_privileges(run);
+	move_checkpoint(run->flow, run->now);
 	progress->load_reason = NULL;
 	progress->tracked = run->whole && run->untracked == NULL;
 	progress->unplaced = false;
@@ -234,7 +395,6 @@ flow_advance(FlowRun *run)
 			: (!progress->tracked || run->query->reads_clock ||
 			   (OidIsValid(run->flow->clause) &&
 				contain_mutable_functions((Node *) target_clause(run->flow->clause))));
-	flow_set_canary(run->flow);
 }
 
 static LogMarks
@@ -274,6 +434,17 @@ flow_prune(FlowRun *run, bool will_be_saved)
 	progress->marks = marks;
 }
 
+static void
+restart(Flow *flow, const char *reason, bool first_load)
+{
+	move_checkpoint(flow, checkpoint_latest());
+	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
+	flow->progress.first_load = first_load;
+	flow->progress.tracked = true;
+	flow->progress.pruned_sources = NIL;
+	flow_save_progress(flow);
+}
+
 /*
  * Moves the checkpoint to the present.  With a reason, the next refresh reads everything; the
  * checkpoint then keeps the logs from being pruned past that refresh's snapshot.
@@ -281,24 +452,21 @@ flow_prune(FlowRun *run, bool will_be_saved)
 void
 flow_restart(Flow *flow, const char *reason)
 {
-	flow->progress.checkpoint = checkpoint_latest();
-	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
-	flow->progress.tracked = true;
-	flow->progress.pruned_sources = NIL;
-	flow_set_canary(flow);
-	flow_save_progress(flow);
+	restart(flow, reason, false);
 }
 
 /* Gives a new flow its first checkpoint.  Its first refresh reads everything. */
 void
 flow_start(Flow *flow)
 {
-	flow_restart(flow, FIRST_LOAD_REASON);
+	restart(flow, "this is the first load", true);
 }
 
+/* Has the next refresh read everything, for the reason that it has already if there is one. */
 void
 flow_redefined(Flow *flow)
 {
-	flow_restart(flow, flow->progress.load_reason ? flow->progress.load_reason
-												  : "its definition has changed");
+	const char *reason = flow->progress.load_reason;
+
+	restart(flow, reason ? reason : "its definition has changed", flow->progress.first_load);
 }

@@ -137,8 +137,8 @@ try_changes(FlowRun *run, Expr *range, const char *obstacle)
 
 /*
  * Returns NULL if the table is now up to date, and else why it has to be recomputed, which the
- * policy may refuse.  It does not refuse a load, or to follow a key that a source has gained or
- * lost.
+ * policy may refuse.  It does not refuse a load, the first refresh after a restore, or to follow
+ * a key that a source has gained or lost.
  */
 const char *
 maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
@@ -147,6 +147,8 @@ maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
 
 	if (reason)
 		return reason;
+	if (flow_is_restored(run->flow))
+		return "the database has been restored or moved, and rows may have been left out";
 	if (obstacle == NULL && run->stale == NULL &&
 		!delta_bind(run->query->delta, run->query->cache, run->flow->states))
 		return "its stored state no longer fits its sources' keys and types";

@@ -86,7 +86,7 @@ note_feed_history(const Flow *flow, Oid source, ChangeCounts counts)
 static bool
 check_changes(FlowRun *run, const Input *input)
 {
-	ChangeCounts counts = log_count(flow_batch(run, input));
+	ChangeCounts counts = flow_count_changes(run, input);
 
 	if (counts.gaps > 0)
 		refuse_missed(
@@ -130,8 +130,11 @@ streaming_choose_technique(FlowRun *run)
 	run->technique = run->reason ? TECHNIQUE_RECOMPUTE : TECHNIQUE_NO_OP;
 	if (run->reason || run->flow->once)
 		return run->reason != NULL;
+	if (run->missed == NULL)
+		run->missed = restored_find_loss(run->flow);
 	if (run->missed || !run->flow->progress.tracked)
 		refuse_missed(run, run->missed ? run->missed : "its source's capture trigger was disabled");
+	restored_note_lost_sources(run->flow, &run->now);
 	foreach (lc, run->inputs)
 	{
 		if (((Input *) lfirst(lc))->captured && check_changes(run, lfirst(lc)))
@@ -166,10 +169,11 @@ streaming_check_pending(const Flow *flow)
 void
 streaming_note_deletes_until(const Flow *flow, const Checkpoint *now, bool skipped_or_not)
 {
-	const char *reason = flow->progress.load_reason;
 	ListCell *lc;
 
-	foreach (lc, reason && strcmp(reason, FIRST_LOAD_REASON) == 0 ? NIL : input_list(flow))
+	if (flow->progress.first_load)
+		return;
+	foreach (lc, input_list(flow))
 	{
 		Input *input = lfirst(lc);
 		ChangeCounts counts;
@@ -199,9 +203,9 @@ before_own_refresh(Oid source, Checkpoint now)
 static bool
 follows_log(const Progress *progress, const Checkpoint *now)
 {
-	return !progress->unplaced && (progress->load_reason == NULL ||
-								   (strcmp(progress->load_reason, FIRST_LOAD_REASON) != 0 &&
-									progress->checkpoint.own_stamp == now->own_stamp));
+	if (progress->unplaced || progress->first_load)
+		return false;
+	return progress->load_reason == NULL || progress->checkpoint.own_stamp == now->own_stamp;
 }
 
 /* For a full refresh, which passes over the log.  That may have the only copy of what is unread. */
@@ -234,6 +238,7 @@ streaming_note_deletes(const Flow *flow, bool skipped_or_not)
 	Checkpoint now = checkpoint_push_snapshot();
 
 	streaming_note_deletes_until(flow, &now, skipped_or_not);
+	restored_note_lost_sources(flow, &now);
 	PopActiveSnapshot();
 	readers_note_losses(flow);
 }

@@ -9,6 +9,7 @@
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
+#include "catalog/access.h"
 #include "catalog/events.h"
 #include "refresh/refresh.h"
 #include "util/relation.h"
@@ -136,7 +137,7 @@ report_failure(const RefreshRequest *request, const ErrorData *error)
 	event_add_failure((EventOrigin){request->relid, request->update_id,
 									request->current_flow[0] ? request->current_flow : NULL},
 					  "flow_progress", "{\"status\": \"FAILED\"}", error);
-	dataset_record_failure(request->relid, error->message);
+	dataset_record_failure(request->relid, access_censor_error(request->relid, error)->message);
 }
 
 void

@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
+#include "catalog/states.h"
 #include "delta/lift.h"
 #include "stateful/operator.h"
 #include "util/match.h"
@@ -144,7 +145,8 @@ add_state(Distinct *distinct)
 
 	query_output(keys, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL);
 	query_output_all(keys, list_select(query_outputs(distinct->input), distinct->keys));
-	state = state_add(&distinct->op, keys, distinct->op.shape);
+	state = state_add(&distinct->op, "distinct keys", keys,
+					  state_labels("key", list_length(distinct->keys)), distinct->op.shape);
 	state->input = distinct->input;
 	state->expires = distinct->time >= 0;
 	state->hashed = list_delete_first(first_columns(state->desc->natts));

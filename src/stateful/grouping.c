@@ -10,6 +10,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 
+#include "catalog/states.h"
 #include "delta/lift.h"
 #include "source/window.h"
 #include "stateful/operator.h"
@@ -63,6 +64,25 @@ lift_argument(Node *argument, Query *rows)
 	return argument;
 }
 
+/* A column that several aggregates take is labelled for the first of them. */
+static void
+lift_aggregates(Grouping *grouping, List *aggregates)
+{
+	ListCell *lc;
+
+	foreach (lc, aggregates)
+	{
+		Node *owner = state_label("aggregate", foreach_current_index(lc), list_length(aggregates));
+		int width = list_length(grouping->rows->targetList);
+
+		grouping->lifted =
+			lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows, lift_argument));
+		grouping->labels = list_concat(
+			grouping->labels, state_labels(psprintf("%s, input", strVal(owner)),
+										   list_length(grouping->rows->targetList) - width));
+	}
+}
+
 /* The keys and then the aggregates, of a query that is shaped as the grouping's rows are. */
 Query *
 grouping_over(const Grouping *grouping, Query *rows)
@@ -80,13 +100,13 @@ grouping_over(const Grouping *grouping, Query *rows)
 State *
 grouping_state(Operator *op, Grouping *grouping, Query *query)
 {
-	List *labels = NIL;
+	List *exprs = NIL;
 	ListCell *lc;
 
 	for_each_from (lc, query_outputs(grouping->rows), 1)
-		labels = lappend(labels, expr_label(query, lfirst(lc)));
+		exprs = lappend(exprs, expr_label(query, lfirst(lc)));
 	op->what = "grouping or other aggregates";
-	return state_add(op, grouping->rows, labels);
+	return state_add(op, "grouped rows", grouping->rows, grouping->labels, exprs);
 }
 
 /* For an operator that works out the window itself: the rows give its time, and NULL for it. */
@@ -153,14 +173,12 @@ cut_grouping(StreamPlan *plan, Query *query)
 	Operator *windowed;
 	Operator *op;
 	Query *above;
-	ListCell *lc;
 
 	grouping->rows = from_and_where(query);
 	query_output(grouping->rows, (Expr *) makeNullConst(INT8OID, -1, InvalidOid), NULL);
 	query_output_all(grouping->rows, grouping->keys);
-	foreach (lc, aggregates)
-		grouping->lifted =
-			lappend(grouping->lifted, lift_aggregate(lfirst(lc), grouping->rows, lift_argument));
+	grouping->labels = state_labels("key", list_length(grouping->keys));
+	lift_aggregates(grouping, aggregates);
 	if (grouping->keys == NIL && aggregates_need_first_row(grouping->lifted))
 		refuse_over_stream(
 			"an argument before WITHIN GROUP that reads a table, over a stream without GROUP BY,",

@@ -18,6 +18,7 @@ typedef struct Side
 	Query *input;
 	List *items;   /* range table indexes */
 	List *columns; /* Vars */
+	List *labels;  /* of those, which are numbered as the query comes to use them */
 	Var *time;	   /* NULL without a time bound */
 	int64 lag;
 	int64 reach; /* a match's time is at most this much later than a row's; or UNBOUNDED */

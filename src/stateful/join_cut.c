@@ -11,6 +11,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "catalog/states.h"
 #include "delta/inspect.h"
 #include "delta/lift.h"
 #include "stateful/join.h"
@@ -107,6 +108,20 @@ compare_columns(const ListCell *a, const ListCell *b)
 	Var *y = lfirst(b);
 
 	return x->varno != y->varno ? x->varno - y->varno : x->varattno - y->varattno;
+}
+
+/* Puts the side's columns in the order of its tables, and labels them. */
+static void
+order_columns(Side *side)
+{
+	List *as_used = list_copy(side->columns);
+	ListCell *lc;
+
+	list_sort(side->columns, compare_columns);
+	foreach (lc, side->columns)
+		side->labels =
+			lappend(side->labels, state_label("column", list_position(as_used, lfirst(lc)),
+											  list_length(as_used)));
 }
 
 #define READS_LEFT 1
@@ -217,7 +232,8 @@ finish_side(StreamJoin *join, int number, Query *whole, bool preserved)
 {
 	Side *side = &join->sides[number];
 	Expr *null = (Expr *) makeNullConst(INT8OID, -1, InvalidOid);
-	List *labels = list_make1(makeString("number"));
+	const char *name = number == 0 ? "left" : "right";
+	List *numbers = list_make1(makeString("number"));
 
 	if (preserved && side->reach == UNBOUNDED)
 		refuse_over_stream(
@@ -231,13 +247,14 @@ finish_side(StreamJoin *join, int number, Query *whole, bool preserved)
 				   null));
 	if (preserved)
 	{
-		side->matched = state_add(&join->op, side->input, labels);
+		side->matched =
+			state_add(&join->op, psprintf("%s matches", name), side->input, numbers, numbers);
 		side->matched->expires = side->matched->sort_by_expiry = true;
 	}
 	query_output_all(side->input, side->columns);
-	side->rows =
-		state_add(&join->op, side->input,
-				  list_concat_copy(labels, (List *) expr_label(whole, (Node *) side->columns)));
+	side->rows = state_add(
+		&join->op, psprintf("%s rows", name), side->input, list_concat_copy(numbers, side->labels),
+		list_concat_copy(numbers, (List *) expr_label(whole, (Node *) side->columns)));
 	side->rows->expires = side->reach != UNBOUNDED;
 	side->rows->probed = equated_columns(join->condition, number + 1);
 }
@@ -276,7 +293,7 @@ take_out(Query *query, Node **place, Side *sides)
 	return reference->rtindex;
 }
 
-/* Its columns are named by their labels, for the sake of an operator above it. */
+/* Its columns are named by their expressions, for the sake of an operator above it. */
 static void
 put_output(StreamPlan *plan, StreamJoin *join, Query *query, int item)
 {
@@ -287,7 +304,7 @@ put_output(StreamPlan *plan, StreamJoin *join, Query *query, int item)
 	rte->eref = makeAlias("streams", NIL);
 	for (int i = 0; i < 2; i++)
 		rte->eref->colnames =
-			list_concat(rte->eref->colnames, list_copy_tail(join->sides[i].rows->labels, 1));
+			list_concat(rte->eref->colnames, list_copy_tail(join->sides[i].rows->exprs, 1));
 	rte_become_subquery(query, rte, output);
 }
 
@@ -321,8 +338,8 @@ cut_join(StreamPlan *plan, Query *query, Node **place, bool under_where)
 	walk.item = take_out(query, place, join->sides);
 	walk_columns((Node *) conditions, &walk);
 	query_tree_walker(query, walk_columns, &walk, 0);
-	list_sort(join->sides[0].columns, compare_columns);
-	list_sort(join->sides[1].columns, compare_columns);
+	order_columns(&join->sides[0]);
+	order_columns(&join->sides[1]);
 
 	walk.visit = read_from_side;
 	walk_columns((Node *) conditions, &walk);

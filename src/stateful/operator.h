@@ -9,6 +9,7 @@
 
 #include "stateful/stateful.h"
 #include "target/writer.h"
+#include "util/compat.h"
 
 /* In place of a lag, for what is not an event time. */
 #define UNTIMED (-1)
@@ -28,7 +29,9 @@ typedef struct State
 {
 	Query *input; /* what its rows come from */
 	TupleDesc desc;
-	List *labels; /* what each column after the expiry holds, in terms that outlast a restatement */
+	char *signature; /* this and the labels, one for each column, are stored: see StateLayout */
+	List *labels;
+	List *exprs;  /* what each column after the expiry holds, in terms that outlast a restatement */
 	bool expires; /* it is indexed by expiry, */
 	List *sequenced;	 /* by the hash of these columns and then expiry, */
 	List *hashed;		 /* by expiry and then the hash of these, */
@@ -59,6 +62,7 @@ typedef struct Grouping
 	Query *rows;  /* a NULL time, the keys, and then what the aggregates take */
 	List *keys;	  /* as the query has them */
 	List *lifted; /* the aggregates, over the rows */
+	List *labels; /* of the rows' columns after the first */
 } Grouping;
 
 /* A state, open for one batch. */
@@ -94,11 +98,13 @@ extern void stream_execute(StreamRun *run, const char *name, Query *query, List 
 extern Query *store_query(const char *name, TupleDesc desc);
 
 /* state.c */
-extern State *state_add(Operator *op, Query *rows, List *labels);
+extern State *state_add(Operator *op, const char *signature, Query *rows, List *labels,
+						List *exprs);
 extern Query *state_query(const State *state);
 extern Oid state_create_table(State *state, Oid dataset);
+extern List *state_find_columns(Oid table, const char *signature, List *labels);
 extern void state_copy_rows(Oid from, Oid to, List *columns);
-extern void refuse_lost_state(void);
+COMPAT_NORETURN extern void refuse_lost_state(void);
 extern void states_bind(StreamRun *run);
 extern StateRun *state_open(State *state, StreamRun *stream, int64 lag, RowSink *freed);
 extern IndexScanDesc state_scan_begin(StateRun *run, bool by_key);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/internal.h"
+#include "catalog/states.h"
 #include "reader/reader.h"
 #include "source/stream.h"
 #include "stateful/join.h"
@@ -133,17 +134,25 @@ stream_plan_change(const StreamPlan *before, const StreamPlan *after)
 static Oid
 carry_table(const State *before, State *after, Oid table, Oid dataset)
 {
-	List *columns = list_make1_int(EXPIRY);
+	List *stored;
+	List *columns;
 	Oid replacement;
 	ListCell *lc;
 
-	if (equal(before->labels, after->labels) || !relation_exists(table))
+	if (!relation_exists(table))
 		return table;
-	foreach (lc, after->labels)
+	stored = state_find_columns(table, before->signature, before->labels);
+	columns = list_make1_int(list_nth_int(stored, EXPIRY));
+	foreach (lc, after->exprs)
 	{
-		int position = list_position(before->labels, lfirst(lc));
+		int position = list_position(before->exprs, lfirst(lc));
 
-		columns = lappend_int(columns, position < 0 ? -1 : position + 1);
+		columns = lappend_int(columns, position < 0 ? -1 : list_nth_int(stored, position + 1));
+	}
+	if (equal(before->exprs, after->exprs) && equal(stored, first_columns(list_length(stored))))
+	{
+		state_layout_save(table, after->signature, after->labels);
+		return table;
 	}
 	replacement = state_create_table(after, dataset);
 	state_copy_rows(table, replacement, columns);

@@ -16,27 +16,35 @@
 #include "utils/memutils.h"
 
 #include "catalog/internal.h"
+#include "catalog/states.h"
+#include "catalog/upkeep.h"
 #include "stateful/operator.h"
 #include "target/diff.h"
 #include "target/locator.h"
 #include "util/compat.h"
+#include "util/expr.h"
 #include "util/query.h"
 #include "util/relation.h"
-#include "util/sql.h"
 #include "util/types.h"
 
 /* Below this, the planner's guesses about a table cannot cost much. */
 #define ANALYZED_ROWS 1000
 
-/* It holds the query's rows, with an expiry in the place of the first column. */
+/*
+ * Gives the operator a state that holds the query's rows, with an expiry in the place of the first
+ * column.  The labels and expressions are those of the other columns.
+ */
 State *
-state_add(Operator *op, Query *rows, List *labels)
+state_add(Operator *op, const char *signature, Query *rows, List *labels, List *exprs)
 {
 	State *state = palloc0(sizeof(State));
 
 	state->input = rows;
 	state->desc = query_result_desc(rows);
-	state->labels = labels;
+	state->signature = pstrdup(signature);
+	state->labels = lcons(makeString("expiry"), list_copy(labels));
+	state->exprs = exprs;
+	Assert(list_length(state->labels) == state->desc->natts);
 	TupleDescInitEntry(state->desc, EXPIRY + 1, "expiry", INT8OID, -1, 0);
 	for (int i = EXPIRY + 1; i < state->desc->natts; i++)
 	{
@@ -116,10 +124,31 @@ state_create_table(State *state, Oid dataset)
 		create_key_index(table, state->hashed, false);
 	target_ensure_probe_index(table, state->probed);
 	target_close(table);
+	state_layout_save(relid, state->signature, state->labels);
 	return relid;
 }
 
-/* "columns" has, for each of the new table's, the old one's or -1.  NIL means the same ones. */
+/* Returns the position of each label's column in the table.  Raises an error if one is lacking. */
+List *
+state_find_columns(Oid table, const char *signature, List *labels)
+{
+	StateLayout *stored = relation_exists(table) ? state_layout_find(table) : NULL;
+	List *columns = NIL;
+	ListCell *lc;
+
+	if (stored == NULL)
+		refuse_lost_state();
+	if (stored->unlabelled && relation_desc(table)->natts == list_length(labels))
+		return first_columns(list_length(labels));
+	foreach (lc, labels)
+		columns = lappend_int(columns, list_position(stored->labels, lfirst(lc)));
+	if (strcmp(stored->signature, signature) != 0 || list_member_int(columns, -1))
+		refuse_lost_state();
+	return columns;
+}
+
+/* Copies all rows.  "columns" has, for each of the new table's, the old one's or else -1 for NULL.
+ */
 void
 state_copy_rows(Oid from, Oid to, List *columns)
 {
@@ -131,7 +160,7 @@ state_copy_rows(Oid from, Oid to, List *columns)
 	for (int i = 0; i < table->desc->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(table->desc, i);
-		int position = columns ? list_nth_int(columns, i) : i;
+		int position = list_nth_int(columns, i);
 		Expr *value = position < 0 ? (Expr *) makeNullConst(column->atttypid, -1, InvalidOid)
 								   : expr_cast(list_nth(stored, position), column->atttypid,
 											   column->atttypmod);
@@ -150,7 +179,7 @@ state_copy_rows(Oid from, Oid to, List *columns)
 }
 
 static bool
-table_fits(const State *state, Oid table)
+types_fit(const State *state, Oid table)
 {
 	TupleDesc wanted = stored_desc(state);
 	TupleDesc desc = relation_desc(table);
@@ -161,21 +190,19 @@ table_fits(const State *state, Oid table)
 	return fits;
 }
 
-/* A source's column may have been widened since the table was made. */
+/* A source's column may have been widened since the table was made, or the planner have changed. */
 static Oid
 fitting_table(StreamRun *run, State *state, Oid table)
 {
 	Oid replacement;
 
-	if (relation_exists(table) && table_fits(state, table))
+	if (relation_exists(table) && types_fit(state, table) &&
+		(table == state->table || state_layout_confirm(table, state->signature, state->labels)))
 		return table;
 	replacement = state_create_table(state, run->flow->dataset);
 	if (!run->loading && OidIsValid(table))
-	{
-		if (!relation_exists(table) || relation_desc(table)->natts != state->desc->natts)
-			refuse_lost_state();
-		state_copy_rows(table, replacement, NIL);
-	}
+		state_copy_rows(table, replacement,
+						state_find_columns(table, state->signature, state->labels));
 	internal_drop(table);
 	return replacement;
 }
@@ -385,5 +412,5 @@ state_close(StateRun *run)
 	snapshot_see_own_writes();
 	if (run->state->probed &&
 		relation_estimate_rows(run->state->table) >= Max(2 * analyzed, ANALYZED_ROWS))
-		sql_run_as_extension("ANALYZE (SKIP_LOCKED) %s", relation_name(run->state->table));
+		upkeep_analyze(run->state->table);
 }

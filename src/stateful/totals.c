@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 
 #include "catalog/internal.h"
+#include "catalog/states.h"
 #include "delta/delta.h"
 #include "source/window.h"
 #include "stateful/operator.h"
@@ -52,20 +53,22 @@ plan_totals(Totals *totals, MemoryContext context)
 	return plan;
 }
 
-/* A source's column may have been widened, and the totals with it. */
+/* A source's column may have been widened, and the totals with it.  They are carried by label. */
 static void
 carry_totals(List *from, List *to)
 {
 	ListCell *old;
 	ListCell *new;
 
+	if (from != NIL && list_length(from) != list_length(to))
+		refuse_lost_state();
 	forboth (old, from, new, to)
 	{
-		if (!relation_exists(lfirst_oid(old)) ||
-			relation_desc(lfirst_oid(old))->natts != relation_desc(lfirst_oid(new))->natts)
-			refuse_lost_state();
+		StateLayout *wanted = state_layout_find(lfirst_oid(new));
+		List *columns = state_find_columns(lfirst_oid(old), wanted->signature, wanted->labels);
+
 		diff_empty_table(lfirst_oid(new));
-		state_copy_rows(lfirst_oid(old), lfirst_oid(new), NIL);
+		state_copy_rows(lfirst_oid(old), lfirst_oid(new), columns);
 	}
 }
 

@@ -26,7 +26,7 @@ static Bitmapset *unkept_outputs(Trace *trace, Query *query);
 static bool
 is_new_in_state(const State *before, const State *after, int label)
 {
-	return !list_member(before->labels, list_nth(after->labels, label));
+	return !list_member(before->exprs, list_nth(after->exprs, label));
 }
 
 static Bitmapset *
@@ -148,7 +148,7 @@ feeds_state(Trace *trace, const Operator *before, const Operator *after)
 		for (int number = -1; (number = bms_next_member(unkept, number)) >= 0;)
 		{
 			if (after->advance != join_advance || number <= FIRST_JOINED ||
-				(number - 2 < list_length(state->labels) &&
+				(number - 2 < list_length(state->exprs) &&
 				 !is_new_in_state(lfirst(old), state, number - 2)))
 				return true;
 		}

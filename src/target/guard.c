@@ -8,7 +8,9 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
+#include "replication/logicalworker.h"
 
+#include "catalog/replication.h"
 #include "catalog/shared.h"
 #include "target/guard.h"
 #include "target/mirror.h"
@@ -105,13 +107,28 @@ note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 	if (noted == NULL)
 		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
 	if (!noted->done[deletes])
-		note_add(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE, "");
+		note_user_write(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE);
 	noted->done[deletes] = true;
 	if (!noted->sought)
 		noted->user_writes = mirror_find(relid, MIRROR_USER_WRITES);
 	noted->sought = true;
 	if (OidIsValid(noted->user_writes))
 		mirror_note_write(noted->user_writes, trigger);
+}
+
+/* Returns whether this is a subscription's worker, applying what a refresh has written elsewhere.
+ */
+static bool
+is_replicated_refresh(Oid relid)
+{
+	Dataset *dataset;
+
+	if (!IsLogicalWorker())
+		return false;
+	if (replication_feeds_catalog())
+		return true;
+	dataset = dataset_find(relid);
+	return dataset == NULL || replication_feeds_dataset(dataset);
 }
 
 PG_FUNCTION_INFO_V1(pipeline_guard);
@@ -125,7 +142,7 @@ pipeline_guard(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("guard() must be fired as a trigger with one argument"));
 	relid = RelationGetRelid(trigger->tg_relation);
-	if (statements_are_writing(relid))
+	if (statements_are_writing(relid) || is_replicated_refresh(relid))
 		return PointerGetDatum(NULL);
 	if (strcmp(trigger->tg_trigger->tgargs[0], dataset_kind_names[DATASET_MATERIALIZED_VIEW]) == 0)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -8,15 +8,14 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/internal.h"
+#include "catalog/upkeep.h"
 #include "target/mirror.h"
 #include "target/writer.h"
 #include "util/compat.h"
-#include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
 #include "util/types.h"
@@ -79,7 +78,7 @@ mirror_follow_types(Oid table, TupleDesc desc)
 		if (column_types_match(column, &wanted))
 			continue;
 		if (column_is_widened(column, &wanted))
-			alter_column(table, "ALTER", column, psprintf("TYPE %s", column_type_sql(&wanted)));
+			upkeep_change_type(table, &wanted);
 		else
 		{
 			alter_column(table, "DROP", column, "");
@@ -122,20 +121,9 @@ mirror_add_defaulted(Oid table, TupleDesc dataset, List *columns)
 		FormData_pg_attribute column = mirrored(dataset, lfirst_int(lc));
 		bool isnull;
 		Datum value = getmissingattr(dataset, lfirst_int(lc) + 1, &isnull);
-		int guc_level;
-		Oid output;
-		bool varlena;
 
-		if (isnull || get_attnum(table, NameStr(column.attname)) > 0)
-			continue;
-		guc_level = NewGUCNestLevel();
-		settings_apply_portable();
-		getTypeOutputInfo(column.atttypid, &output, &varlena);
-		alter_column(table, "ADD", &column,
-					 psprintf("%s DEFAULT %s", column_type_sql(&column),
-							  quote_literal_cstr(OidOutputFunctionCall(output, value))));
-		alter_column(table, "ALTER", &column, "DROP DEFAULT");
-		AtEOXact_GUC(false, guc_level);
+		if (!isnull && get_attnum(table, NameStr(column.attname)) == InvalidAttrNumber)
+			upkeep_add_column(table, &column, value);
 	}
 }
 

@@ -20,6 +20,7 @@
 #include "util/plan.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/storage.h"
 
 static Target *
 open_target(Oid relid, bool all_supplied, List *supplied)
@@ -47,10 +48,17 @@ open_target(Oid relid, bool all_supplied, List *supplied)
 	return target;
 }
 
-/* "supplied" names the columns that some flow gives values for. */
+/* Opens a dataset or a quarantine.  "supplied" names the columns that some flow gives values for.
+ */
 Target *
 target_open(Oid relid, List *supplied)
 {
+	const char *obstacle = storage_obstacle(relid);
+
+	if (obstacle)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("flows cannot write to %s, because it %s", relation_name(relid), obstacle),
+				errhint("Make it an ordinary table again, or drop it and define it anew."));
 	return open_target(relid, false, supplied);
 }
 

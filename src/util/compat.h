@@ -40,6 +40,7 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, true)
 #define compat_add_rights(query, rte) addRTEPermissionInfo(&(query)->rteperminfos, rte)
 #define compat_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define compat_schema_aclcheck(...) object_aclcheck(NamespaceRelationId, __VA_ARGS__)
 #define compat_server_aclcheck(...) object_aclcheck(ForeignServerRelationId, __VA_ARGS__)
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(NULL, query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text, NULL)
@@ -88,6 +89,7 @@ typedef RangeTblEntry RteRights;
 #define compat_check_rights(query) ExecCheckRTPerms((query)->rtable, true)
 #define compat_add_rights(query, rte) ((void) 0)
 #define compat_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define compat_schema_aclcheck pg_namespace_aclcheck
 #define compat_server_aclcheck pg_foreign_server_aclcheck
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text)
@@ -112,11 +114,13 @@ typedef RangeTblEntry RteRights;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define compat_reindex_relation(...) reindex_relation(NULL, __VA_ARGS__)
 #define compat_sets_expression(command) ((command)->subtype == AT_SetExpression)
 #define compat_is_json_clause(node) (compat_is_json_format(node) || IsA(node, JsonBehavior))
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), true)
 #else
+#define compat_reindex_relation reindex_relation
 #define compat_sets_expression(command) false
 #define compat_is_json_clause(node) compat_is_json_format(node)
 #define compat_json_lexer(text, length)                                                            \

@@ -4,14 +4,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_namespace.h"
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "util/identity.h"
 
@@ -48,22 +46,6 @@ identity_assume(Oid role)
 	SetUserIdAndSecContext(role, saved.security_context | SECURITY_LOCAL_USERID_CHANGE |
 									 SECURITY_RESTRICTED_OPERATION);
 	saved.guc_level = NewGUCNestLevel();
-	return saved;
-}
-
-/* Becomes the owner of the extension's own objects.  No user's code may run until the restore. */
-Identity
-identity_assume_extension(void)
-{
-	HeapTuple schema = SearchSysCache1(NAMESPACENAME, CStringGetDatum(INTERNAL_SCHEMA));
-	Identity saved;
-
-	if (!HeapTupleIsValid(schema))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
-				errmsg("schema \"%s\" of extension pipeline_ext does not exist", INTERNAL_SCHEMA));
-	saved = identity_assume(((Form_pg_namespace) GETSTRUCT(schema))->nspowner);
-	ReleaseSysCache(schema);
-	setting_apply("search_path", "pg_catalog, pg_temp");
 	return saved;
 }
 

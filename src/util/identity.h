@@ -20,7 +20,6 @@ typedef struct Identity
 } Identity;
 
 extern Identity identity_assume(Oid role);
-extern Identity identity_assume_extension(void);
 extern void identity_restore(Identity saved);
 
 /* Settings are a list of strings: name, value, name, value... */

@@ -7,6 +7,8 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "fmgr.h"
@@ -91,12 +93,63 @@ image_of_composite(Datum value, Image *image)
 	image->length = bytes->len;
 }
 
+/*
+ * An extension's type of fixed length can have padding or unused fields, as PostGIS's boxes do.  If
+ * it has no equality either, its text is all that tells whether two values are the same.
+ */
 static bool
-holds_composites(TypeCacheEntry *type)
+is_known_by_text(TypeCacheEntry *type)
+{
+	Oid output;
+	bool varlena;
+
+	if (type->type_id < FirstNormalObjectId || type->typbyval || type->typlen < 0 ||
+		OidIsValid(lookup_type_cache(type->type_id, TYPECACHE_EQ_OPR)->eq_opr))
+		return false;
+	getTypeOutputInfo(type->type_id, &output, &varlena);
+	return func_volatile(output) == PROVOLATILE_IMMUTABLE;
+}
+
+/* Returns whether the type's image, or that of a part of it, is its text. */
+bool
+match_uses_text(Oid type)
+{
+	TypeCacheEntry *entry = base_type(type, 0);
+	TupleDesc fields;
+
+	check_stack_depth();
+	if (IsTrueArrayType(entry))
+		return match_uses_text(entry->typelem);
+	if (entry->typtype != TYPTYPE_COMPOSITE)
+		return is_known_by_text(entry);
+	fields = lookup_rowtype_tupdesc_copy(entry->type_id, -1);
+	for (int i = 0; i < fields->natts; i++)
+	{
+		if (!TupleDescAttr(fields, i)->attisdropped &&
+			match_uses_text(TupleDescAttr(fields, i)->atttypid))
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether the type, or its elements, have an image that is not their bytes. */
+static bool
+needs_taking_apart(TypeCacheEntry *type)
 {
 	if (IsTrueArrayType(type))
-		return holds_composites(base_type(type->typelem, 0));
-	return type->typtype == TYPTYPE_COMPOSITE;
+		return needs_taking_apart(base_type(type->typelem, 0));
+	return type->typtype == TYPTYPE_COMPOSITE || is_known_by_text(type);
+}
+
+static void
+image_of_text(Datum value, TypeCacheEntry *type, Image *image)
+{
+	Oid output;
+	bool varlena;
+
+	getTypeOutputInfo(type->type_id, &output, &varlena);
+	image->data = OidOutputFunctionCall(output, value);
+	image->length = strlen(image->data);
 }
 
 static void
@@ -132,7 +185,9 @@ image_of(Datum value, TypeCacheEntry *type, Image *image)
 	}
 	else if (type->typtype == TYPTYPE_COMPOSITE)
 		image_of_composite(value, image);
-	else if (holds_composites(type))
+	else if (is_known_by_text(type))
+		image_of_text(value, type, image);
+	else if (needs_taking_apart(type))
 		image_of_array(DatumGetArrayTypeP(value), image);
 	else if (type->typlen == -1)
 	{

@@ -20,6 +20,7 @@ extern Matcher *matcher_create_whole(TupleDesc desc);
 extern int64 matcher_hash(Matcher *matcher, Row row);
 extern bool matcher_same(Matcher *matcher, Row a, Row b);
 extern Expr *match_hash_call(List *arguments, MatchMode mode);
+extern bool match_uses_text(Oid type);
 extern Oid match_hash_function(MatchMode mode);
 
 #endif

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "util/invalidation.h"
 #include "util/plan_cache.h"
 
 /* Many sources changing in many combinations must not fill the backend's memory. */
@@ -98,7 +99,7 @@ invalidate_dependents(ObjectKey key)
 
 /* Without a relation, all may have changed: the key is then ANY_OBJECT. */
 static void
-relation_changed(Datum arg, Oid relid)
+relation_changed(Oid relid)
 {
 	invalidate_dependents(RELATION_KEY(relid));
 }
@@ -134,14 +135,14 @@ free_useless_caches(XactEvent event, void *arg)
 static void
 start_watching(void)
 {
-	static const int watched[] = {PROCOID,		  TYPEOID,			NAMESPACEOID,
-								  OPEROID,		  AMOPOPID,			AUTHOID,
-								  AUTHMEMROLEMEM, FOREIGNSERVEROID, FOREIGNDATAWRAPPEROID};
+	static const int watched[] = {
+		PROCOID, TYPEOID,		 NAMESPACEOID, OPEROID,			 AMOPOPID,
+		AUTHOID, AUTHMEMROLEMEM, DATABASEOID,  FOREIGNSERVEROID, FOREIGNDATAWRAPPEROID};
 	HASHCTL options = {.keysize = sizeof(ObjectKey), .entrysize = sizeof(WatchedObject)};
 
 	watched_objects =
 		hash_create("pipeline_ext plan dependencies", 64, &options, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(relation_changed, 0);
+	invalidation_listen(relation_changed);
 	for (size_t i = 0; i < lengthof(watched); i++)
 		CacheRegisterSyscacheCallback(watched[i], object_changed, 0);
 	RegisterXactCallback(free_useless_caches, NULL);

@@ -23,8 +23,8 @@
 #include "utils/syscache.h"
 
 #include "util/compat.h"
-#include "util/identity.h"
 #include "util/relation.h"
+#include "util/sql.h"
 
 static LOCKTAG
 lock_tag(LockPurpose purpose, Oid relid)
@@ -103,6 +103,13 @@ relation_owner(Oid relid)
 	return class_row(relid).relowner;
 }
 
+/* Returns whether row security is enabled on the relation, whoever it may apply to. */
+bool
+relation_has_row_security(Oid relid)
+{
+	return class_row(relid).relrowsecurity;
+}
+
 void
 relation_check_owner(Oid relid)
 {
@@ -156,9 +163,9 @@ relation_leaves(Oid relid, LOCKMODE mode)
 	return leaves;
 }
 
-/* InvalidOid if there is none.  Until a detach is final, older statements write through it. */
+/* Returns the table that the relation first inherits from or is a partition of, or InvalidOid. */
 Oid
-relation_partition_parent(Oid relid)
+relation_first_parent(Oid relid)
 {
 	Relation catalog;
 	ScanKeyData key;
@@ -166,8 +173,6 @@ relation_partition_parent(Oid relid)
 	HeapTuple tuple;
 	Oid parent;
 
-	if (!get_rel_relispartition(relid))
-		return InvalidOid;
 	catalog = table_open(InheritsRelationId, AccessShareLock);
 	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(relid));
@@ -177,6 +182,13 @@ relation_partition_parent(Oid relid)
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return parent;
+}
+
+/* InvalidOid if there is none.  Until a detach is final, older statements write through it. */
+Oid
+relation_partition_parent(Oid relid)
+{
+	return get_rel_relispartition(relid) ? relation_first_parent(relid) : InvalidOid;
 }
 
 static bool
@@ -280,7 +292,6 @@ relation_add_trigger(Oid relid, const char *name, Oid function, int timing, int 
 					 bool for_each_row, const char *argument)
 {
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	Identity saved = identity_assume_extension();
 
 	statement->trigname = pstrdup(name);
 	statement->relation = relation_rangevar(relid);
@@ -289,10 +300,7 @@ relation_add_trigger(Oid relid, const char *name, Oid function, int timing, int 
 	statement->row = for_each_row;
 	statement->timing = (int16) timing;
 	statement->events = (int16) events;
-	CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid, function,
-						  InvalidOid, NULL, false, false, TRIGGER_FIRES_ALWAYS);
-	identity_restore(saved);
-	CommandCounterIncrement();
+	privileged_create_trigger(statement, relid, function);
 }
 
 bool

@@ -1,6 +1,6 @@
 /*
  * sql.c
- *	  The one way in which the extension runs SQL text.
+ *	  Arguments and results of SQL text, and running it as the current user.
  */
 #include "postgres.h"
 
@@ -11,20 +11,9 @@
 #include "tcop/utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/hsearch.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "util/identity.h"
 #include "util/sql.h"
-
-#define MAX_ARGS 24
-
-typedef struct KeptPlan
-{
-	const char *text; /* the key: the address of a string literal */
-	SPIPlanPtr plan;
-} KeptPlan;
 
 SqlArg
 arg_bool(bool value)
@@ -118,7 +107,7 @@ row_of_tuple(HeapTuple tuple, TupleDesc desc)
 {
 	SqlRow *row = palloc(sizeof(SqlRow));
 
-	*row = (SqlRow){row_allocate(desc->natts), desc->natts, tuple->t_self};
+	*row = (SqlRow){row_allocate(desc->natts), desc->natts};
 	heap_deform_tuple(heap_copytuple(tuple), desc, row->columns.values, row->columns.isnull);
 	return row;
 }
@@ -216,82 +205,12 @@ row_bigints(const SqlRow *row, int column, int *count)
 	return (int64 *) ARR_DATA_PTR(array);
 }
 
-static void
-check_result(int result, const char *text)
+/* Raises an error if what SPI has returned for the statement is a failure. */
+void
+sql_check_result(int result, const char *text)
 {
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", text, SPI_result_code_string(result));
-}
-
-static SPIPlanPtr
-kept_plan(const char *text, int nargs, Oid *types)
-{
-	static HTAB *plans;
-	KeptPlan *kept;
-
-	if (plans == NULL)
-	{
-		HASHCTL options = {.keysize = sizeof(const char *), .entrysize = sizeof(KeptPlan)};
-
-		plans = hash_create("pipeline_ext catalog plans", 64, &options, HASH_ELEM | HASH_BLOBS);
-	}
-	kept = hash_search(plans, &text, HASH_FIND, NULL);
-	if (kept == NULL)
-	{
-		SPIPlanPtr plan = SPI_prepare_cursor(text, nargs, types, CURSOR_OPT_GENERIC_PLAN);
-
-		check_result(plan ? SPI_keepplan(plan) : SPI_result, text);
-		kept = hash_search(plans, &text, HASH_ENTER, NULL);
-		kept->plan = plan;
-	}
-	return kept->plan;
-}
-
-static List *
-copy_result(MemoryContext context)
-{
-	MemoryContext old = MemoryContextSwitchTo(context);
-	List *rows = NIL;
-
-	for (uint64 i = 0; SPI_tuptable && i < SPI_processed; i++)
-		rows = lappend(rows, row_of_tuple(SPI_tuptable->vals[i], SPI_tuptable->tupdesc));
-	MemoryContextSwitchTo(old);
-	return rows;
-}
-
-/* sql_query(), at the given snapshot if there is one. */
-List *
-sql_query_at(Snapshot snapshot, const char *text, const SqlArg *args)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	Identity saved = identity_assume_extension();
-	Oid types[MAX_ARGS];
-	Datum values[MAX_ARGS];
-	char nulls[MAX_ARGS];
-	int nargs;
-	SPIPlanPtr plan;
-	List *rows;
-
-	for (nargs = 0; OidIsValid(args[nargs].type); nargs++)
-	{
-		Assert(nargs < MAX_ARGS);
-		types[nargs] = args[nargs].type;
-		values[nargs] = args[nargs].value;
-		nulls[nargs] = args[nargs].isnull ? 'n' : ' ';
-	}
-	/* A plan that was made for a small table is kept while dead rows pile up in it. */
-	setting_apply("enable_seqscan", "off");
-	setting_apply("jit", "off");
-	SPI_connect();
-	plan = kept_plan(text, nargs, types);
-	check_result(SPI_execute_snapshot(plan, values, nulls,
-									  snapshot ? snapshot : GetLatestSnapshot(), InvalidSnapshot,
-									  false, true, 0),
-				 text);
-	rows = copy_result(caller);
-	SPI_finish();
-	identity_restore(saved);
-	return rows;
 }
 
 /* Runs a statement as the current user.  It can read each RowStore under that store's name. */
@@ -302,20 +221,10 @@ sql_run_on_stores(const char *text, List *stores)
 
 	SPI_connect();
 	foreach (lc, stores)
-		check_result(SPI_register_relation(store_as_relation(lfirst(lc))), text);
-	check_result(SPI_execute(text, false, 0), text);
+		sql_check_result(SPI_register_relation(store_as_relation(lfirst(lc))), text);
+	sql_check_result(SPI_execute(text, false, 0), text);
 	SPI_finish();
 }
-
-/* Appends to a StringInfo what the variable arguments after "format" give. */
-#define FORMAT_ARGUMENTS(text, format)                                                             \
-	for (int needed = 1; needed > 0; enlargeStringInfo(text, needed))                              \
-	{                                                                                              \
-		va_list arguments;                                                                         \
-		va_start(arguments, format);                                                               \
-		needed = appendStringInfoVA(text, format, arguments);                                      \
-		va_end(arguments);                                                                         \
-	}
 
 /* Runs a statement as the current user.  The caller quotes what it puts in. */
 void
@@ -325,24 +234,6 @@ sql_run(const char *format, ...)
 
 	FORMAT_ARGUMENTS(text, format);
 	sql_run_on_stores(text->data, NIL);
-}
-
-/* On the latest committed data, as sql_query() is. */
-void
-sql_run_as_extension(const char *format, ...)
-{
-	StringInfo text = makeStringInfo();
-	Identity saved;
-
-	FORMAT_ARGUMENTS(text, format);
-	saved = identity_assume_extension();
-	setting_apply("default_tablespace", "");
-	SPI_connect();
-	check_result(SPI_execute_snapshot(SPI_prepare(text->data, 0, NULL), NULL, NULL,
-									  GetLatestSnapshot(), InvalidSnapshot, false, true, 0),
-				 text->data);
-	SPI_finish();
-	identity_restore(saved);
 }
 
 /* Runs a raw utility statement as if the current user had typed it. */

@@ -4,16 +4,21 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/nbtree.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "util/compat.h"
+#include "util/identity.h"
+#include "util/relation.h"
+#include "util/rows.h"
 #include "util/types.h"
 
 /* A varchar of this many characters fits in an index in any encoding. */
@@ -179,4 +184,70 @@ char *
 column_type_sql(Form_pg_attribute column)
 {
 	return type_sql(column->atttypid, column->atttypmod, column->attcollation);
+}
+
+/* Applies the settings under which values go to text and back.  Returns the GUC level to end. */
+int
+portable_text_begin(void)
+{
+	int guc_level = NewGUCNestLevel();
+
+	settings_apply_portable();
+	setting_apply("lc_monetary", "C");
+	setting_apply("search_path", "pg_catalog, pg_temp");
+	setting_apply("xmloption", "content");
+	return guc_level;
+}
+
+/* Returns text that value_from_text() reads as the same value, in any session or restored copy. */
+char *
+value_to_text(Datum value, Oid type)
+{
+	int guc_level = portable_text_begin();
+	Oid output;
+	bool varlena;
+	char *text;
+
+	getTypeOutputInfo(type, &output, &varlena);
+	text = OidOutputFunctionCall(output, value);
+	AtEOXact_GUC(false, guc_level);
+	return text;
+}
+
+/* This runs the checks of any domain within the type, so the current user must be fit for that. */
+Datum
+value_from_text(const char *text, Oid type, int32 typmod)
+{
+	int guc_level = portable_text_begin();
+	Oid input;
+	Oid parameter;
+	Datum value;
+
+	getTypeInputInfo(type, &input, &parameter);
+	value = OidInputFunctionCall(input, unconstify(char *, text), parameter, typmod);
+	AtEOXact_GUC(false, guc_level);
+	return value;
+}
+
+/*
+ * Returns, as value_to_text() gives it, the value that adding the column gave to the rows that
+ * existed.  Returns NULL unless the table, or else its first partition, remembers one.
+ */
+char *
+column_missing_text(Oid relid, const char *name)
+{
+	List *leaves = relation_leaves(relid, AccessShareLock);
+	TupleDesc desc;
+	int position;
+	Datum value;
+	bool isnull;
+
+	if (leaves == NIL)
+		return NULL;
+	desc = relation_desc(linitial_oid(leaves));
+	position = desc_find(desc, name);
+	if (position < 0)
+		return NULL;
+	value = getmissingattr(desc, position + 1, &isnull);
+	return isnull ? NULL : value_to_text(value, TupleDescAttr(desc, position)->atttypid);
 }

@@ -18,5 +18,9 @@ extern bool column_fits_radix_tree(Form_pg_attribute column);
 extern bool column_types_match(Form_pg_attribute a, Form_pg_attribute b);
 extern char *type_sql(Oid type, int32 typmod, Oid collation);
 extern char *column_type_sql(Form_pg_attribute column);
+extern int portable_text_begin(void);
+extern char *value_to_text(Datum value, Oid type);
+extern Datum value_from_text(const char *text, Oid type, int32 typmod);
+extern char *column_missing_text(Oid relid, const char *name);
 
 #endif

@@ -1,0 +1,25 @@
+/*
+ * updating.c
+ *	  The functions that update scripts call.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "catalog/migrate.h"
+
+PG_FUNCTION_INFO_V1(pipeline_lock_for_update);
+Datum
+pipeline_lock_for_update(PG_FUNCTION_ARGS)
+{
+	migrate_lock_all();
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(pipeline_migrate);
+Datum
+pipeline_migrate(PG_FUNCTION_ARGS)
+{
+	migrate_all();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,297 @@
+/*
+ * access.c
+ *	  Who can read the copies of rows that the extension keeps.
+ *
+ * A log or a state table has rows of other tables, its origins, and must show them to no one whom
+ * an origin would not.  The closed schema is not enough for that.  pg_stats ignores schemas,
+ *members of pg_read_all_data can read any table, and the database's owner has to be let in, because
+ *even pg_dump --schema-only needs SELECT on every table.  So there are two rules:
+ *
+ * - A role has SELECT on a copy only if it has it on all the origins.  The database's owner then
+ *does.
+ * - A copy has row security, without a policy, exactly if one of its origins has row security.
+ *
+ * A role that could dump the origins can thus dump the copies too.  The extension itself reads and
+ * writes them without regard to either.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "catalog/access.h"
+#include "catalog/flows.h"
+#include "catalog/logs.h"
+#include "catalog/mirrors.h"
+#include "catalog/shared.h"
+#include "util/attempt.h"
+#include "util/relation.h"
+
+/* Returns the roles that the relation's own privileges give any of those rights to. */
+static List *
+grantees_of(Oid relid, AclMode rights)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	List *roles = NIL;
+	Datum stored;
+	bool isnull;
+	Acl *acl;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
+	acl = isnull ? acldefault(OBJECT_TABLE, relation_owner(relid)) : DatumGetAclPCopy(stored);
+	ReleaseSysCache(tuple);
+	for (int i = 0; i < ACL_NUM(acl); i++)
+	{
+		if (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & rights)
+			roles = list_append_unique_oid(roles, ACL_DAT(acl)[i].ai_grantee);
+	}
+	return roles;
+}
+
+static const char *
+grantee_sql(Oid role)
+{
+	return role == ACL_ID_PUBLIC ? "PUBLIC" : quote_identifier(GetUserNameFromId(role, false));
+}
+
+/* Takes back whatever ALTER DEFAULT PRIVILEGES has granted on a new internal relation. */
+void
+access_close(Oid table)
+{
+	ListCell *lc;
+
+	foreach (lc,
+			 list_delete_oid(grantees_of(table, ACL_ALL_RIGHTS_RELATION), relation_owner(table)))
+		sql_run_as_extension("REVOKE ALL ON %s FROM %s", relation_name(table),
+							 grantee_sql(lfirst_oid(lc)));
+}
+
+static bool
+may_read_all(Oid role, List *origins)
+{
+	ListCell *lc;
+
+	foreach (lc, origins)
+	{
+		if (pg_class_aclcheck(lfirst_oid(lc), role, ACL_SELECT) != ACLCHECK_OK)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Returns a role through which the database's owner can read the origins, or InvalidOid.  It is
+ * one that the first origin names, so that losing a membership takes the copy away as well.
+ */
+static Oid
+database_owners_role(List *origins)
+{
+	Oid owner =
+		GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
+	ListCell *lc;
+
+	if (superuser_arg(owner) || has_privs_of_role(owner, ROLE_PG_READ_ALL_DATA) ||
+		!may_read_all(owner, origins))
+		return InvalidOid;
+	foreach (lc, grantees_of(linitial_oid(origins), ACL_SELECT))
+	{
+		Oid role = lfirst_oid(lc);
+
+		if (role != ACL_ID_PUBLIC && has_privs_of_role(owner, role) && may_read_all(role, origins))
+			return role;
+	}
+	return owner;
+}
+
+/* Two transactions cannot change one relation's privileges at once, so they take turns. */
+static void
+sync_privileges(Oid copy, List *origins, Oid wanted)
+{
+	List *granted = grantees_of(copy, ACL_SELECT);
+	ListCell *lc;
+
+	foreach (lc, granted)
+	{
+		if (may_read_all(lfirst_oid(lc), origins))
+			continue;
+		lock_for(LOCK_READERS, copy, ExclusiveLock);
+		sql_run_as_extension("REVOKE SELECT ON %s FROM %s CASCADE", relation_name(copy),
+							 grantee_sql(lfirst_oid(lc)));
+	}
+	if (OidIsValid(wanted) && !list_member_oid(granted, wanted) &&
+		lock_for_nowait(LOCK_READERS, copy, ExclusiveLock))
+		sql_run_as_extension("GRANT SELECT ON %s TO %s", relation_name(copy), grantee_sql(wanted));
+}
+
+static bool
+any_has_row_security(List *relids)
+{
+	ListCell *lc;
+
+	foreach (lc, relids)
+	{
+		if (relation_has_row_security(lfirst_oid(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* It is forced, because a state table belongs to the dataset's owner. */
+static void
+sync_row_security(Oid copy, List *origins)
+{
+	bool wanted = any_has_row_security(origins);
+
+	if (wanted && !relation_has_row_security(copy))
+		sql_run_as_extension("ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+							 relation_name(copy));
+	else if (!wanted && relation_has_row_security(copy))
+		sql_run_as_extension("ALTER TABLE %s DISABLE ROW LEVEL SECURITY", relation_name(copy));
+}
+
+/* Applies the rules to the source's log, if it has one. */
+void
+access_sync_log(Oid source)
+{
+	Oid log = change_log_find(source);
+	List *origins = list_make1_oid(source);
+
+	if (!relation_exists(log) || !relation_exists(source))
+		return;
+	sync_privileges(log, origins, database_owners_role(origins));
+	sync_row_security(log, origins);
+}
+
+/* Returns the dataset, and then the tables that its flows read. */
+static List *
+origins_of_state(Oid dataset)
+{
+	List *origins = list_make1_oid(dataset);
+	ListCell *flow;
+	ListCell *lc;
+
+	foreach (flow, flow_list(dataset))
+	{
+		foreach (lc, input_list(lfirst(flow)))
+		{
+			Oid source = ((Input *) lfirst(lc))->source;
+
+			if (relation_exists(source))
+				origins = list_append_unique_oid(origins, source);
+		}
+	}
+	return origins;
+}
+
+/* Files, topics and the tables behind a function are origins whose privileges cannot be asked for.
+ */
+static bool
+has_unseen_origins(Oid dataset)
+{
+	return sql_query(
+			   "SELECT FROM pipeline_internal.flow f JOIN pg_rewrite r ON r.ev_class = f.query "
+			   "JOIN pg_depend d ON (d.classid, d.objid) = ('pg_rewrite'::regclass, r.oid) "
+			   "JOIN pg_proc p ON (d.refclassid, d.refobjid) = ('pg_proc'::regclass, p.oid) "
+			   "WHERE f.dataset = $1 AND p.provolatile <> 'i' AND p.prorettype <> 'tsm_handler'::regtype",
+			   arg_relation(dataset)) != NIL;
+}
+
+static void
+sync_state_tables(Oid dataset, List *tables)
+{
+	List *origins = origins_of_state(dataset);
+	Oid wanted = database_owners_role(origins);
+	ListCell *lc;
+
+	if (OidIsValid(wanted) && wanted != relation_owner(dataset) && has_unseen_origins(dataset))
+		wanted = InvalidOid;
+	foreach (lc, tables)
+	{
+		if (!relation_exists(lfirst_oid(lc)))
+			continue;
+		sync_privileges(lfirst_oid(lc), origins, wanted);
+		sync_row_security(lfirst_oid(lc), origins);
+	}
+}
+
+/* Applies the rules to a new state table of the dataset. */
+void
+access_sync_state_table(Oid dataset, Oid table)
+{
+	sync_state_tables(dataset, list_make1_oid(table));
+}
+
+/* Applies the rules to all the dataset's state tables. */
+void
+access_sync_state(Oid dataset)
+{
+	List *tables = mirror_list(dataset);
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset))
+		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
+	if (tables != NIL && relation_exists(dataset))
+		sync_state_tables(dataset, tables);
+}
+
+/* Applies the rules to every copy of the relation, after its owner or its privileges have changed.
+ */
+void
+access_follow(Oid relid)
+{
+	ListCell *lc;
+
+	access_sync_log(relid);
+	access_sync_state(relid);
+	foreach (lc, flow_list_readers(relid))
+		access_sync_state(((Flow *) lfirst(lc))->dataset);
+}
+
+/* Returns whether the dataset's owner may read every column of every table that its flows read. */
+bool
+access_owner_reads_sources(Oid dataset)
+{
+	return may_read_all(relation_owner(dataset), origins_of_state(dataset));
+}
+
+static bool
+may_quote_values(const ErrorData *error)
+{
+	return error_is_about_values(error) || error_is_misfit(error) ||
+		   ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_PROGRAM_LIMIT_EXCEEDED;
+}
+
+/*
+ * Returns an error of the dataset or pipeline as it may be stored in the catalog, which has no row
+ * security.  One that might quote a row that row security protects loses its text.
+ */
+ErrorData *
+access_censor_error(Oid subject, const ErrorData *error)
+{
+	ErrorData *censored = palloc(sizeof(ErrorData));
+
+	*censored = *error;
+	if (!may_quote_values(error) ||
+		sql_query("SELECT FROM pg_class WHERE relrowsecurity AND oid = ANY (ARRAY("
+				  "SELECT unnest(ARRAY[relation, source])::oid FROM pipeline_internal.dataset d "
+				  "JOIN pipeline_internal.flow f ON f.dataset = d.relation "
+				  "LEFT JOIN pipeline_internal.input i ON i.flow = f.id "
+				  "WHERE $1 IN (d.relation, d.pipeline)))",
+				  arg_relation(subject)) == NIL)
+		return censored;
+	censored->message =
+		psprintf("a row caused error %s, whose text is not kept because a table has row security",
+				 unpack_sql_state(error->sqlerrcode));
+	censored->detail = censored->context = NULL;
+	censored->hint = "Call pipeline.refresh() to see it.";
+	return censored;
+}

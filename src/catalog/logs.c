@@ -1,0 +1,164 @@
+/*
+ * logs.c
+ *	  The catalog of change logs, and of the columns that some of their entries lack.
+ *
+ * The functions that only read are safe for a source's writer to call, in a catalog of any version.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/logs.h"
+#include "catalog/migrate.h"
+#include "catalog/shared.h"
+#include "util/wakeup.h"
+
+enum ChangeLogColumn
+{
+	CHANGE_LOG_SOURCE,
+	CHANGE_LOG_LOG,
+	CHANGE_LOG_FORMAT
+};
+
+enum CoverageColumn
+{
+	COVERAGE_LOG,
+	COVERAGE_NAME,
+	COVERAGE_SINCE,
+	COVERAGE_EARLIER_LOST,
+	COVERAGE_EARLIER_VALUE
+};
+
+/* Returns the source's log, or InvalidOid if it is not captured. */
+Oid
+change_log_find(Oid source)
+{
+	List *rows = catalog_rows_unlocked("change_log", arg_relation(source));
+
+	return rows ? row_oid(linitial(rows), CHANGE_LOG_LOG) : InvalidOid;
+}
+
+/* Returns the composite type of the rows in a log, or InvalidOid if the log has been dropped. */
+Oid
+log_row_type(Oid log)
+{
+	return get_element_type(get_atttype(log, get_attnum(log, "rows")));
+}
+
+/*
+ * Returns a copy of the attributes of that type for the source's log.  It avoids the type cache:
+ * before PostgreSQL 18, each catalog change visits all the entries there.
+ */
+TupleDesc
+change_log_desc(Oid source)
+{
+	Oid relid = get_typ_typrelid(log_row_type(change_log_find(source)));
+	Relation type = relation_open(relid, AccessShareLock);
+	TupleDesc desc = CreateTupleDescCopyConstr(RelationGetDescr(type));
+
+	relation_close(type, AccessShareLock);
+	return desc;
+}
+
+/* Returns the format in which the source's log is stored. */
+int
+change_log_format(Oid source)
+{
+	List *rows = catalog_rows_unlocked("change_log", arg_relation(source));
+
+	return rows ? migrate_format_of(linitial(rows), CHANGE_LOG_FORMAT) : CATALOG_FORMAT;
+}
+
+/* Returns the OIDs of all captured tables, in order. */
+List *
+change_log_list_sources(void)
+{
+	return row_oids(
+		linitial(sql_query_all(
+			"SELECT ARRAY(SELECT source FROM pipeline_internal.change_log ORDER BY source)")),
+		0);
+}
+
+/* Records a new log.  The caller has locked out the source's writers. */
+void
+change_log_register(Oid source, Oid log)
+{
+	wakeup_at_commit();
+	catalog_insert("change_log", arg_relation(source), arg_relation(log), arg_int(CATALOG_FORMAT));
+}
+
+/* Forgets the source's log, if it has one.  The caller drops the table. */
+void
+change_log_unregister(Oid source)
+{
+	catalog_check_version();
+	change_log_set_sequenced(source, false);
+	catalog_delete("log_column", arg_relation(change_log_find(source)), false);
+	catalog_delete("change_log", arg_relation(source), false);
+}
+
+/* Returns whether a change feed reads the source's log. */
+bool
+change_log_is_sequenced(Oid source)
+{
+	return catalog_rows_unlocked("sequenced_log", arg_relation(source)) != NIL;
+}
+
+/* Changes that.  The caller has locked out the source's writers. */
+void
+change_log_set_sequenced(Oid source, bool sequenced)
+{
+	if (sequenced)
+		catalog_insert("sequenced_log", arg_relation(source),
+					   arg_relation(change_log_find(source)));
+	else
+		catalog_delete("sequenced_log", arg_relation(source), false);
+}
+
+/* Returns a Coverage for each attribute of the row type of the source's log. */
+Coverage *
+change_log_coverage(Oid source, TupleDesc logged)
+{
+	Coverage *coverage;
+	ListCell *lc;
+
+	if (change_log_format(source) == 1)
+		return migrate_read_coverage(source, logged);
+	coverage = palloc0(logged->natts * sizeof(Coverage));
+	foreach (lc, catalog_rows_unlocked("log_column", arg_relation(change_log_find(source))))
+	{
+		SqlRow *row = lfirst(lc);
+		int position = desc_find(logged, row_text(row, COVERAGE_NAME));
+
+		if (position >= 0)
+			coverage[position] =
+				(Coverage){row_int(row, COVERAGE_SINCE), row_bool(row, COVERAGE_EARLIER_LOST),
+						   row_text(row, COVERAGE_EARLIER_VALUE)};
+	}
+	return coverage;
+}
+
+/* An attribute that every entry has is left without a row.  The log must have been migrated. */
+void
+change_log_set_coverage(Oid source, const char *column, Coverage coverage)
+{
+	SqlArg log = arg_relation(change_log_find(source));
+
+	Assert(change_log_format(source) == CATALOG_FORMAT);
+	sql_query("DELETE FROM pipeline_internal.log_column WHERE log = $1 AND name = $2", log,
+			  arg_text(column));
+	if (coverage.since > 0)
+		catalog_insert("log_column", log, arg_text(column), arg_int(coverage.since),
+					   arg_bool(coverage.earlier_lost), arg_text(coverage.earlier_value));
+}
+
+/* Follows the renaming of an attribute.  The log must have been migrated. */
+void
+change_log_rename_column(Oid source, const char *from, const char *to)
+{
+	Assert(change_log_format(source) == CATALOG_FORMAT);
+	sql_query("UPDATE pipeline_internal.log_column SET name = $3 WHERE log = $1 AND name = $2",
+			  arg_relation(change_log_find(source)), arg_text(from), arg_text(to));
+}

@@ -1,0 +1,190 @@
+/*
+ * migrate.c
+ *	  Bringing what an earlier version has stored to the present format.
+ *
+ * Each dataset and each change log has the number of its format in its row of the catalog.  ALTER
+ * EXTENSION UPDATE migrates them all.  A dump brings its rows without running any update script,
+ * so each is also migrated when it is first locked for a change.
+ *
+ * Format 1 is that of version 0.1.0.  It kept a log's coverage and a stage's signature in comments,
+ * told a first load by the wording of its reason, and had no labels for the columns of state.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "common/string.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/access.h"
+#include "catalog/flows.h"
+#include "catalog/migrate.h"
+#include "catalog/mirrors.h"
+#include "catalog/shared.h"
+#include "catalog/upkeep.h"
+#include "util/match.h"
+#include "util/relation.h"
+#include "util/types.h"
+#include "util/wakeup.h"
+
+#define FORMAT_1_LOST_SUFFIX ", earlier values lost"
+#define FORMAT_1_FIRST_LOAD "this is the first load"
+
+/* Reads a row's format from that column, which the catalog of 0.1.0 does not have. */
+int
+migrate_format_of(const SqlRow *row, int column)
+{
+	return column < row->width ? row_int(row, column) : 1;
+}
+
+/* Returns a Coverage for each attribute of a log in format 1. */
+Coverage *
+migrate_read_coverage(Oid source, TupleDesc logged)
+{
+	Coverage *coverage = palloc0(logged->natts * sizeof(Coverage));
+
+	for (int i = 0; i < logged->natts; i++)
+	{
+		char *comment = GetComment(get_typ_typrelid(logged->tdtypeid), RelationRelationId, i + 1);
+		char *rest;
+
+		if (comment == NULL)
+			continue;
+		coverage[i].since = strtoint(comment, &rest, 10);
+		coverage[i].earlier_lost = strcmp(rest, FORMAT_1_LOST_SUFFIX) == 0;
+	}
+	return coverage;
+}
+
+/*
+ * Does nothing if the source's log has the present format.  The comments stay, because a session
+ * that loaded the library of 0.1.0 goes on writing the log by them.
+ */
+void
+migrate_log(Oid source)
+{
+	TupleDesc logged;
+	Coverage *coverage;
+
+	catalog_check_version();
+	if (change_log_format(source) == CATALOG_FORMAT || !relation_exists(source) ||
+		!relation_exists(change_log_find(source)))
+		return;
+	/* Of two who get here at once, the second waits for the first and then finds no row. */
+	if (sql_query("UPDATE pipeline_internal.change_log SET format = $2 "
+				  "WHERE source = $1 AND format < $2 RETURNING 1",
+				  arg_relation(source), arg_int(CATALOG_FORMAT)) == NIL)
+		return;
+
+	logged = change_log_desc(source);
+	coverage = migrate_read_coverage(source, logged);
+	for (int i = 0; i < logged->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(logged, i)->attname);
+
+		if (coverage[i].since == 0)
+			continue;
+		if (!coverage[i].earlier_lost)
+			coverage[i].earlier_value = column_missing_text(source, name);
+		change_log_set_coverage(source, name, coverage[i]);
+	}
+	access_sync_log(source);
+}
+
+static void
+migrate_flow(Flow *flow)
+{
+	const char *reason = flow->progress.load_reason;
+	ListCell *lc;
+
+	if (reason && strcmp(reason, FORMAT_1_FIRST_LOAD) == 0)
+	{
+		flow->progress.first_load = true;
+		flow_save_progress(flow);
+	}
+	foreach (lc, flow->states)
+	{
+		char *signature = GetComment(lfirst_oid(lc), RelationRelationId, 0);
+
+		/* The labels come at the next refresh, since they take a plan of the query. */
+		sql_query("INSERT INTO pipeline_internal.state VALUES ($1, coalesce($2, '')) "
+				  "ON CONFLICT DO NOTHING",
+				  arg_relation(lfirst_oid(lc)), arg_text(signature));
+		DeleteComments(lfirst_oid(lc), RelationRelationId, 0);
+	}
+	foreach (lc, input_list(flow))
+		migrate_log(((Input *) lfirst(lc))->source);
+}
+
+/* Does nothing if the dataset has the present format.  The caller has locked it. */
+void
+migrate_dataset(Dataset *dataset)
+{
+	ListCell *lc;
+
+	if (dataset->format == CATALOG_FORMAT)
+		return;
+	foreach (lc, flow_list(dataset->relid))
+		migrate_flow(lfirst(lc));
+	access_sync_state(dataset->relid);
+	sql_query("UPDATE pipeline_internal.dataset SET format = $2 WHERE relation = $1",
+			  arg_relation(dataset->relid), arg_int(CATALOG_FORMAT));
+	dataset->format = CATALOG_FORMAT;
+}
+
+/*
+ * Takes the locks that an update script will need and that a source's writer may hold or want.
+ * Done later and one at a time, that could make the writer the victim of a deadlock.
+ */
+void
+migrate_lock_all(void)
+{
+	ListCell *lc;
+
+	foreach (
+		lc,
+		sql_query_all(
+			"SELECT oid::regclass FROM pg_class WHERE relnamespace = 'pipeline_internal'::regnamespace "
+			"AND relname IN ('dataset', 'revision', 'progress', 'change_log', 'installation') "
+			"UNION ALL SELECT log FROM pipeline_internal.change_log "
+			"JOIN pg_class ON oid = source WHERE relrowsecurity "
+			"UNION ALL SELECT relation FROM pipeline_internal.mirror"))
+		LockRelationOid(row_oid(lfirst(lc), 0), AccessExclusiveLock);
+}
+
+/* Format 1 hashed the bytes of every type.  A restore builds the indexes anew by itself. */
+static void
+renew_hashes(Oid dataset)
+{
+	List *tables = list_make1_oid(dataset);
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset))
+		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
+	foreach (lc, tables)
+	{
+		if (relation_exists(lfirst_oid(lc)) && match_uses_text(get_rel_type_id(lfirst_oid(lc))))
+			upkeep_reindex(lfirst_oid(lc));
+	}
+}
+
+/* Migrates everything.  The locks of migrate_lock_all() keep refreshes and definitions out. */
+void
+migrate_all(void)
+{
+	ListCell *lc;
+
+	foreach (lc, dataset_list())
+	{
+		Dataset *dataset = lfirst(lc);
+
+		if (dataset->format == 1)
+			renew_hashes(dataset->relid);
+		migrate_dataset(dataset);
+	}
+	foreach (lc, change_log_list_sources())
+		migrate_log(lfirst_oid(lc));
+	wakeup_at_commit();
+}

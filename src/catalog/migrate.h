@@ -1,0 +1,19 @@
+/*
+ * migrate.h
+ *	  Bringing what an earlier version has stored to the present format.
+ */
+#ifndef PIPELINE_MIGRATE_H
+#define PIPELINE_MIGRATE_H
+
+#include "catalog/datasets.h"
+#include "catalog/logs.h"
+#include "util/sql.h"
+
+extern int migrate_format_of(const SqlRow *row, int column);
+extern Coverage *migrate_read_coverage(Oid source, TupleDesc logged);
+extern void migrate_log(Oid source);
+extern void migrate_dataset(Dataset *dataset);
+extern void migrate_lock_all(void);
+extern void migrate_all(void);
+
+#endif

@@ -1,0 +1,14 @@
+/*
+ * heap_write.h
+ *	  Writing single rows of the extension's own tables without the executor.
+ */
+#ifndef PIPELINE_HEAP_WRITE_H
+#define PIPELINE_HEAP_WRITE_H
+
+#include "access/htup.h"
+#include "utils/relcache.h"
+
+extern void heap_write_fire_insert(Relation table, HeapTuple tuple);
+extern bool heap_write_delete(Relation table, ItemPointer tid, bool wait);
+
+#endif

@@ -1,0 +1,11 @@
+/*
+ * storage.h
+ *	  Tables that another extension stores or routes in its own way.
+ */
+#ifndef PIPELINE_STORAGE_H
+#define PIPELINE_STORAGE_H
+
+extern const char *storage_obstacle(Oid relid);
+extern bool storage_is_distributed(Oid relid);
+
+#endif
