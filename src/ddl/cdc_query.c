@@ -153,7 +153,7 @@ sequence_type(FlowDefinition *definition, const RangeVar *table, TupleDesc event
 	if (OidIsValid(definition->cdc.made_type) || has_fields(own, fields))
 		return OidIsValid(definition->cdc.made_type) ? definition->cdc.made_type : own;
 	schema = OidIsValid(relid) ? get_rel_namespace(relid) : schema;
-	name = ChooseRelationName(table->relname, NULL, "sequence", schema, false);
+	name = ChooseRelationName(table->relname, NULL, SEQUENCE_TYPE_LABEL, schema, false);
 	foreach (lc, fields)
 	{
 		Var *field = lfirst(lc);

@@ -30,6 +30,7 @@
 
 #define JOB_PREFIX "pipeline "
 #define JOB_COMMAND "CALL pipeline.run_schedule"
+#define ANY_JOB_COMMAND JOB_COMMAND "(%)"
 #define OWN_JOBS "FROM cron.job WHERE starts_with(jobname::text, $1) AND command LIKE $2"
 #define OTHER_WAYS "use SCHEDULE EVERY, or have another scheduler run CALL pipeline.run(...)."
 
@@ -292,6 +293,26 @@ cron_remove(const Schedule *schedule)
 	remove_jobs((JobPattern){job_prefix(schedule), job_command(schedule)});
 }
 
+/* Removes the jobs whose schedules are not in the catalog, as after a dump that left that out. */
+void
+cron_remove_orphans(void)
+{
+	List *rows;
+	ListCell *lc;
+
+	if (!cron_is_installed())
+		return;
+	rows = sql_query("SELECT DISTINCT substring(command FROM '[(]([0-9]{1,9})[)]$')::int " OWN_JOBS,
+					 arg_text(JOB_PREFIX), arg_text(ANY_JOB_COMMAND));
+	foreach (lc, rows)
+	{
+		Schedule schedule = {.id = row_int(lfirst(lc), 0)};
+
+		if (schedule_find_by_id(schedule.id) == NULL)
+			cron_remove(&schedule);
+	}
+}
+
 static void
 move_job_to_owner(void *argument)
 {
@@ -360,7 +381,7 @@ before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *ar
 		next_object_access_hook(access, class, object, column, argument);
 	if (access == OAT_DROP && class == NamespaceRelationId &&
 		strcmp(get_namespace_name(object), INTERNAL_SCHEMA) == 0)
-		remove_jobs((JobPattern){JOB_PREFIX, JOB_COMMAND "(%)"});
+		remove_jobs((JobPattern){JOB_PREFIX, ANY_JOB_COMMAND});
 }
 
 /* Installs the hooks, when the library is loaded. */

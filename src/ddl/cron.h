@@ -13,5 +13,6 @@ extern void cron_sync(const Schedule *schedule);
 extern bool cron_job_is_missing(const Schedule *schedule);
 extern void cron_mend(Schedule *schedule);
 extern void cron_remove(const Schedule *schedule);
+extern void cron_remove_orphans(void);
 
 #endif

@@ -9,6 +9,9 @@
 #include "ddl/temporary.h"
 #include "refresh/refresh.h"
 
+/* The type for a STRUCT sequence is named after its table, with this label. */
+#define SEQUENCE_TYPE_LABEL "sequence"
+
 #define EXPECTATIONS_CHANGE "its expectations change"
 
 /* One call of pipeline.execute(), of pipeline.deploy(), or of a defining function. */
@@ -24,7 +27,8 @@ typedef struct Execution
 	List *replaced; /* OIDs of the views that a deploy has yet to state again or drop */
 	List *mentions; /* in the order of their making */
 	HTAB *mentions_by_relation;
-	List *followers; /* the flows that have yet to follow a change of type */
+	List *followers;	  /* the flows that have yet to follow a change of type */
+	bool orphans_dropped; /* the internal objects that a dump restored are gone */
 } Execution;
 
 /* What is left to do for a dataset that a statement has named. */
@@ -34,8 +38,9 @@ typedef struct Mention
 	Fragment place;
 	bool created;
 	bool adopted;
-	List *changes;		/* in words */
-	bool defined;		/* its expectations are to be bound, and its flows checked */
+	bool restored; /* from a dump, so it may have its declared constraints and indexes already */
+	List *changes; /* in words */
+	bool defined;  /* its expectations are to be bound, and its flows checked */
 	List *expectations; /* as the text has just stated them, for errors to point at */
 	List *settings;
 	bool clusters;			/* the text has stated its clustering, */
@@ -72,6 +77,9 @@ extern void downstream_follow(Execution *execution, List *among);
 extern void downstream_follow_under(Execution *execution, Fragment query);
 
 /* membership.c */
+extern void check_can_be_dataset(Oid relid);
+extern void register_table(Execution *execution, Dataset *dataset, DatasetKind kind);
+extern void note_adoption(Execution *execution, const Dataset *dataset, bool returns);
 extern Dataset *adopt_table(Execution *execution, Statement *statement, Oid relid);
 extern bool flow_might_repeat_rows(Execution *execution, const Flow *flow);
 extern void join_pipeline(Execution *execution, Dataset *dataset, const Statement *statement);

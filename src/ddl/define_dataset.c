@@ -15,6 +15,7 @@
 #include "ddl/analyze.h"
 #include "ddl/cron.h"
 #include "ddl/elements.h"
+#include "ddl/restored.h"
 #include "ddl/table.h"
 #include "target/guard.h"
 #include "util/default_acl.h"
@@ -51,6 +52,8 @@ change_table(Execution *execution, Dataset *dataset, Elements *after, ColumnChan
 							  "its declared columns or constraints change");
 	table_restate_constraints(dataset, before->constraints, after->constraints);
 	changed = change.after != NIL && table_change_columns(execution, dataset, change);
+	if (execution_mention(execution, dataset->relid, (Fragment){0})->restored)
+		table_claim_constraints(dataset, after);
 	violation = table_try_to_enforce(dataset, after);
 	if (violation == NULL)
 		return changed;
@@ -210,6 +213,8 @@ claim_existing(Execution *execution, Statement *statement, Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
 
+	if (table_is_restored(relid, statement->kind))
+		return restored_take_dataset(execution, statement, relid);
 	if (dataset == NULL && (dataset = adopt_table(execution, statement, relid)) != NULL)
 		return dataset_lock(relid);
 	if (dataset == NULL)
@@ -217,12 +222,9 @@ claim_existing(Execution *execution, Statement *statement, Oid relid)
 			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 			errmsg("relation %s already exists, and is not a %s", relation_name(relid),
 				   dataset_kind_label(statement->kind)),
-			get_rel_relkind(relid) == RELKIND_RELATION && guard_is_whole(relid)
-				? errhint(
-					  "It was restored without the catalog, as by a schema-only dump. Drop it, and define it again.")
-				: errhint(
-					  "Choose another name, or take the table over with TBLPROPERTIES ('" PROPERTY_ADOPT
-					  "' = 'true')."));
+			errhint(
+				"Choose another name, or take the table over with TBLPROPERTIES ('" PROPERTY_ADOPT
+				"' = 'true')."));
 	if (!statement->may_exist && !statement->may_skip)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("%s %s already exists", dataset_kind_label(dataset->kind), dataset->name),

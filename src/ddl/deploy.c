@@ -16,6 +16,7 @@
 #include "ddl/cron.h"
 #include "ddl/deploy.h"
 #include "ddl/private.h"
+#include "ddl/restored.h"
 #include "ddl/source.h"
 #include "util/attempt.h"
 #include "util/identity.h"
@@ -25,6 +26,7 @@ typedef struct Deployment
 {
 	const DeployRequest *request;
 	Execution execution;
+	bool anchor_is_restored;
 	Source *source;
 	List *old_parts;
 	List *parts;
@@ -34,9 +36,11 @@ typedef struct Deployment
 
 /* First deploys queue on the name's hash, as there is no OID to lock yet. */
 static Pipeline *
-find_or_create_pipeline(const char *name)
+find_or_create_pipeline(Deployment *deployment)
 {
+	const char *name = deployment->request->name;
 	Pipeline *pipeline = pipeline_find(name);
+	Oid anchor;
 
 	if (pipeline)
 		return pipeline;
@@ -44,8 +48,12 @@ find_or_create_pipeline(const char *name)
 	pipeline = pipeline_find(name);
 	if (pipeline)
 		return pipeline;
+	anchor = restored_take_anchor(name);
+	deployment->anchor_is_restored = OidIsValid(anchor);
+	if (!OidIsValid(anchor))
+		anchor = internal_create_anchor(name);
 	pipeline = palloc(sizeof(Pipeline));
-	*pipeline = (Pipeline){internal_create_anchor(name), pstrdup(name), true};
+	*pipeline = (Pipeline){anchor, pstrdup(name), true};
 	return pipeline;
 }
 
@@ -163,9 +171,9 @@ define_trimmings(Deployment *deployment)
 	{
 		int guc_level = enter_entry(deployment, lfirst(lc));
 
-		deployment->parts =
-			list_concat(deployment->parts, parts_define(&deployment->execution, lfirst(lc),
-														deployment->old_parts, own));
+		deployment->parts = list_concat(
+			deployment->parts, parts_define(&deployment->execution, lfirst(lc),
+											deployment->old_parts, deployment->parts, own));
 		AtEOXact_GUC(false, guc_level);
 	}
 
@@ -229,7 +237,11 @@ deploy_as_owner(Deployment *deployment)
 
 	private_schema_check(pipeline);
 	deployment->source = source_read(request->source, request->parameters, pipeline);
+	restored_take_private_schema(pipeline, deployment->source);
 	deployment->old_parts = part_list(pipeline->relid);
+	if (deployment->old_parts == NIL)
+		deployment->old_parts =
+			restored_take_views(deployment->source, deployment->anchor_is_restored);
 	foreach (lc,
 			 deploy_take_away(&deployment->execution, deployment->source, deployment->old_parts))
 		deployment->retired =
@@ -252,7 +264,7 @@ deploy(void *argument)
 {
 	Deployment *deployment = argument;
 	const DeployRequest *request = deployment->request;
-	Pipeline *pipeline = find_or_create_pipeline(request->name);
+	Pipeline *pipeline = find_or_create_pipeline(deployment);
 	List *settings = settings_capture(NIL);
 	Identity saved;
 

@@ -239,6 +239,13 @@ drop_follow(List *relids)
 		remove_named_pipeline(lfirst(lc));
 	foreach (lc, flow_list_using_views(relids))
 		follow_cascade(lfirst(lc));
+	foreach (lc, relids)
+	{
+		Dataset *retired = dataset_find_retired(lfirst_oid(lc));
+
+		if (retired && OidIsValid(retired->sequence_type))
+			drop_sequence_type(retired->sequence_type);
+	}
 	dataset_forget_relations(relids);
 	pipeline_forget_relations(relids);
 	foreach (lc, input_forget_sources(relids))

@@ -13,6 +13,7 @@
 #include "ddl/elements.h"
 #include "ddl/spelling.h"
 #include "ddl/table.h"
+#include "ddl/twin.h"
 #include "util/attempt.h"
 #include "util/expr.h"
 #include "util/relation.h"
@@ -322,6 +323,38 @@ table_restate_constraints(Dataset *dataset, List *before, List *after)
 								   : "");
 	}
 	dataset->constraints = names;
+}
+
+/*
+ * Gives each declared constraint that is yet to be added the name of an equal one that the table
+ * has already, if any.  It comes between table_restate_constraints() and table_enforce().
+ */
+void
+table_claim_constraints(Dataset *dataset, const Elements *elements)
+{
+	List *taken = list_copy(dataset->constraints);
+	ListCell *name;
+	ListCell *lc;
+
+	Assert(list_length(dataset->constraints) == list_length(elements->constraints));
+	foreach (lc, elements->constraints)
+	{
+		if (lfirst_node(Constraint, lc)->conname != NULL)
+			taken = lappend(taken, lfirst_node(Constraint, lc)->conname);
+	}
+	forboth (lc, elements->constraints, name, dataset->constraints)
+	{
+		char *twin;
+
+		if (strcmp(lfirst(name), "") != 0)
+			continue;
+		twin = twin_of_constraint(dataset->relid, lfirst(lc), taken);
+		if (twin != NULL)
+		{
+			lfirst(name) = twin;
+			taken = lappend(taken, twin);
+		}
+	}
 }
 
 /* Adds the declared constraints and NOT NULLs that the table does not have yet. */

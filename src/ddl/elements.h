@@ -32,6 +32,7 @@ extern Elements *elements_recall(const char *sql);
 extern char *elements_rename_column(const char *sql, const char *from, const char *to);
 extern List *columns_from_desc(TupleDesc desc);
 extern void table_restate_constraints(Dataset *dataset, List *before, List *after);
+extern void table_claim_constraints(Dataset *dataset, const Elements *elements);
 extern void table_enforce(Dataset *dataset, const Elements *elements);
 extern char *table_try_to_enforce(Dataset *dataset, Elements *elements);
 

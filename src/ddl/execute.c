@@ -10,13 +10,14 @@
 
 #include "ddl/analyze.h"
 #include "ddl/define.h"
+#include "ddl/restored.h"
 #include "ddl/temporary.h"
 #include "util/identity.h"
 #include "util/relation.h"
 
 /* NULL if it does not exist and the statement allows that. */
 static Dataset *
-find_target(Statement *statement)
+find_target(Execution *execution, Statement *statement)
 {
 	Oid relid = RangeVarGetRelid(statement->target, NoLock, statement->may_skip);
 	Dataset *dataset;
@@ -27,6 +28,8 @@ find_target(Statement *statement)
 							   dataset_kind_label(statement->kind), statement->target->relname));
 		return NULL;
 	}
+	if (statement->type == STATEMENT_DROP_DATASET && table_is_restored(relid, statement->kind))
+		return restored_take_dataset(execution, statement, relid);
 	dataset = dataset_lock(relid);
 	dataset_check_kind(dataset, statement->kind);
 	return dataset;
@@ -50,7 +53,7 @@ drop_named_flow(const Dataset *dataset, Statement *statement)
 static void
 change_existing(Execution *execution, Statement *statement)
 {
-	Dataset *dataset = find_target(statement);
+	Dataset *dataset = find_target(execution, statement);
 	Mention *mention = NULL;
 
 	if (dataset == NULL)

@@ -18,7 +18,8 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-static void
+/* Refuses a relation that the current user cannot take over, and locks out the table's writers. */
+void
 check_can_be_dataset(Oid relid)
 {
 	const char *obstacle = NULL;
@@ -41,6 +42,56 @@ check_can_be_dataset(Oid relid)
 				errmsg("cannot adopt %s, because %s", relation_name(relid), obstacle));
 }
 
+/* Completes and saves a Dataset whose table has passed check_can_be_dataset(), and guards that. */
+void
+register_table(Execution *execution, Dataset *dataset, DatasetKind kind)
+{
+	Oid relid = dataset->relid;
+
+	dataset->name = relation_name(relid);
+	dataset->kind = kind;
+	dataset->pipeline = execution->pipeline ? execution->pipeline->relid : relid;
+	dataset_save(dataset);
+	check_no_view_inherits(relid);
+	check_has_no_actions(dataset);
+
+	/* A dump without the catalog leaves a guard, which may be another kind's or disabled. */
+	guard_remove(relid);
+	guard_install(dataset);
+}
+
+static bool
+has_any_rows(const Dataset *dataset)
+{
+	return relation_has_rows(dataset->relid, false) ||
+		   (relation_exists(dataset->quarantine) && relation_has_rows(dataset->quarantine, false));
+}
+
+/*
+ * Records that a registered table's rows did not come from the flows that it is about to get.
+ * "returns" is true if its own pipeline had retired it.
+ */
+void
+note_adoption(Execution *execution, const Dataset *dataset, bool returns)
+{
+	Oid relid = dataset->relid;
+	const char *rows = "rows that were adopted";
+	const char *change = "the table is adopted, with its rows";
+	NoteKind kind = NOTE_ADOPTED;
+
+	if (returns)
+	{
+		rows = "rows from before it was retired";
+		change = "the retired table is taken back, with its rows";
+		kind = NOTE_RETURNS;
+	}
+	if (dataset->kind == DATASET_STREAMING_TABLE && has_any_rows(dataset))
+		note_add(relid, NOTE_AT_RISK, rows);
+	note_add(relid, kind, "");
+	execution_mention(execution, relid, (Fragment){0})->adopted = true;
+	execution_note_change(execution, relid, change);
+}
+
 /*
  * Takes over a plain table, if the statement asks for that or its pipeline has retired the table.
  * Returns NULL otherwise.
@@ -58,24 +109,9 @@ adopt_table(Execution *execution, Statement *statement, Oid relid)
 	if (dataset == NULL)
 		dataset = palloc0(sizeof(Dataset));
 	dataset->relid = relid;
-	dataset->name = relation_name(relid);
-	dataset->kind = statement->kind;
-	dataset->pipeline = execution->pipeline ? execution->pipeline->relid : relid;
-	dataset_save(dataset);
-	check_no_view_inherits(relid);
-	check_has_no_actions(dataset);
-
-	/* A dump without the catalog leaves them. */
-	guard_remove(relid);
-	guard_install(dataset);
-	if (dataset->kind == DATASET_STREAMING_TABLE && relation_has_rows(relid, false))
-		note_add(relid, NOTE_AT_RISK,
-				 returns ? "rows from before it was retired" : "rows that were adopted");
-	note_add(relid, returns ? NOTE_RETURNS : NOTE_ADOPTED, "");
-	execution_mention(execution, relid, statement->place)->adopted = true;
-	execution_note_change(execution, relid,
-						  returns ? "the retired table is taken back, with its rows"
-								  : "the table is adopted, with its rows");
+	register_table(execution, dataset, statement->kind);
+	execution_mention(execution, relid, statement->place);
+	note_adoption(execution, dataset, returns);
 	return dataset;
 }
 

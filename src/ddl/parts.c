@@ -15,6 +15,7 @@
 #include "utils/rel.h"
 
 #include "ddl/source.h"
+#include "ddl/twin.h"
 #include "util/attempt.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -189,8 +190,28 @@ index_of(const Part *part)
 																				: InvalidOid;
 }
 
+/* Returns the name of the index that a dump has restored for the statement, or NULL. */
+static char *
+find_restored_index(Oid relid, const IndexStmt *statement, List *defined)
+{
+	Dataset *dataset = dataset_find(relid);
+	List *taken = NIL;
+	ListCell *lc;
+
+	if (dataset && dataset->cluster_index)
+		taken = list_make1(dataset->cluster_index);
+	foreach (lc, defined)
+	{
+		Part *part = lfirst(lc);
+
+		if (part->relid == relid && part->index != NULL)
+			taken = lappend(taken, part->index);
+	}
+	return twin_of_index(relid, statement, taken);
+}
+
 static Part *
-define_index(Execution *execution, Entry *entry, List *before, List *own)
+define_index(Execution *execution, Entry *entry, List *before, List *defined, List *own)
 {
 	IndexStmt *statement = (IndexStmt *) entry->plain;
 	Part *part = make_part(PART_INDEX, own_relation(statement->relation, own), entry);
@@ -202,6 +223,10 @@ define_index(Execution *execution, Entry *entry, List *before, List *own)
 				errhint("Leave out CONCURRENTLY, or create the index apart from the source."));
 	if (OidIsValid(index_of(find_part(before, part))))
 		return find_part(before, part);
+	if (execution_mention(execution, part->relid, (Fragment){0})->restored)
+		part->index = find_restored_index(part->relid, statement, defined);
+	if (part->index != NULL)
+		return part;
 	run_entry(entry);
 	indexes = list_difference_oid(indexes_of(part->relid), indexes);
 	if (indexes == NIL)
@@ -234,16 +259,21 @@ define_grant(Execution *execution, Entry *entry, List *before, List *own)
 	return parts;
 }
 
-/* An index or a grant, which may be only on the relations in "own". */
+/*
+ * Makes an index or a grant, which may be only on the relations in "own", and returns its Parts.
+ * "before" has the parts of the last deploy, and "defined" those that this one has made so far.
+ */
 List *
-parts_define(Execution *execution, Entry *entry, List *before, List *own)
+parts_define(Execution *execution, Entry *entry, List *before, List *defined, List *own)
 {
 	Place place;
 	List *parts;
 
 	place_push(&place, entry->text, entry->sql);
-	parts = IsA(entry->plain, IndexStmt) ? list_make1(define_index(execution, entry, before, own))
-										 : define_grant(execution, entry, before, own);
+	if (IsA(entry->plain, IndexStmt))
+		parts = list_make1(define_index(execution, entry, before, defined, own));
+	else
+		parts = define_grant(execution, entry, before, own);
 	place_pop(&place);
 	return parts;
 }

@@ -15,6 +15,7 @@
 #include "catalog/shared.h"
 #include "ddl/private.h"
 #include "util/default_acl.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -25,6 +26,21 @@ schema_owner(const char *schema)
 	return schema
 			   ? GetSysCacheOid1(NAMESPACENAME, Anum_pg_namespace_nspowner, CStringGetDatum(schema))
 			   : InvalidOid;
+}
+
+static char *
+schema_name(const Pipeline *pipeline, const char *number)
+{
+	return makeObjectName("pipeline_private", pipeline->name, number);
+}
+
+/* Returns whether the name is one that private_schema_get() could have chosen for the pipeline. */
+bool
+private_schema_is_named_for(const char *schema, const Pipeline *pipeline)
+{
+	const char *number = name_trailing_digits(schema);
+
+	return number[0] != '\0' && strcmp(schema, schema_name(pipeline, number)) == 0;
 }
 
 /* It comes first on the search path, and once it is dropped another role can take its name. */
@@ -48,8 +64,11 @@ private_schema_get(Pipeline *pipeline)
 	if (OidIsValid(schema_owner(pipeline->private_schema)))
 		return pipeline->private_schema;
 	(void) LookupCreationNamespace(pipeline->target_schema);
-	pipeline->private_schema =
-		makeObjectName("pipeline_private", pipeline->name, psprintf("%d", catalog_next_number()));
+
+	/* A schema-only dump restores the schemas, but not the counter. */
+	do
+		pipeline->private_schema = schema_name(pipeline, psprintf("%d", catalog_next_number()));
+	while (OidIsValid(schema_owner(pipeline->private_schema)));
 	sql_run_as_extension("CREATE SCHEMA %s AUTHORIZATION %s",
 						 quote_identifier(pipeline->private_schema),
 						 quote_identifier(GetUserNameFromId(GetUserId(), false)));

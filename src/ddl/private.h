@@ -10,6 +10,7 @@
 #include "catalog/datasets.h"
 #include "catalog/pipelines.h"
 
+extern bool private_schema_is_named_for(const char *schema, const Pipeline *pipeline);
 extern void private_schema_check(const Pipeline *pipeline);
 extern char *private_schema_get(Pipeline *pipeline);
 extern void private_move_dataset(const Dataset *dataset, const char *schema);

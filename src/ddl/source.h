@@ -69,7 +69,8 @@ extern void deploy_feed_rebuilds(Execution *execution, const Source *source);
 /* parts.c */
 extern Part *part_define_view(Execution *execution, Entry *entry, List *before);
 extern void part_yield_view(Execution *execution, List *before, Member *member);
-extern List *parts_define(Execution *execution, Entry *entry, List *before, List *own);
+extern List *parts_define(Execution *execution, Entry *entry, List *before, List *defined,
+						  List *own);
 extern void parts_withdraw(Execution *execution, List *before, List *trimmings, List *own);
 extern void parts_drop_views(List *before, List *after);
 

@@ -2,12 +2,17 @@
  * cluster.c
  *	  CLUSTER BY: an index on some columns, and each batch written in its order.
  *
- * The index is the only record of the columns, so they follow renames and drops.
+ * The index is the only record of the columns, so they follow renames and drops.  Its name has a
+ * label by which it is known again when a dump restores it without the catalog.
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
+#include "commands/defrem.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -17,8 +22,11 @@
 #include "target/cluster.h"
 #include "target/locator.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/relation.h"
 #include "util/types.h"
+
+#define INDEX_LABEL "pipeline_cluster"
 
 struct Sorter
 {
@@ -52,12 +60,45 @@ cluster_index_of(const Dataset *dataset)
 	return is_own && !list_member_int(index_columns(index), -1) ? index : InvalidOid;
 }
 
+/* Returns the positions of the columns that the dataset is clustered by, or NIL. */
 List *
 cluster_columns_of(const Dataset *dataset)
 {
 	Oid index = cluster_index_of(dataset);
 
 	return OidIsValid(index) ? index_columns(index) : NIL;
+}
+
+/* Returns the name of the clustering index of a table that the catalog does not know, or NULL. */
+char *
+cluster_find_restored(Oid relid)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	List *indexes = RelationGetIndexList(relation);
+	ListCell *lc;
+
+	table_close(relation, NoLock);
+	foreach (lc, indexes)
+	{
+		char *name = get_rel_name(lfirst_oid(lc));
+
+		if (name_has_label(name, INDEX_LABEL))
+			return name;
+	}
+	return NULL;
+}
+
+/* Renames a new index so that it has the label, and returns that name. */
+static char *
+label_index(Oid relid, Oid index)
+{
+	char *name;
+
+	name =
+		ChooseRelationName(get_rel_name(relid), NULL, INDEX_LABEL, get_rel_namespace(relid), false);
+	RenameRelationInternal(index, name, true, true);
+	CommandCounterIncrement();
+	return name;
 }
 
 /* What the user did not choose must not limit the length of their values. */
@@ -95,10 +136,14 @@ cluster_define(Dataset *dataset, List *names)
 		performDeletion(&(ObjectAddress){RelationRelationId, index, 0}, DROP_RESTRICT,
 						PERFORM_DELETION_INTERNAL);
 	}
-	dataset->cluster_index =
-		columns ? get_rel_name(create_plain_index(dataset->relid, columns,
-												  index_method(dataset, desc, columns)))
-				: NULL;
+	dataset->cluster_index = NULL;
+	if (columns != NIL)
+	{
+		const char *method = index_method(dataset, desc, columns);
+
+		dataset->cluster_index =
+			label_index(dataset->relid, create_plain_index(dataset->relid, columns, method));
+	}
 	return OidIsValid(index) || columns != NIL;
 }
 

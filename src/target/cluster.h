@@ -11,6 +11,7 @@
 typedef struct Sorter Sorter;
 
 extern List *cluster_columns_of(const Dataset *dataset);
+extern char *cluster_find_restored(Oid relid);
 extern bool cluster_define(Dataset *dataset, List *names);
 extern Sorter *sorter_begin(Target *target);
 extern RowSink *sorter_sink(Sorter *sorter);

@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -78,6 +80,22 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 	identity_restore(saved);
 	internal_attach(dataset->quarantine, dataset->relid);
 	dataset_save(dataset);
+}
+
+/*
+ * Returns the quarantine that a dump without the catalog has restored beside the table, or
+ * InvalidOid.  It is known by its name and its own two columns.
+ */
+Oid
+quarantine_find_restored(Oid relid)
+{
+	Oid found = get_relname_relid(quarantine_name(get_rel_name(relid)), get_rel_namespace(relid));
+
+	if (get_rel_relkind(found) == RELKIND_RELATION && compat_owns_relation(found, GetUserId()) &&
+		get_attnum(found, VIOLATIONS_COLUMN) != InvalidAttrNumber &&
+		get_attnum(found, TIME_COLUMN) != InvalidAttrNumber && dataset_find(found) == NULL)
+		return found;
+	return InvalidOid;
 }
 
 static QuarantineFit

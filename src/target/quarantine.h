@@ -24,6 +24,7 @@ typedef enum QuarantineFit
 	QUARANTINE_RETYPES
 } QuarantineFit;
 
+extern Oid quarantine_find_restored(Oid relid);
 extern List *quarantine_columns(const Dataset *dataset, QuarantineFit fit);
 extern List *quarantine_readers(const Dataset *dataset, const char *column);
 extern bool quarantine_has_rows(Oid quarantine);

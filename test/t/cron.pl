@@ -162,6 +162,12 @@ like(error_of($deploy), qr/^[^\n]*WARNING: +could not bring back the pg_cron job
 is(sql($node, "CREATE EXTENSION pg_cron; $deploy; $own_jobs"), "unchanged\n2",
 	"a deploy brings back the dataset's job and the pipeline's, and reports no change");
 
+my $bare = new_node('without_catalog', bare => 1, preload => 'pg_cron');
+$node->command_ok([ 'pg_dump', '--exclude-table-data=pipeline_internal.*', '--no-owner', '--no-acl', '-f', $dump, 'postgres' ], 'dump');
+sql($bare, "\\i $dump");
+is(sql($bare, "$deploy; $own_jobs"), "create\n1", 'jobs that were restored without their schedules are removed');
+$bare->stop;
+
 sql($node, "SELECT cron.schedule('pipeline by hand', '0 0 30 2 *', 'SELECT 1')");
 is(sql($node, "BEGIN; SET client_min_messages = warning; DROP EXTENSION pipeline_ext CASCADE; SELECT jobname FROM cron.job; ROLLBACK; $own_jobs"),
 	"pipeline by hand\n3", 'DROP EXTENSION takes its own jobs, unless it is rolled back');
