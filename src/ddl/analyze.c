@@ -26,6 +26,7 @@
 #include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
+#include "util/qualify.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/types.h"
@@ -189,7 +190,11 @@ analyze_sql(const char *sql, List *exceptions, List *temporary_views)
 	free_parsestate(pstate);
 	temporary_views_expand(query, temporary_views);
 	check_only_reads(query);
-	return exceptions ? (Query *) unwrap_fields((Node *) query, NULL) : query;
+	if (exceptions != NIL)
+		query = (Query *) unwrap_fields((Node *) query, NULL);
+
+	/* Whatever is analyzed here may be stored as a view, and so has to survive a dump. */
+	return qualify_operators(query, ERROR);
 }
 
 static void

@@ -19,6 +19,7 @@
 
 #include "util/deparse.h"
 #include "util/identity.h"
+#include "util/qualify.h"
 
 static bool
 add_operator_schemas(Node *node, List **schemas)
@@ -32,7 +33,11 @@ add_operator_schemas(Node *node, List **schemas)
 	return expression_tree_walker(node, add_operator_schemas, schemas);
 }
 
-/* USING, NULLIF, IS DISTINCT FROM and CASE have no place for their operator's schema. */
+/*
+ * With its operators' schemas on the path, the text leaves them unqualified.  It can then be read
+ * after a column has changed to a type whose operators are in another schema.  The path also finds
+ * the operator of a construct that qualify_operators() had to leave as it was.
+ */
 static char *
 search_path_for(Query *query)
 {
@@ -45,6 +50,31 @@ search_path_for(Query *query)
 		appendStringInfo(path, "%s, ", quote_identifier(get_namespace_name(lfirst_oid(lc))));
 	appendStringInfoString(path, "pg_temp");
 	return path->data;
+}
+
+/*
+ * The grammar reads "(a AND b) AND c" as a single AND, but the analyzer nests them when it expands
+ * BETWEEN or a comparison of rows.  This merges them in place, so that both print alike.
+ */
+static bool
+merge_boolean_chains(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, merge_boolean_chains, context, 0);
+	if (is_andclause(node) || is_orclause(node))
+	{
+		BoolExpr *chain = (BoolExpr *) node;
+		BoolExpr *first = linitial(chain->args);
+
+		while (IsA(first, BoolExpr) && first->boolop == chain->boolop)
+		{
+			chain->args = list_concat(first->args, list_delete_first(chain->args));
+			first = linitial(chain->args);
+		}
+	}
+	return expression_tree_walker(node, merge_boolean_chains, context);
 }
 
 /* Returns the GUC level to end. */
@@ -61,18 +91,29 @@ fix_settings(const char *search_path)
 	return guc_level;
 }
 
+/*
+ * Returns the text of an analyzed query, whose relations the caller must have locked.  A view that
+ * was stored without qualify_operators() gives the same text as one that was stored with it.
+ */
 Deparsed
 deparse(Query *query)
 {
-	Deparsed deparsed = {.search_path = search_path_for(query)};
-	int guc_level = fix_settings(deparsed.search_path);
+	Deparsed deparsed;
+	int guc_level;
 
-	deparsed.sql = pg_get_querydef(copyObject(query), false);
+	query = qualify_operators(copyObject(query), DEBUG1);
+	merge_boolean_chains((Node *) query, NULL);
+	deparsed.search_path = search_path_for(query);
+	guc_level = fix_settings(deparsed.search_path);
+	deparsed.sql = pg_get_querydef(query, false);
 	AtEOXact_GUC(false, guc_level);
 	return deparsed;
 }
 
-/* As the current user.  Until PostgreSQL 16, this also rids a view's tree of the view itself. */
+/*
+ * Analyzes the text as the current user, and returns a query that is fit to be stored.  Until
+ * PostgreSQL 16, this also rids a view's tree of the view itself.
+ */
 Query *
 deparsed_analyze(Deparsed deparsed)
 {
@@ -84,7 +125,9 @@ deparsed_analyze(Deparsed deparsed)
 	query = transformTopLevelStmt(pstate, linitial(raw_parser(deparsed.sql, RAW_PARSE_DEFAULT)));
 	free_parsestate(pstate);
 	AtEOXact_GUC(false, guc_level);
-	return query;
+
+	/* If a column has changed its type, the text may have found other operators. */
+	return qualify_operators(query, DEBUG1);
 }
 
 bool
