@@ -5,7 +5,8 @@ OBJS = $(patsubst %.c,%.o,$(filter-out src/cli/%,$(sort $(wildcard src/*.c src/*
 DATA = $(wildcard src/pipeline_ext--*.sql)
 PG_CPPFLAGS = -Isrc -DPIPELINE_EXT_VERSION='"$(EXTENSION_VERSION)"'
 SHLIB_LINK = -lz
-EXTRA_CLEAN = $(wildcard src/*.d src/*/*.d) .build/target .build/include .build/cache .build/output
+EXTRA_CLEAN = $(wildcard src/*.d src/*/*.d) .build/target .build/include .build/cache .build/output \
+	.build/released
 
 REGRESS := $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=$(EXTENSION)
