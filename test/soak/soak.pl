@@ -1,6 +1,7 @@
-# Writers, refreshes, cancels and DDL at once, in rounds that each end in a crash.  After each crash
-# every dataset must equal its query.  SOAK_SECONDS bounds the run.  SEED fixes what each client
-# sends, though not how the clients interleave.
+# Writers, refreshes, workers, deploys, cancels and DDL at once, in rounds that each end in a crash.
+# After each crash every dataset must equal its query, and no writer may have lost a deadlock to the
+# extension.  SOAK_SECONDS bounds the run.  SEED fixes what each client sends, though not how the
+# clients interleave.
 use strict;
 use warnings;
 
@@ -11,9 +12,9 @@ use Test::More;
 use Time::HiRes qw(sleep time);
 
 my $deadline = time + ($ENV{SOAK_SECONDS} || 60);
-my $node = new_node('soak', preload => 'pipeline_ext', conf => [ 'deadlock_timeout = 100ms', 'autovacuum_naptime = 2s' ]);
+my $node = new_node('soak', preload => 'pipeline_ext', conf => ['autovacuum_naptime = 2s']);
 my $folder = PostgreSQL::Test::Utils::tempdir;
-my %count = map { $_ => 0 } qw(crashes commits refreshes changes cancels);
+my %count = map { $_ => 0 } qw(crashes commits refreshes changes deploys cancels);
 my $serial = 0;
 
 # Nothing captures the ledger.  It has each row that was ever committed to events, whose partitions come and go.
@@ -26,6 +27,8 @@ sql($node, q{
 	CREATE TABLE stock (part int, amount int) PARTITION BY LIST (part);
 	CREATE TABLE stock_0 PARTITION OF stock FOR VALUES IN (0);
 	CREATE TABLE stock_1 PARTITION OF stock FOR VALUES IN (1);
+	CREATE TABLE invoices (account int, amount int);
+	CREATE TABLE payments (account int, amount int);
 });
 
 sub stream { return { kind => 'STREAMING TABLE', definition => shift, query => shift, @_ }; }
@@ -66,6 +69,12 @@ my %datasets = (
 	extras => view('REFRESH POLICY INCREMENTAL', 'SELECT extra, count(*) FROM accounts GROUP BY extra', passing => 1),
 	late_copy => stream('AS SELECT id FROM STREAM(orders)', 'SELECT id FROM orders', passing => 1),
 	late_stock => view('REFRESH POLICY INCREMENTAL', 'SELECT sum(amount) FROM stock_1', passing => 1));
+
+# The pipeline "books" has some of these at any time, so that deploys start and end capture of both tables.
+my %books = (
+	billed => 'SELECT account, sum(amount) FROM invoices GROUP BY account',
+	paid   => 'SELECT count(*), sum(amount) FROM payments',
+	owed   => 'SELECT account, sum(amount) FROM (TABLE invoices UNION ALL SELECT account, -amount FROM payments) t GROUP BY account');
 
 # By name is also upstream first.
 my @names = sort keys %datasets;
@@ -113,6 +122,31 @@ sub writer
 	  pick(('COMMIT;') x 6, 'ROLLBACK;', "PREPARE TRANSACTION '$name';" . nap(0.05) . pick('COMMIT', 'COMMIT', 'ROLLBACK') . " PREPARED '$name';");
 }
 
+# Clerks only insert, so any deadlock that one of them meets is with the extension.
+sub clerk
+{
+	my @tables = @{ pick([qw(invoices payments)], [qw(payments invoices)]) };
+	my @steps = map { sprintf "INSERT INTO $_ VALUES (%d, %d);", number(20), number(100) } @tables;
+
+	return nap(0.04) . 'BEGIN;' . join(nap(0.02), @steps) . 'COMMIT;';
+}
+
+sub deploy_call
+{
+	my ($dry_run, @views) = @_;
+	my $source = join ' ', 'CREATE MATERIALIZED VIEW opened AS SELECT 1 AS one;',
+	  map { "CREATE MATERIALIZED VIEW $_ REFRESH POLICY INCREMENTAL AS $books{$_};" } @views;
+
+	return "SELECT 'deployed' FROM pipeline.deploy('books', '$source', dry_run => $dry_run) LIMIT 1;";
+}
+
+sub deployer
+{
+	my @views = @{ pick([], [], ['owed'], ['billed'], [qw(billed paid)], [qw(billed owed paid)]) };
+
+	return nap(0.2) . pick((deploy_call('false', @views)) x 3, deploy_call('true', @views), "CALL pipeline.run('books');");
+}
+
 sub refresher
 {
 	my $name = pick(@names);
@@ -145,12 +179,14 @@ sub migrator
 }
 
 # Any client may be cancelled or lose to another, and may name something that is not there just now.
-my $expected_anywhere = qr/57014|40P01|40001|55P03|25P0[12]|3B001|42P01/;
+my $expected_anywhere = qr/57014|40001|55P03|25P0[12]|3B001|42P01/;
 my %roles = (
-	writer    => { clients => 3, script => \&writer,    errors => qr/23514: no partition|42704: prepared/ },
-	refresher => { clients => 2, script => \&refresher, errors => qr/42809: .*"?(extras|late_)/ },
-	observer  => { clients => 1, script => \&observer,  errors => qr/(?!)/ },
-	migrator  => { clients => 1, script => \&migrator,  errors => qr/42701|42703|42P07|42809|2BP01|0A000: cannot alter type/ });
+	writer    => { clients => 3, script => \&writer,    errors => qr/40P01|23514: no partition|42704: prepared/ },
+	refresher => { clients => 2, script => \&refresher, errors => qr/40P01|42809: .*"?(extras|late_)/ },
+	observer  => { clients => 1, script => \&observer,  errors => qr/40P01/ },
+	clerk     => { clients => 2, script => \&clerk,     errors => qr/(?!)/ },
+	deployer  => { clients => 1, script => \&deployer,  errors => qr/(?!)/ },
+	migrator  => { clients => 1, script => \&migrator,  errors => qr/40P01|42701|42703|42P07|42809|2BP01|0A000: cannot alter type/ });
 
 sub start_client
 {
@@ -173,28 +209,47 @@ sub finish_client
 	my $output = slurp_file("$client->{file}.out");
 	my @errors = slurp_file("$client->{file}.err") =~ /ERROR:  (.*)/g;
 
-	$count{commits}   += () = $output =~ /^COMMIT/mg if $client->{role} eq 'writer';
+	$count{commits}   += () = $output =~ /^COMMIT/mg if $client->{role} =~ /writer|clerk/;
+	$count{deploys}   += () = $output =~ /^deployed/mg;
 	$count{refreshes} += () = $output =~ /^(?:refreshed|CALL)/mg;
 	$count{changes}   += () = $output =~ /^(?:ALTER|CREATE|DROP)/mg;
 	$count{cancels}   += grep { /^57014/ } @errors;
 	return $output =~ /^(wrong .*)/mg, map { "$client->{role}: $_" } grep { !/^(?:$expected_anywhere|$roles{$client->{role}}{errors})/ } @errors;
 }
 
+# Writers may deadlock with each other and with the migrator.  The server's log has the statements of
+# each cycle, the victim's first.  A plain write must not be the victim if the extension is in the cycle.
+sub lost_deadlocks
+{
+	my $log = shift;
+	my @lost;
+
+	for my $cycle ($log =~ /ERROR:  deadlock detected(.*?)HINT:/sg)
+	{
+		my ($victim, @others) = $cycle =~ /Process \d+: (.*)/g;
+
+		push @lost, $cycle
+		  if $victim =~ /^(?:INSERT|UPDATE|DELETE|WITH new)/ && grep { /pipeline\.\w+\(|^update of/ } @others;
+	}
+	return @lost;
+}
+
 sub run_until_crash
 {
+	my $offset = -s $node->logfile;
 	my @clients = map { my $role = $_; map { start_client($role, $_) } 1 .. $roles{$role}{clients} } sort keys %roles;
 
 	for (0 .. 12 + rand 16)
 	{
 		sleep 0.25;
 		sql($node, sprintf "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE application_name = '%s' AND wait_event IS DISTINCT FROM 'PgSleep'",
-			pick(qw(writer refresher refresher migrator)));
+			pick(qw(writer refresher refresher migrator deployer)));
 	}
 	$node->stop('immediate');
 	$count{crashes}++;
 	my @faults = map { finish_client($_) } @clients;
 	$node->start;
-	return @faults;
+	return @faults, lost_deadlocks(slurp_file($node->logfile, $offset));
 }
 
 sub settle
@@ -208,15 +263,17 @@ sub settle
 
 sub differences
 {
-	my @present = split /\n/, sql($node, "SELECT dataset::regclass::text FROM pipeline.datasets ORDER BY 1");
+	my %queries = (%books, map { $_ => $datasets{$_}{query} } @names);
+	my @present = grep { $queries{$_} } split /\n/, sql($node, "SELECT dataset::regclass::text FROM pipeline.datasets ORDER BY 1");
 
 	return grep { $_ ne '' } split /\n/, sql($node, join '', map {
-		"SELECT FROM pipeline.refresh('$_'); SELECT 'wrong $_', * FROM (" . difference($_, $datasets{$_}{query}) . ') d;'
+		"SELECT FROM pipeline.refresh('$_'); SELECT 'wrong $_', * FROM (" . difference($_, $queries{$_}) . ') d;'
 	} @present);
 }
 
 seed();
 execute($node, definition($_)) for grep { !$datasets{$_}{passing} } @names;
+sql($node, deploy_call('false', 'owed') . "SELECT pipeline.configure('books', continuous => true)");
 while (time < $deadline)
 {
 	my @faults = run_until_crash();
@@ -227,7 +284,7 @@ while (time < $deadline)
 }
 
 ok(!$node->log_contains(qr/terminated by signal|PANIC|TRAP:/), 'the server has not crashed by itself');
-cmp_ok($count{$_}, '>', 0, "there were $_") for qw(commits refreshes changes);
+cmp_ok($count{$_}, '>', 0, "there were $_") for qw(commits refreshes changes deploys);
 diag "$count{crashes} crashes, $count{commits} commits, $count{refreshes} refreshes, "
-  . "$count{changes} schema changes, $count{cancels} cancels";
+  . "$count{changes} schema changes, $count{deploys} deploys, $count{cancels} cancels";
 done_testing();
