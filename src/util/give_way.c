@@ -31,7 +31,7 @@
 #define FIRST_CHECK_DELAY 1
 #define PATIENT_CHECK_DELAY 100
 #define CHECK_INTERVAL 20
-#define FIRST_PAUSE 10
+#define PAUSE_STEP 10
 #define LONGEST_PAUSE 1000
 
 typedef struct RelationLock
@@ -59,7 +59,8 @@ typedef struct Job
 
 	/* This is the state of the current try. */
 	MemoryContext context;
-	bool holds_contested;
+	List *granted; /* the RelationLocks that give_way_lock_relation() has taken */
+	bool refused_upgrade;
 	RelationLock awaited; /* what give_way_lock_relation() is waiting for, if anything */
 	Oid locked_late;	  /* set by give_way_start_over_with() */
 
@@ -141,7 +142,8 @@ try_once(void *argument)
 	Job *job = argument;
 
 	MemoryContextSwitchTo(job->context);
-	job->holds_contested = false;
+	job->granted = NIL;
+	job->refused_upgrade = false;
 	job->awaited.relid = InvalidOid;
 	job->locked_late = InvalidOid;
 	start_checking(job);
@@ -160,20 +162,17 @@ try_once(void *argument)
 	PG_END_TRY();
 }
 
-/* A user's function or a foreign server may raise the same SQLSTATE, and do so every time. */
-static bool
-is_deadlock(const ErrorData *error)
-{
-	return error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED && error->funcname != NULL &&
-		   strcmp(error->funcname, "DeadLockReport") == 0;
-}
-
 static bool
 calls_for_retry(const Job *job, const ErrorData *error)
 {
 	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE)
 		return OidIsValid(job->locked_late);
-	return is_deadlock(error);
+	if (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED)
+		return false;
+
+	/* A user's function or a foreign server may raise the same SQLSTATE, and do so every time. */
+	return job->refused_upgrade ||
+		   (error->funcname != NULL && strcmp(error->funcname, "DeadLockReport") == 0);
 }
 
 static bool
@@ -204,32 +203,42 @@ is_blocking_anyone(void)
 	return false;
 }
 
-/* Puts the lock that the last try deadlocked on before those that earlier tries did. */
-static void
-remember_contested(Job *job)
+static RelationLock *
+find_lock(List *locks, Oid relid)
 {
-	RelationLock *lock = palloc(sizeof(RelationLock));
 	ListCell *lc;
 
-	*lock = job->awaited;
-	foreach (lc, job->contested)
+	foreach (lc, locks)
 	{
-		RelationLock *earlier = lfirst(lc);
+		RelationLock *lock = lfirst(lc);
 
-		if (earlier->relid == lock->relid)
-		{
-			lock->mode = Max(lock->mode, earlier->mode);
-			job->contested = foreach_delete_current(job->contested, lc);
-		}
+		if (lock->relid == relid)
+			return lock;
 	}
-	job->contested = lcons(lock, job->contested);
+	return NULL;
 }
 
-/* Lets the others finish.  The jitter keeps two jobs that have met from meeting again. */
+/* Puts the lock at the head of the list, which has only the strongest for each relation. */
+static List *
+put_first(List *locks, RelationLock lock)
+{
+	RelationLock *entry = find_lock(locks, lock.relid);
+
+	if (entry == NULL)
+		entry = palloc0(sizeof(RelationLock));
+	entry->relid = lock.relid;
+	entry->mode = Max(entry->mode, lock.mode);
+	return lcons(entry, list_delete_ptr(locks, entry));
+}
+
+/*
+ * Lets the others finish.  The pause grows slowly, since it takes several tries to learn the order
+ * in which writers lock several tables.  The jitter keeps two jobs from meeting again.
+ */
 static void
 pause_before_retry(Job *job)
 {
-	int longest = Min(FIRST_PAUSE << Min(job->deadlocks - 1, 16), LONGEST_PAUSE);
+	int longest = Min(PAUSE_STEP * job->deadlocks, LONGEST_PAUSE);
 	int64 pause = (int64) pg_prng_uint64_range(&pg_global_prng_state, longest / 2, longest);
 
 	job->total_wait += pause;
@@ -257,12 +266,12 @@ recover_from_deadlock(Job *job, ErrorData *error)
 	MemoryContextSwitchTo(caller);
 
 	/* Whoever is still waiting may have had no part in the cycle, so it takes a second try. */
-	if (caller_blocks && job->caller_blocks)
+	if (caller_blocks && job->caller_blocks && !job->refused_upgrade)
 		ReThrowError(error);
 	job->caller_blocks = caller_blocks;
 	job->deadlocks++;
 	if (OidIsValid(job->awaited.relid))
-		remember_contested(job);
+		job->contested = put_first(job->contested, job->awaited);
 	ereport(DEBUG1, errmsg_internal("giving way to avoid a deadlock"),
 			errdetail_internal("%s", error->detail));
 	pause_before_retry(job);
@@ -304,7 +313,7 @@ give_way(void (*work)(void *argument), void *argument)
 			return;
 		if (!calls_for_retry(&job, error))
 			ReThrowError(error);
-		if (is_deadlock(error))
+		if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
 			recover_from_deadlock(&job, error);
 		else
 			job.needed_early = lappend_oid(job.needed_early, job.locked_late);
@@ -320,12 +329,31 @@ give_way_handles(const ErrorData *error)
 	return running != NULL && calls_for_retry(running, error);
 }
 
+/*
+ * Takes the lock, but never waits to upgrade one.  Suppose that we kept writers out, and waited for
+ * a reader to leave.  If that reader then wrote, PostgreSQL would fail it as it joined the queue,
+ * before any check of ours.  So we give way, and the next try takes the stronger lock first.
+ */
 static void
 await_lock(Job *job, RelationLock lock)
 {
+	RelationLock *held = find_lock(job->granted, lock.relid);
+	MemoryContext caller;
+
 	job->awaited = lock;
-	LockRelationOid(lock.relid, lock.mode);
+	if (held == NULL || held->mode >= lock.mode)
+		LockRelationOid(lock.relid, lock.mode);
+	else if (!ConditionalLockRelationOid(lock.relid, lock.mode))
+	{
+		job->refused_upgrade = true;
+		ereport(ERROR, errcode(ERRCODE_T_R_DEADLOCK_DETECTED),
+				errmsg("could not upgrade the lock on relation %u", lock.relid),
+				errdetail("Waiting for it could make another transaction fail with a deadlock."));
+	}
 	job->awaited.relid = InvalidOid;
+	caller = MemoryContextSwitchTo(job->context);
+	job->granted = put_first(job->granted, lock);
+	MemoryContextSwitchTo(caller);
 }
 
 /*
@@ -342,16 +370,17 @@ give_way_lock_relation(Oid relid, LOCKMODE mode)
 	Job *job = running;
 	ListCell *lc;
 
+	/* Each of these modes conflicts with all that a lower one does, so they can be compared. */
+	Assert(mode >= ShareRowExclusiveLock);
 	if (job == NULL)
 	{
 		LockRelationOid(relid, mode);
 		return;
 	}
-	if (!job->holds_contested)
+	if (job->granted == NIL)
 	{
 		foreach (lc, job->contested)
 			await_lock(job, *(RelationLock *) lfirst(lc));
-		job->holds_contested = true;
 	}
 	await_lock(job, (RelationLock){relid, mode});
 }
