@@ -74,6 +74,42 @@ FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
 ALTER TABLE pipeline_internal.installation ENABLE ALWAYS TRIGGER keep_own;
 
 --
+-- Observing
+--
+
+CREATE FUNCTION pipeline_support.has_lost_job(dataset regclass) RETURNS bool
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_has_lost_job';
+
+CREATE OR REPLACE VIEW pipeline.datasets WITH (security_barrier) AS
+SELECT pipeline_support.qualified_name(d.relation) AS dataset,
+       d.kind,
+       p.name AS pipeline,
+       (SELECT last_refresh FROM pipeline_internal.revision r WHERE r.dataset = d.relation
+        ORDER BY version DESC LIMIT 1) AS last_refresh,
+       CASE WHEN pg_has_role(c.relowner, 'USAGE') THEN
+            CASE WHEN pipeline_support.has_lost_job(d.relation) THEN 'its pg_cron job is gone; state the schedule again'
+                 ELSE d.last_error END
+       END AS last_error,
+       pipeline_support.pending_changes(d.relation) AS pending_changes,
+       c.relowner::regrole AS owner,
+       d.policy AS refresh_policy,
+       s.refresh_every,
+       s.paused IS TRUE AS paused,
+       jsonb_object(d.properties) AS properties,
+       obj_description(d.relation, 'pg_class') AS comment,
+       s.schedule,
+       s.continuous IS TRUE AS continuous,
+       EXISTS (SELECT FROM pipeline_internal.flow f,
+                    LATERAL (SELECT load_reason FROM pipeline_internal.progress WHERE flow = f.id ORDER BY version DESC LIMIT 1) latest
+               WHERE f.dataset = d.relation AND latest.load_reason IS NOT NULL) AS awaits_load
+FROM pipeline_internal.dataset d
+JOIN pg_class c ON c.oid = d.relation
+LEFT JOIN pipeline_internal.pipeline p ON p.anchor = d.pipeline
+LEFT JOIN LATERAL (SELECT * FROM pipeline_internal.schedules WHERE subject IN (d.relation, d.pipeline)
+                   ORDER BY schedule IS NULL AND NOT continuous, subject = d.pipeline LIMIT 1) s ON true
+WHERE NOT d.retired AND (pg_has_role(c.relowner, 'USAGE') OR has_any_column_privilege(c.oid, 'SELECT'));
+
+--
 -- Comments
 --
 
@@ -82,6 +118,7 @@ COMMENT ON TABLE pipeline_internal.state IS 'What the state tables of flows hold
 COMMENT ON TABLE pipeline_internal.manifest IS 'The tables that held rows for each flow when a restored dump was made';
 
 COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for each flow, for a dump to record';
+COMMENT ON FUNCTION pipeline_support.has_lost_job IS 'Whether the pg_cron job that should refresh a dataset is gone';
 COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
 COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a second row out of the table installation';
 
@@ -107,7 +144,7 @@ END
 $$;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION pipeline_support.manifest TO PUBLIC;
+GRANT EXECUTE ON FUNCTION pipeline_support.manifest, pipeline_support.has_lost_job TO PUBLIC;
 
 -- Even pg_dump --schema-only reads the sequences, and locks the logs and the state tables.
 GRANT USAGE ON SCHEMA pipeline_internal TO pg_database_owner;

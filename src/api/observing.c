@@ -11,6 +11,7 @@
 
 #include "api/call.h"
 #include "ddl/analyze.h"
+#include "ddl/cron.h"
 #include "ddl/definition.h"
 #include "delta/inspect.h"
 #include "refresh/refresh.h"
@@ -69,6 +70,19 @@ pipeline_change_log_backlog(PG_FUNCTION_ARGS)
 	isnull[1] = !may_observe(slowest);
 	get_call_result_type(fcinfo, NULL, &desc);
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, isnull));
+}
+
+/* A dataset's CRON schedule is its own or its pipeline's. */
+PG_FUNCTION_INFO_V1(pipeline_has_lost_job);
+Datum
+pipeline_has_lost_job(PG_FUNCTION_ARGS)
+{
+	Dataset *dataset = may_observe(PG_GETARG_OID(0)) ? dataset_find(PG_GETARG_OID(0)) : NULL;
+
+	if (dataset == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_BOOL(cron_job_is_missing(schedule_get(dataset->relid)) ||
+				   cron_job_is_missing(schedule_get(dataset->pipeline)));
 }
 
 static List *

@@ -15,6 +15,7 @@
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "ddl/deploy.h"
+#include "ddl/follow.h"
 #include "refresh/cancel.h"
 #include "util/attempt.h"
 #include "util/give_way.h"
@@ -159,6 +160,10 @@ resume(const Pipeline *pipeline)
 
 		if (schedule->restored && schedule->timing.kind == SCHEDULE_CRON)
 			renew_restored_job(pipeline, schedule);
+		else if (cron_job_is_missing(schedule))
+			ereport(WARNING,
+					errmsg("the pg_cron job of %s is gone", pipeline_of(schedule->subject)->name),
+					errhint("State the schedule again."));
 	}
 	schedule_resume(pipeline->relid);
 }
@@ -196,11 +201,11 @@ run_rounds(FunctionCallInfo fcinfo, void (*round)(void *run))
 		give_way(round, &run);
 		MemoryContextSwitchTo(caller);
 
-		/* A caller's procedure is not made to commit for the sake of pruning. */
-		if (run.can_commit && !sql_inside_procedure() && log_prune_is_postponed())
+		/* A caller's procedure is not made to commit for the sake of tidying up. */
+		if (run.can_commit && !sql_inside_procedure() && update_needs_tidying())
 		{
 			sql_commit();
-			log_prune_postponed();
+			update_tidy_up();
 		}
 		if (run.can_commit && (run.error || run.behind))
 			sql_commit();

@@ -18,7 +18,18 @@
 #include "capture/record.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
+#include "util/give_way.h"
 #include "util/relation.h"
+
+static void
+lock_with_partitions(Oid relid, LOCKMODE mode)
+{
+	ListCell *lc;
+
+	give_way_lock_relation(relid, mode);
+	foreach (lc, relation_leaves(relid, NoLock))
+		give_way_lock_relation(lfirst_oid(lc), mode);
+}
 
 static List *
 local_leaves(Oid relid, LOCKMODE mode)
@@ -26,7 +37,9 @@ local_leaves(Oid relid, LOCKMODE mode)
 	List *leaves = NIL;
 	ListCell *lc;
 
-	if (mode != NoLock)
+	if (mode >= ShareRowExclusiveLock)
+		lock_with_partitions(relid, mode);
+	else if (mode != NoLock)
 		LockRelationOid(relid, mode);
 	foreach (lc, relation_leaves(relid, mode))
 	{
@@ -90,6 +103,7 @@ sync_trigger(Oid leaf, bool for_each_row, bool wanted)
 	{
 		ObjectAddress address = {TriggerRelationId, trigger.tgoid, 0};
 
+		give_way_lock_relation(leaf, AccessExclusiveLock);
 		performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 		CommandCounterIncrement();
 	}

@@ -12,8 +12,6 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-#include "catalog/logs.h"
-
 typedef enum FlowType
 {
 	FLOW_APPEND,

@@ -24,6 +24,7 @@
 #include "catalog/states.h"
 #include "util/compat.h"
 #include "util/identity.h"
+#include "util/qualify.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -98,6 +99,8 @@ internal_create_view(Oid dataset, const char *label, Query *query)
 	TupleDesc desc = query_result_desc(query);
 	Oid view;
 
+	/* The view has to keep its meaning through a dump. */
+	query = qualify_operators(query, ERROR);
 	statement->relation = makeRangeVar(INTERNAL_SCHEMA, internal_name(dataset, label), -1);
 	statement->options =
 		list_make1(makeDefElem("security_invoker", (Node *) makeString("true"), -1));
@@ -266,7 +269,10 @@ internal_drop(Oid relid)
 	CommandCounterIncrement();
 }
 
-/* Drops what the catalog does not know, which is what a schema-only dump restores. */
+/*
+ * Drops what the catalog does not know, which is what a schema-only dump restores.  Anchors stay,
+ * since they tell whose pipeline a later deploy takes over.
+ */
 void
 internal_drop_orphans(void)
 {
@@ -288,6 +294,7 @@ internal_drop_orphans(void)
 			"  UNION SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e') "
 			"SELECT c.oid, CASE relkind WHEN 'c' THEN reltype END FROM pg_class c "
 			"WHERE relnamespace = 'pipeline_internal'::regnamespace AND relkind IN ('r', 'v', 'c') "
+			"AND NOT (relkind = 'v' AND relnatts = 0) "
 			"AND NOT EXISTS (SELECT FROM known WHERE relation = c.oid) ORDER BY relkind DESC"))
 	{
 		ObjectAddress type = {TypeRelationId, row_oid(lfirst(lc), 1), 0};

@@ -15,16 +15,18 @@
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
 #include "common/string.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/access.h"
 #include "catalog/flows.h"
+#include "catalog/internal.h"
 #include "catalog/migrate.h"
 #include "catalog/mirrors.h"
 #include "catalog/shared.h"
 #include "catalog/upkeep.h"
+#include "util/give_way.h"
 #include "util/match.h"
+#include "util/qualify.h"
 #include "util/relation.h"
 #include "util/types.h"
 #include "util/wakeup.h"
@@ -93,6 +95,38 @@ migrate_log(Oid source)
 	access_sync_log(source);
 }
 
+/* Format 1 stored some operators in a form that loses their schema in a dump. */
+static void
+qualify_view(Oid view)
+{
+	Query *qualified =
+		relation_exists(view) ? qualify_stored_operators(internal_view_query(view)) : NULL;
+
+	if (qualified)
+		privileged_replace_view(view, qualified);
+}
+
+/* The bounds that are stored for a range belong to its predicate as it was, which so has to stay.
+ */
+static void
+qualify_clause(Flow *flow)
+{
+	Query *qualified;
+
+	if (flow->clause != flow->progress.range_clause || !relation_exists(flow->clause))
+	{
+		qualify_view(flow->clause);
+		return;
+	}
+	qualified = qualify_stored_operators(internal_view_query(flow->clause));
+	if (qualified == NULL)
+		return;
+	flow->clause = internal_create_view(flow->dataset, "range", qualified);
+	if (flow->progress.load_reason == NULL)
+		flow->progress.load_reason = "its predicate is stored in a new form";
+	flow_save(flow);
+}
+
 static void
 migrate_flow(Flow *flow)
 {
@@ -104,6 +138,8 @@ migrate_flow(Flow *flow)
 		flow->progress.first_load = true;
 		flow_save_progress(flow);
 	}
+	qualify_view(flow->query);
+	qualify_clause(flow);
 	foreach (lc, flow->states)
 	{
 		char *signature = GetComment(lfirst_oid(lc), RelationRelationId, 0);
@@ -128,6 +164,8 @@ migrate_dataset(Dataset *dataset)
 		return;
 	foreach (lc, flow_list(dataset->relid))
 		migrate_flow(lfirst(lc));
+	foreach (lc, expectation_list(dataset->relid))
+		qualify_view(((Expectation *) lfirst(lc))->clause);
 	access_sync_state(dataset->relid);
 	sql_query("UPDATE pipeline_internal.dataset SET format = $2 WHERE relation = $1",
 			  arg_relation(dataset->relid), arg_int(CATALOG_FORMAT));
@@ -151,7 +189,7 @@ migrate_lock_all(void)
 			"UNION ALL SELECT log FROM pipeline_internal.change_log "
 			"JOIN pg_class ON oid = source WHERE relrowsecurity "
 			"UNION ALL SELECT relation FROM pipeline_internal.mirror"))
-		LockRelationOid(row_oid(lfirst(lc), 0), AccessExclusiveLock);
+		give_way_lock_relation(row_oid(lfirst(lc), 0), AccessExclusiveLock);
 }
 
 /* Format 1 hashed the bytes of every type.  A restore builds the indexes anew by itself. */

@@ -26,7 +26,6 @@
 #include "source/stream.h"
 #include "source/window.h"
 #include "util/identity.h"
-#include "util/qualify.h"
 #include "util/query.h"
 #include "util/relation.h"
 #include "util/types.h"
@@ -192,9 +191,7 @@ analyze_sql(const char *sql, List *exceptions, List *temporary_views)
 	check_only_reads(query);
 	if (exceptions != NIL)
 		query = (Query *) unwrap_fields((Node *) query, NULL);
-
-	/* Whatever is analyzed here may be stored as a view, and so has to survive a dump. */
-	return qualify_operators(query, ERROR);
+	return query;
 }
 
 static void

@@ -12,8 +12,16 @@
 #include "ddl/define.h"
 #include "ddl/restored.h"
 #include "ddl/temporary.h"
+#include "refresh/cancel.h"
 #include "util/identity.h"
 #include "util/relation.h"
+
+static bool
+stops_updates(const Statement *statement)
+{
+	return statement->type == STATEMENT_DROP_DATASET ||
+		   (statement->type == STATEMENT_SET_SCHEDULE && statement->timing.kind == SCHEDULE_NONE);
+}
 
 /* NULL if it does not exist and the statement allows that. */
 static Dataset *
@@ -30,6 +38,8 @@ find_target(Execution *execution, Statement *statement)
 	}
 	if (statement->type == STATEMENT_DROP_DATASET && table_is_restored(relid, statement->kind))
 		return restored_take_dataset(execution, statement, relid);
+	if (stops_updates(statement) && dataset_find(relid))
+		cancel_updates(relid);
 	dataset = dataset_lock(relid);
 	dataset_check_kind(dataset, statement->kind);
 	return dataset;

@@ -22,6 +22,7 @@
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
+#include "refresh/cancel.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -64,8 +65,11 @@ prepare_drop_of_tables(DropStmt *statement)
 	{
 		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(lc)), NoLock, true);
 
-		if (relation_exists(relid) && compat_owns_relation(relid, GetUserId()))
-			drop_prepare(relid);
+		if (!relation_exists(relid) || !compat_owns_relation(relid, GetUserId()))
+			continue;
+		if (dataset_find(relid))
+			cancel_updates(relid);
+		drop_prepare(relid);
 	}
 }
 

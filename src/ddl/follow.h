@@ -35,6 +35,8 @@ extern void follow_subscription_end(void);
 /* stale.c */
 extern void stale_flow(Flow *flow, const char *reason);
 extern void follow_readers_of(Oid source);
+extern bool update_needs_tidying(void);
+extern void update_tidy_up(void);
 extern void stale_users_of(ObjectAddress object);
 
 #endif

@@ -5,8 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "storage/proc.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
@@ -14,22 +12,31 @@
 #include "catalog/shared.h"
 #include "catalog/upkeep.h"
 #include "ddl/follow.h"
+#include "ddl/table.h"
 #include "refresh/refresh.h"
-#include "target/locator.h"
 #include "util/attempt.h"
 #include "util/identity.h"
 #include "util/relation.h"
 
+/* No one has asked for these waits, and the source's writers queue behind them. */
+#define LOCK_TIMEOUT_IN_DDL "500ms"
+#define LOCK_TIMEOUT_AFTER_UPDATE "20ms"
+
+typedef struct Following
+{
+	Flow *flow;
+	const char *lock_timeout;
+} Following;
+
 static void
 sync_inputs(void *argument)
 {
-	Flow *flow = argument;
+	Following *following = argument;
+	Flow *flow = following->flow;
 	Identity saved = identity_assume(relation_owner(flow->dataset));
 
 	settings_apply(flow->settings);
-	/* No one has asked for this wait, which holds up writers, so it ends before they would look for
-	 * a deadlock. */
-	setting_apply("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)));
+	setting_apply("lock_timeout", following->lock_timeout);
 	if (flow_follow_inputs(flow_open(dataset_get(flow->dataset), flow)))
 		datasets_check_no_cycle(list_make1_oid(flow->dataset));
 	identity_restore(saved);
@@ -40,7 +47,7 @@ sync_inputs(void *argument)
  * not.  If that cannot be done, the flow recomputes, or tells why it cannot.
  */
 static void
-follow_inputs(Flow *flow)
+follow_inputs(Flow *flow, const char *lock_timeout)
 {
 	ErrorData *error;
 
@@ -52,7 +59,7 @@ follow_inputs(Flow *flow)
 	flow = flow_find(flow->dataset, flow->name);
 	if (flow == NULL)
 		return;
-	error = attempt(sync_inputs, flow);
+	error = attempt(sync_inputs, &(Following){flow, lock_timeout});
 	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
 }
@@ -63,7 +70,7 @@ stale_flow(Flow *flow, const char *reason)
 {
 	if (!flow_kind(flow->type)->streams)
 		note_add_always(flow->dataset, NOTE_STALE, reason);
-	follow_inputs(flow);
+	follow_inputs(flow, LOCK_TIMEOUT_IN_DDL);
 }
 
 /* Follows a change of the table's keys or privileges, on which it rests how others read it. */
@@ -75,7 +82,32 @@ follow_readers_of(Oid source)
 	foreach (lc, flow_list_readers(source))
 	{
 		if (!flow_kind(((Flow *) lfirst(lc))->type)->streams)
-			follow_inputs(lfirst(lc));
+			follow_inputs(lfirst(lc), LOCK_TIMEOUT_IN_DDL);
+	}
+}
+
+/* Returns whether the update that is about to commit has left work for update_tidy_up(). */
+bool
+update_needs_tidying(void)
+{
+	return log_prune_is_postponed() || flow_capture_is_postponed();
+}
+
+/*
+ * Does what an update may not do itself, in a short transaction after its commit.  It prunes the
+ * update's own changes from the logs, and starts the capture that the update has found lacking.
+ */
+void
+update_tidy_up(void)
+{
+	ListCell *dataset;
+	ListCell *lc;
+
+	log_prune_postponed();
+	foreach (dataset, flow_take_postponed_capture())
+	{
+		foreach (lc, flow_list(lfirst_oid(dataset)))
+			follow_inputs(lfirst(lc), LOCK_TIMEOUT_AFTER_UPDATE);
 	}
 }
 
@@ -86,7 +118,7 @@ renew_hash_indexes(const Flow *flow)
 	ListCell *lc;
 
 	foreach (lc, lcons_oid(flow->dataset, list_concat(mirror_list(flow->dataset), flow->states)))
-		locator_drop_indexes(lfirst_oid(lc));
+		table_drop_hash_indexes(lfirst_oid(lc));
 	foreach (lc, flow_kind(flow->type)->streams ? flow->states : NIL)
 		upkeep_reindex(lfirst_oid(lc));
 }

@@ -20,6 +20,9 @@
 #include "util/relation.h"
 #include "util/storage.h"
 
+/* The OIDs of the datasets whose refreshes have found too little capture, in TopMemoryContext. */
+static List *short_of_capture;
+
 /* Like a trigger, capture needs its right when it is put on, and not after. */
 static bool
 may_capture(FlowRun *run, Oid source)
@@ -212,8 +215,14 @@ keep_capture(FlowRun *run)
 					   run->flow->name, run->dataset->name),
 				errhint("State its definition again."));
 	if (falls_short && run->untracked == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
+
+		short_of_capture = list_append_unique_oid(short_of_capture, run->dataset->relid);
+		MemoryContextSwitchTo(old);
 		run->untracked =
-			"the changes that it now needs are not captured until its definition is stated again";
+			"the changes that it now needs are not captured until pipeline.run() or a restatement";
+	}
 	if (inputs_serve(run->inputs, inputs, false))
 		return false;
 	input_replace_all(run->flow, inputs);
@@ -236,6 +245,24 @@ bool
 flow_follow_inputs(FlowRun *run)
 {
 	return change_capture(run, false);
+}
+
+/* Returns whether a refresh in this session has found too little capture. */
+bool
+flow_capture_is_postponed(void)
+{
+	return short_of_capture != NIL;
+}
+
+/* Returns the OIDs of those refreshes' datasets, and forgets them. */
+List *
+flow_take_postponed_capture(void)
+{
+	List *relids = list_copy(short_of_capture);
+
+	list_free(short_of_capture);
+	short_of_capture = NIL;
+	return relids;
 }
 
 static void

@@ -31,7 +31,7 @@ lock_tag(LockPurpose purpose, Oid relid)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, purpose);
+	SET_LOCKTAG_PURPOSE(tag, purpose, relid);
 	return tag;
 }
 

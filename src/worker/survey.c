@@ -11,6 +11,7 @@
 
 #include "catalog/flows.h"
 #include "catalog/hooks.h"
+#include "catalog/logs.h"
 #include "catalog/pipelines.h"
 #include "catalog/schedules.h"
 #include "worker/task.h"

@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -24,7 +25,9 @@
 #include "utils/timestamp.h"
 
 #include "capture/log.h"
+#include "catalog/replication.h"
 #include "catalog/shared.h"
+#include "ddl/follow.h"
 #include "refresh/refresh.h"
 #include "util/give_way.h"
 #include "worker/task.h"
@@ -82,6 +85,20 @@ trim_change_logs(Task *task)
 	task->last_run = now;
 }
 
+/* Whatever ends one of these states has the database surveyed again. */
+static bool
+can_serve_database(void)
+{
+	if (!catalog_installed() || replication_feeds_catalog())
+		return false;
+	if (!catalog_is_current())
+		ereport(LOG,
+				errmsg("schedules and hooks in database \"%s\" wait for an update of pipeline_ext",
+					   get_database_name(MyDatabaseId)),
+				errhint("Run ALTER EXTENSION pipeline_ext UPDATE."));
+	return catalog_is_current();
+}
+
 /* This runs under give_way(), so it starts by forgetting what an earlier try has done. */
 static void
 perform(void *argument)
@@ -91,7 +108,7 @@ perform(void *argument)
 
 	*task = assignment->given;
 	resetStringInfo(assignment->findings);
-	if (!catalog_installed())
+	if (!can_serve_database())
 		task_rest(task);
 	else if (task->kind == TASK_SURVEY)
 		survey_database(task, assignment->findings);
@@ -116,9 +133,9 @@ let_database_owner_signal(void)
 	ReleaseSysCache(database);
 }
 
-/* A crash would only leave the rows to the next refresh, so the commit need not wait. */
+/* A crash would only leave this to the next refresh, so the commit need not wait. */
 static void
-prune_after_commit(void)
+tidy_after_commit(void)
 {
 	StartTransactionCommand();
 	PushActiveSnapshot(GetTransactionSnapshot());
@@ -126,7 +143,7 @@ prune_after_commit(void)
 	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_LOCAL, true, ERROR, false);
 	if (catalog_installed())
-		log_prune_postponed();
+		update_tidy_up();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 }
@@ -137,7 +154,7 @@ answer(Task task)
 {
 	StringInfo findings = makeStringInfo();
 	Assignment assignment = {.given = task, .findings = findings};
-	bool must_prune;
+	bool must_tidy;
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
@@ -147,11 +164,11 @@ answer(Task task)
 		limit_lock_waits();
 	give_way(perform, &assignment);
 	task = assignment.answer;
-	must_prune = task.kind == TASK_UPDATE && log_prune_is_postponed();
+	must_tidy = task.kind == TASK_UPDATE && update_needs_tidying();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
-	if (must_prune)
-		prune_after_commit();
+	if (must_tidy)
+		tidy_after_commit();
 
 	/* The process goes on to serve others. */
 	LockReleaseSession(USER_LOCKMETHOD);

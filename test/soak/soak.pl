@@ -122,12 +122,13 @@ sub writer
 	  pick(('COMMIT;') x 6, 'ROLLBACK;', "PREPARE TRANSACTION '$name';" . nap(0.05) . pick('COMMIT', 'COMMIT', 'ROLLBACK') . " PREPARED '$name';");
 }
 
-# Clerks only insert, so any deadlock that one of them meets is with the extension.
+# Clerks only read and insert, so any deadlock that one of them meets is with the extension.
 sub clerk
 {
 	my @tables = @{ pick([qw(invoices payments)], [qw(payments invoices)]) };
 	my @steps = map { sprintf "INSERT INTO $_ VALUES (%d, %d);", number(20), number(100) } @tables;
 
+	unshift @steps, 'SELECT FROM ' . pick(@tables) . ' LIMIT 1;' if rand() < 0.3;
 	return nap(0.04) . 'BEGIN;' . join(nap(0.02), @steps) . 'COMMIT;';
 }
 

@@ -22,6 +22,8 @@ session app
 setup             { SET deadlock_timeout = '10s'; }
 step write_items  { BEGIN; INSERT INTO items VALUES (1); }
 step write_orders { INSERT INTO orders VALUES (1); }
+step read_b       { BEGIN; SELECT count(*) FROM b; }
+step write_b      { INSERT INTO b VALUES (3); }
 step alter_b      { BEGIN; LOCK b; INSERT INTO b VALUES (2); }
 step alter_a      { LOCK a; }
 step commit       { COMMIT; }
@@ -44,6 +46,7 @@ step define
 {
     SELECT rows_inserted FROM pipeline.create_materialized_view('joined', 'SELECT id FROM orders JOIN items USING (id)');
 }
+step drop     { SELECT FROM pipeline.drop_pipeline('p', drop_tables => true); }
 step refresh  { SELECT rows_inserted FROM pipeline.refresh('both_of'); }
 step verify   { SELECT * FROM pipeline.verify('both_of'); }
 step run      { CALL pipeline.run('p'); }
@@ -61,6 +64,9 @@ permutation alter_b refresh alter_a(*) commit
 permutation alter_b verify alter_a(*) commit
 permutation alter_b run alter_a(*) commit look failures
 permutation alter_b begin run alter_a(*) commit end look
+
+# Ending capture needs a stronger lock than keeping writers out, and must not wait with the weaker.
+permutation read_b drop write_b(*) commit
 
 # Giving way cannot release a lock that the caller held before the call.
 permutation alter_b begin read_a refresh alter_a(*, refresh) commit end

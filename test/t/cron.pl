@@ -150,6 +150,8 @@ execute($node, $nightly);
 for my $statement ($nightly, "ALTER MATERIALIZED VIEW nightly ALTER SCHEDULE CRON '0 0 30 2 *'")
 {
 	sql($node, $lose);
+	like(sql($node, "SELECT last_error FROM pipeline.datasets WHERE dataset = 'public.nightly'"), qr/job is gone/, 'a lost job shows');
+	like(error_of("CALL pipeline.run('nightly')"), qr/WARNING: +the pg_cron job of public.nightly is gone/, 'and a run warns of it');
 	execute($node, $statement);
 	is(sql($node, $own_jobs), 1, "a lost job comes back with $statement");
 }

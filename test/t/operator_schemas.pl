@@ -217,4 +217,10 @@ for (
 	like($error, qr/0A000: cannot safely store .*HINT:/s, "$name is refused");
 }
 
+is( sqlstate($node, q{
+		SELECT pipeline.execute($$CREATE STREAMING TABLE latest;
+			CREATE FLOW events AS AUTO CDC INTO latest FROM (STREAM(a) JOIN c USING (k)) j KEYS (id)
+			APPLY AS DELETE WHEN j.k IS NOT DISTINCT FROM 'OAK' SEQUENCE BY z$$)}),
+	'00000', "AUTO CDC's conditions can use a join's alias");
+
 done_testing();

@@ -68,6 +68,15 @@ await($sleeping);
 as_owner("SELECT pipeline.drop_pipeline('p', drop_tables => true)");
 is(outcome($first), '57014', 'dropping a pipeline cancels an update of one of its datasets');
 
+for my $statement ("SELECT pipeline.execute('ALTER MATERIALIZED VIEW lone DROP SCHEDULE')", 'DROP TABLE lone')
+{
+	as_owner("SELECT pipeline.create_materialized_view('lone', 'SELECT pg_sleep(seconds)::text FROM delays', refresh => false)");
+	$first = start("CALL pipeline.run('lone')");
+	await($sleeping);
+	as_owner($statement);
+	is(outcome($first), '57014', "so does $statement");
+}
+
 as_owner(qq{
 	SELECT pipeline.deploy('p', \$\$
 		CREATE MATERIALIZED VIEW before_it AS SELECT count(*) FROM delays;

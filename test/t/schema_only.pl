@@ -130,7 +130,7 @@ for my $round (1, 2)
 	is(deploy($database, 'p', $source, 'ann', ', dry_run => true'), 'create', "deploy, round $round: a dry run");
 	is_inventory($database, $restored, "deploy, round $round: changes nothing");
 	is(deploy($database, 'p', $source, $round == 1 ? 'ann' : 'NONE'), 'create', "deploy, round $round: the datasets are new");
-	is(deploy($database, 'other', $other), 'create', "deploy, round $round: so are a second pipeline's");
+	is(deploy($database, 'other', $other, 'NONE'), 'create', "deploy, round $round: so are a second pipeline's");
 	is(deploy($database, 'p', $source), 'unchanged', "deploy, round $round: and then unchanged");
 	is(sql($node, "$fill $run $counts", $database), $rows, "deploy, round $round: they load");
 	is(sql($node, 'SELECT count(*) FROM pg_class WHERE relname ~ $$^(p|other)_pipeline_\d+$$', $database), 2, "deploy, round $round: one anchor each");

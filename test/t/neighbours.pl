@@ -1,0 +1,94 @@
+# Beside other extensions, a dataset is right or refuses.  Each part needs its extension installed.
+use strict;
+use warnings;
+
+use IPC::Run;
+use PipelineTest;
+use Test::More;
+
+my $node = new_node('neighbours');
+
+# pg_repack copies a table, and learns of later writes only through a trigger.
+sql($node, 'CREATE TABLE sale (id int); CREATE TABLE heard (operation text, relation regclass)');
+execute($node, 'CREATE STREAMING TABLE archive AS SELECT id FROM STREAM(sale)');
+my $log = sql($node, 'SELECT log FROM pipeline_internal.change_log');
+sql($node, qq{
+	CREATE FUNCTION hear() RETURNS trigger LANGUAGE plpgsql
+	AS 'BEGIN INSERT INTO public.heard VALUES (TG_OP, TG_RELID); RETURN NULL; END';
+	CREATE TRIGGER hear AFTER INSERT OR DELETE ON $log FOR EACH ROW EXECUTE FUNCTION hear();
+	CREATE TRIGGER hear AFTER INSERT OR DELETE ON pipeline_internal.progress FOR EACH ROW EXECUTE FUNCTION hear();
+	INSERT INTO sale VALUES (1);
+});
+refresh($node, 'archive');
+is(sql($node, "SELECT string_agg(operation, ' ' ORDER BY operation) FROM heard WHERE relation = '$_'::regclass"),
+	'DELETE INSERT', "writes to $_ fire its triggers")
+  for $log, 'pipeline_internal.progress';
+sql($node, 'DROP FUNCTION hear CASCADE');
+
+SKIP:
+{
+	skip 'pg_repack is not installed', 2 unless is_installed($node, 'pg_repack');
+	sql($node, 'CREATE EXTENSION pg_repack; SET client_min_messages = error; CREATE PUBLICATION everything FOR ALL TABLES');
+	my ($input, $output) = ("BEGIN; INSERT INTO heard VALUES ('held'); SELECT 'holding';\n", '');
+	my $holder = IPC::Run::start([ 'psql', '-XAt', $node->connstr('postgres') ], \$input, \$output);
+	$holder->pump until $output =~ /holding/;
+	my $said = '';
+	my $repack = IPC::Run::start([ 'pg_repack', '-h', $node->host, '-p', $node->port, '-d', 'postgres', '-t', $log ], '2>', \$said);
+	$repack->pump until $said =~ /Waiting for/;
+	sql($node, 'INSERT INTO sale VALUES (2)');
+	$input = "COMMIT;\n";
+	$holder->finish;
+	ok($repack->finish, 'a log is repacked');
+	refresh($node, 'archive');
+	is_bag($node, 'archive', 'TABLE sale', 'with the change that came meanwhile');
+	sql($node, 'DROP PUBLICATION everything');
+}
+
+SKIP:
+{
+	skip 'PostGIS is not installed', 2 unless is_installed($node, 'postgis');
+	sql($node, 'CREATE EXTENSION postgis; CREATE TABLE plot AS SELECT i, st_makeenvelope(i, 0, i + 1, 1) AS g FROM generate_series(1, 10) i');
+	execute($node, 'CREATE MATERIALIZED VIEW boxes REFRESH POLICY INCREMENTAL STRICT AS SELECT box2d(g), ARRAY[box3d(g)] FROM plot');
+	sql($node, 'DELETE FROM plot WHERE i = 1');
+	is(refresh($node, 'boxes'), 'incremental', 'a box is found again despite its unused bytes');
+	is(sql($node, "SELECT * FROM pipeline.verify('boxes')"), '0|0', 'and verifies');
+}
+
+# Takes the library, more settings, and a statement that hands the table %s over to the extension.
+sub check_foreign_storage
+{
+	my ($library, $settings, $hand_over) = @_;
+	my $other = new_node($library, preload => $library, conf => $settings);
+
+	sql($other, "SET client_min_messages = error; CREATE EXTENSION $library; CREATE TABLE early (at timestamptz NOT NULL); CREATE TABLE late (LIKE early)");
+	execute($other, q{
+		CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM late;
+		CREATE STREAMING TABLE copied AS SELECT at FROM STREAM(late);
+		CREATE STREAMING TABLE kept AS SELECT at FROM STREAM(early)
+	});
+	# One session does it all, so that its cached plans are put to the test.
+	is( sql($other, "SET client_min_messages = error; SELECT FROM pipeline.refresh('counted');"
+			  . sprintf($hand_over, 'late')
+			  . "; INSERT INTO late VALUES (now()); SELECT technique FROM pipeline.refresh('counted'); TABLE counted"),
+		"recompute\n1", "$library: a view recomputes");
+	is(sqlstate($other, "SELECT pipeline.refresh('copied')"), '0A000', "$library: a stream is refused");
+	sql($other, 'SET client_min_messages = error;' . sprintf($hand_over, 'kept'));
+	is(sqlstate($other, "INSERT INTO early VALUES (now()); SELECT pipeline.refresh('kept')"), '0A000', "$library: so is a dataset");
+	$other->stop;
+	return;
+}
+
+SKIP:
+{
+	skip 'TimescaleDB is not installed', 3 unless is_installed($node, 'timescaledb');
+	check_foreign_storage('timescaledb', [], "SELECT FROM create_hypertable('%s', 'at')");
+}
+
+SKIP:
+{
+	skip 'Citus is not installed', 3 unless is_installed($node, 'citus');
+	check_foreign_storage('citus', [ 'citus.enable_statistics_collection = off', 'citus.enable_unsafe_triggers = on', "citus.local_hostname = '" . $node->host . "'" ],
+		"SELECT FROM create_distributed_table('%s', 'at')");
+}
+
+done_testing();
