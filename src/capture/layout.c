@@ -309,7 +309,8 @@ apply_fate(const Relayout *relayout, int position, Fate fate)
 			log_recast(source, name, name, typmod, relayout->coverage[position]);
 			break;
 		case FATE_WIDEN:
-			Assert(column != NULL);
+			if (column == NULL)
+				elog(ERROR, "column \"%s\" is widened but not logged", name);
 			widen_attribute(source, column, typmod, relayout->coverage[position]);
 			break;
 		case FATE_DROP:

@@ -3,20 +3,20 @@
  *	  Who can read the copies of rows that the extension keeps.
  *
  * A log or a state table has rows of other tables, its origins, and must show them to no one whom
- * an origin would not.  The closed schema is not enough for that.  pg_stats ignores schemas,
- *members of pg_read_all_data can read any table, and the database's owner has to be let in, because
- *even pg_dump --schema-only needs SELECT on every table.  So there are two rules:
+ * an origin would not.  The closed schema is not enough for that.  pg_stats ignores schemas, and
+ * members of pg_read_all_data can read any table.  The database's owner has to be let in, because
+ * even pg_dump --schema-only needs SELECT on every table.  So there are two rules:
  *
- * - A role has SELECT on a copy only if it has it on all the origins.  The database's owner then
- *does.
+ * - A role has SELECT on a copy only if it can read all the origins.
  * - A copy has row security, without a policy, exactly if one of its origins has row security.
  *
- * A role that could dump the origins can thus dump the copies too.  The extension itself reads and
- * writes them without regard to either.
+ * The database's owner is granted SELECT wherever the first rule allows.  The extension itself
+ * reads and writes the copies without regard to either rule.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
@@ -24,15 +24,23 @@
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/access.h"
+#include "catalog/datasets.h"
 #include "catalog/flows.h"
+#include "catalog/internal.h"
 #include "catalog/logs.h"
 #include "catalog/mirrors.h"
 #include "catalog/shared.h"
 #include "util/attempt.h"
+#include "util/compat.h"
+#include "util/identity.h"
 #include "util/relation.h"
+
+/* This grows whenever a rule is found not to hold in this session. */
+static uint64 breaches;
 
 /* Returns the roles that the relation's own privileges give any of those rights to. */
 static List *
@@ -82,7 +90,10 @@ may_read_all(Oid role, List *origins)
 
 	foreach (lc, origins)
 	{
-		if (pg_class_aclcheck(lfirst_oid(lc), role, ACL_SELECT) != ACLCHECK_OK)
+		Oid origin = lfirst_oid(lc);
+
+		if (pg_class_aclcheck(origin, role, ACL_SELECT) != ACLCHECK_OK ||
+			compat_schema_aclcheck(get_rel_namespace(origin), role, ACL_USAGE) != ACLCHECK_OK)
 			return false;
 	}
 	return true;
@@ -123,12 +134,15 @@ sync_privileges(Oid copy, List *origins, Oid wanted)
 	{
 		if (may_read_all(lfirst_oid(lc), origins))
 			continue;
+		breaches++;
 		lock_for(LOCK_READERS, copy, ExclusiveLock);
 		sql_run_as_extension("REVOKE SELECT ON %s FROM %s CASCADE", relation_name(copy),
 							 grantee_sql(lfirst_oid(lc)));
 	}
-	if (OidIsValid(wanted) && !list_member_oid(granted, wanted) &&
-		lock_for_nowait(LOCK_READERS, copy, ExclusiveLock))
+	if (!OidIsValid(wanted) || list_member_oid(granted, wanted))
+		return;
+	breaches++;
+	if (lock_for_nowait(LOCK_READERS, copy, ExclusiveLock))
 		sql_run_as_extension("GRANT SELECT ON %s TO %s", relation_name(copy), grantee_sql(wanted));
 }
 
@@ -151,10 +165,13 @@ sync_row_security(Oid copy, List *origins)
 {
 	bool wanted = any_has_row_security(origins);
 
-	if (wanted && !relation_has_row_security(copy))
+	if (wanted == relation_has_row_security(copy))
+		return;
+	breaches++;
+	if (wanted)
 		sql_run_as_extension("ALTER TABLE %s ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
 							 relation_name(copy));
-	else if (!wanted && relation_has_row_security(copy))
+	else
 		sql_run_as_extension("ALTER TABLE %s DISABLE ROW LEVEL SECURITY", relation_name(copy));
 }
 
@@ -192,8 +209,7 @@ origins_of_state(Oid dataset)
 	return origins;
 }
 
-/* Files, topics and the tables behind a function are origins whose privileges cannot be asked for.
- */
+/* Files, topics and the tables behind a function are origins that have no privileges to ask. */
 static bool
 has_unseen_origins(Oid dataset)
 {
@@ -230,7 +246,21 @@ access_sync_state_table(Oid dataset, Oid table)
 	sync_state_tables(dataset, list_make1_oid(table));
 }
 
-/* Applies the rules to all the dataset's state tables. */
+/* A quarantine has rows that were meant for the dataset.  Its owner can add policies to it. */
+static void
+sync_quarantine(Oid relid)
+{
+	Dataset *dataset = relation_has_row_security(relid) ? dataset_find(relid) : NULL;
+
+	if (dataset == NULL || !relation_exists(dataset->quarantine) ||
+		relation_has_row_security(dataset->quarantine))
+		return;
+	breaches++;
+	sql_run_as_extension("ALTER TABLE %s ENABLE ROW LEVEL SECURITY",
+						 relation_name(dataset->quarantine));
+}
+
+/* Applies the rules to all the dataset's state tables, and protects its quarantine. */
 void
 access_sync_state(Oid dataset)
 {
@@ -239,12 +269,30 @@ access_sync_state(Oid dataset)
 
 	foreach (lc, flow_list(dataset))
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
-	if (tables != NIL && relation_exists(dataset))
+	if (!relation_exists(dataset))
+		return;
+	if (tables != NIL)
 		sync_state_tables(dataset, tables);
+	sync_quarantine(dataset);
 }
 
-/* Applies the rules to every copy of the relation, after its owner or its privileges have changed.
+/*
+ * Applies the rules to the dataset's state and to the logs of these inputs.  Returns whether they
+ * held already, and so still do if the transaction is rolled back.
  */
+bool
+access_sync_reader(Oid dataset, List *inputs)
+{
+	uint64 before = breaches;
+	ListCell *lc;
+
+	foreach (lc, inputs)
+		access_sync_log(((Input *) lfirst(lc))->source);
+	access_sync_state(dataset);
+	return breaches == before;
+}
+
+/* Applies the rules to every copy of a relation whose owner or privileges have changed. */
 void
 access_follow(Oid relid)
 {
@@ -256,11 +304,67 @@ access_follow(Oid relid)
 		access_sync_state(((Flow *) lfirst(lc))->dataset);
 }
 
-/* Returns whether the dataset's owner may read every column of every table that its flows read. */
-bool
-access_owner_reads_sources(Oid dataset)
+/*
+ * Drops the dataset's stages unless its owner may read every column of every table that its flows
+ * read.  They may hold rows that are closed to it, and a recompute does without them.
+ */
+void
+access_drop_closed_stages(Oid dataset)
 {
-	return may_read_all(relation_owner(dataset), origins_of_state(dataset));
+	ListCell *flow;
+	ListCell *lc;
+
+	if (may_read_all(relation_owner(dataset), origins_of_state(dataset)))
+		return;
+	foreach (flow, flow_list(dataset))
+	{
+		Flow *staged = lfirst(flow);
+
+		if ((staged->type != FLOW_VIEW && staged->type != FLOW_REPLACE_WHERE) ||
+			staged->states == NIL)
+			continue;
+		foreach (lc, staged->states)
+			internal_drop(lfirst_oid(lc));
+		staged->states = NIL;
+		flow_save(staged);
+	}
+}
+
+/* The database's owner can name the state tables, and can open those that it owns. */
+bool
+access_reaches_state(Oid role)
+{
+	return compat_schema_aclcheck(get_namespace_oid(INTERNAL_SCHEMA, false), role, ACL_USAGE) ==
+		   ACLCHECK_OK;
+}
+
+/* Applies the rules to a dataset whose owner may have come to own the database. */
+void
+access_follow_dataset(Oid dataset)
+{
+	if (relation_exists(dataset) && access_reaches_state(relation_owner(dataset)))
+		access_drop_closed_stages(dataset);
+	access_sync_state(dataset);
+}
+
+/*
+ * Applies the rules to every copy, after a command that may have changed anyone's rights.  Stages
+ * are dropped only if it may have let an owner reach them, which no command of a restore does.
+ */
+void
+access_follow_all(bool may_reach_state)
+{
+	ListCell *lc;
+
+	foreach (lc, change_log_list_sources())
+		access_sync_log(lfirst_oid(lc));
+	foreach (lc, dataset_list())
+	{
+		if (may_reach_state)
+			access_follow_dataset(((Dataset *) lfirst(lc))->relid);
+		else
+			access_sync_state(((Dataset *) lfirst(lc))->relid);
+	}
 }
 
 static bool

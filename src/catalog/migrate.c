@@ -14,6 +14,7 @@
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/comment.h"
+#include "commands/extension.h"
 #include "common/string.h"
 #include "utils/lsyscache.h"
 
@@ -33,6 +34,8 @@
 
 #define FORMAT_1_LOST_SUFFIX ", earlier values lost"
 #define FORMAT_1_FIRST_LOAD "this is the first load"
+
+static bool migrating_all;
 
 /* Reads a row's format from that column, which the catalog of 0.1.0 does not have. */
 int
@@ -106,8 +109,7 @@ qualify_view(Oid view)
 		privileged_replace_view(view, qualified);
 }
 
-/* The bounds that are stored for a range belong to its predicate as it was, which so has to stay.
- */
+/* The stored bounds of a range belong to its predicate as it was, so that has to stay. */
 static void
 qualify_clause(Flow *flow)
 {
@@ -166,7 +168,7 @@ migrate_dataset(Dataset *dataset)
 		migrate_flow(lfirst(lc));
 	foreach (lc, expectation_list(dataset->relid))
 		qualify_view(((Expectation *) lfirst(lc))->clause);
-	access_sync_state(dataset->relid);
+	access_follow_dataset(dataset->relid);
 	sql_query("UPDATE pipeline_internal.dataset SET format = $2 WHERE relation = $1",
 			  arg_relation(dataset->relid), arg_int(CATALOG_FORMAT));
 	dataset->format = CATALOG_FORMAT;
@@ -208,9 +210,8 @@ renew_hashes(Oid dataset)
 	}
 }
 
-/* Migrates everything.  The locks of migrate_lock_all() keep refreshes and definitions out. */
-void
-migrate_all(void)
+static void
+migrate_everything(void)
 {
 	ListCell *lc;
 
@@ -225,4 +226,37 @@ migrate_all(void)
 	foreach (lc, change_log_list_sources())
 		migrate_log(lfirst_oid(lc));
 	wakeup_at_commit();
+}
+
+/*
+ * Migrates everything.  The locks of migrate_lock_all() keep refreshes and definitions out.
+ *
+ * What this creates and grants belongs to users' datasets.  PostgreSQL must not take it for part of
+ * the extension, which a dump would leave out.
+ */
+void
+migrate_all(void)
+{
+	bool was_creating = creating_extension;
+
+	creating_extension = false;
+	migrating_all = true;
+	PG_TRY();
+	{
+		migrate_everything();
+	}
+	PG_FINALLY();
+	{
+		creating_extension = was_creating;
+		migrating_all = false;
+	}
+	PG_END_TRY();
+}
+
+/* Returns whether a script of this extension is running.  Those of others are DDL like any. */
+bool
+migrate_in_own_script(void)
+{
+	return migrating_all || (creating_extension &&
+							 CurrentExtensionObject == get_extension_oid("pipeline_ext", true));
 }

@@ -15,5 +15,6 @@ extern void migrate_log(Oid source);
 extern void migrate_dataset(Dataset *dataset);
 extern void migrate_lock_all(void);
 extern void migrate_all(void);
+extern bool migrate_in_own_script(void);
 
 #endif

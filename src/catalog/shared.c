@@ -161,7 +161,9 @@ catalog_rows_unlocked(const char *table, SqlArg key)
 {
 	List *rows = NIL;
 
-	catalog_scan((CatalogScan){table, key, .snapshot = SnapshotSelf}, collect_row, &rows);
+	/* An update that commits during a scan can hide both versions of a row from that scan. */
+	for (int scans = 0; scans < 2 && rows == NIL; scans++)
+		catalog_scan((CatalogScan){table, key, .snapshot = SnapshotSelf}, collect_row, &rows);
 	return rows;
 }
 

@@ -14,7 +14,6 @@
 #include "commands/extension.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -41,7 +40,6 @@ typedef struct JobPattern
 	const char *command;
 } JobPattern;
 
-static ProcessUtility_hook_type next_utility_hook;
 static object_access_hook_type next_object_access_hook;
 
 static char *
@@ -348,27 +346,6 @@ cron_follow_owners(void)
 	}
 }
 
-/* No event trigger fires for these commands. */
-static void
-process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo parameters,
-				QueryEnvironment *environment, DestReceiver *destination,
-				QueryCompletion *completion)
-{
-	Node *statement = planned->utilityStmt;
-	bool changes_owners =
-		IsA(statement, ReassignOwnedStmt) ||
-		(IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_ROLE);
-
-	next_utility_hook(planned, text, read_only_tree, context, parameters, environment, destination,
-					  completion);
-	if (changes_owners)
-	{
-		CommandCounterIncrement();
-		cron_follow_owners();
-	}
-}
-
 /*
  * The jobs go with the extension, which DROP OWNED and DROP SCHEMA can drop as well as DROP
  * EXTENSION.  Each of those fires the event trigger that loads this library, and then drops the
@@ -384,12 +361,10 @@ before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *ar
 		remove_jobs((JobPattern){JOB_PREFIX, ANY_JOB_COMMAND});
 }
 
-/* Installs the hooks, when the library is loaded. */
+/* Installs the hook, when the library is loaded. */
 void
 cron_init(void)
 {
 	next_object_access_hook = object_access_hook;
 	object_access_hook = before_drop;
-	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
 }

@@ -11,14 +11,13 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
-#include "catalog/access.h"
+#include "catalog/migrate.h"
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
@@ -54,6 +53,7 @@ follow_init(void)
 {
 	next_object_access_hook = object_access_hook;
 	object_access_hook = before_drop;
+	follow_rights_init();
 }
 
 static void
@@ -195,51 +195,15 @@ follow_publication(void)
 		layout_allow_publishing(change_log_find(lfirst_oid(lc)));
 }
 
-/* Returns the relations that a GRANT or REVOKE may concern, of those that have anything to do with
- * us. */
-static List *
-granted_relations(const GrantStmt *command)
-{
-	List *relids = NIL;
-	ListCell *lc;
-
-	foreach (lc, command->objects)
-	{
-		if (command->targtype == ACL_TARGET_OBJECT)
-			relids = lappend_oid(relids, RangeVarGetRelid(lfirst(lc), NoLock, true));
-		else
-			relids = list_concat(relids,
-								 input_list_in_schema(get_namespace_oid(strVal(lfirst(lc)), true)));
-	}
-	return relids;
-}
-
-static void
-follow_grant(const GrantStmt *command)
-{
-	ListCell *lc;
-
-	if (command->objtype != OBJECT_TABLE)
-		return;
-	CommandCounterIncrement();
-	foreach (lc, granted_relations(command))
-	{
-		access_follow(lfirst_oid(lc));
-		if (command->is_grant)
-			follow_readers_of(lfirst_oid(lc));
-	}
-}
-
 static void
 at_end(Node *command)
 {
 	List *objects;
 	ListCell *lc;
 
+	follow_rights(command);
 	if (IsA(command, CreatePublicationStmt))
 		follow_publication();
-	else if (IsA(command, GrantStmt))
-		follow_grant((GrantStmt *) command);
 	else if (changes_subscription(command))
 		follow_subscription_end();
 	if (!is_followed(command))
@@ -291,13 +255,6 @@ at_drop(void)
 	}
 }
 
-/* The scripts of other extensions are followed like any DDL. */
-static bool
-is_own_script(void)
-{
-	return creating_extension && CurrentExtensionObject == get_extension_oid("pipeline_ext", true);
-}
-
 PG_FUNCTION_INFO_V1(pipeline_follow_ddl);
 Datum
 pipeline_follow_ddl(PG_FUNCTION_ARGS)
@@ -307,7 +264,7 @@ pipeline_follow_ddl(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("follow_ddl() must be fired as an event trigger"));
-	if (IsBinaryUpgrade || !catalog_installed() || is_own_script())
+	if (IsBinaryUpgrade || !catalog_installed() || migrate_in_own_script())
 		PG_RETURN_VOID();
 	if (strcmp(trigger->event, "ddl_command_start") == 0)
 		at_start(trigger->parsetree);

@@ -28,6 +28,10 @@ extern void follow_rename_table(Oid relid, const char *from, const char *to);
 extern void check_has_no_actions(const Dataset *dataset);
 extern void check_no_view_inherits(Oid relid);
 
+/* follow_rights.c */
+extern void follow_rights_init(void);
+extern void follow_rights(Node *command);
+
 /* follow_subscription.c */
 extern void follow_subscription_start(void);
 extern void follow_subscription_end(void);

@@ -47,26 +47,6 @@ check_no_view_inherits(Oid relid)
 	}
 }
 
-/* Stages may hold rows that the new owner may not read, and a recompute does without them. */
-static void
-drop_stages(Oid dataset)
-{
-	ListCell *flow;
-	ListCell *lc;
-
-	foreach (flow, flow_list(dataset))
-	{
-		Flow *staged = lfirst(flow);
-
-		if (flow_kind(staged->type)->streams || staged->states == NIL)
-			continue;
-		foreach (lc, staged->states)
-			internal_drop(lfirst_oid(lc));
-		staged->states = NIL;
-		flow_save(staged);
-	}
-}
-
 static void
 follow_owner(Oid relid)
 {
@@ -77,8 +57,7 @@ follow_owner(Oid relid)
 
 	if (schedule_get(relid)->timing.kind == SCHEDULE_CRON)
 		cron_sync(schedule_get(relid));
-	if (!access_owner_reads_sources(relid))
-		drop_stages(relid);
+	access_drop_closed_stages(relid);
 	foreach (lc, flow_list(relid))
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
 	foreach (lc, list_concat(tables, mirror_list(relid)))

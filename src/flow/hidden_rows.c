@@ -8,17 +8,16 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "catalog/access.h"
 #include "delta/inspect.h"
 #include "flow/flow.h"
 #include "util/compat.h"
-#include "util/identity.h"
 #include "util/query.h"
 #include "util/relation.h"
 
@@ -29,7 +28,8 @@ may_read(const Reading *reading)
 	Oid table = reading->input.source;
 	ListCell *lc;
 
-	if (check_enable_rls(table, InvalidOid, true) == RLS_ENABLED)
+	if (check_enable_rls(table, InvalidOid, true) == RLS_ENABLED ||
+		compat_schema_aclcheck(get_rel_namespace(table), GetUserId(), ACL_USAGE) != ACLCHECK_OK)
 		return false;
 	if (pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
 		return true;
@@ -78,14 +78,6 @@ closed_table_under_barrier(Query *query)
 	return InvalidOid;
 }
 
-/* The owner of the database can name the state tables, and can open those that it owns. */
-static bool
-can_reach_state(void)
-{
-	return compat_schema_aclcheck(get_namespace_oid(INTERNAL_SCHEMA, false), GetUserId(),
-								  ACL_USAGE) == ACLCHECK_OK;
-}
-
 /* Returns why the current user's query has to be recomputed for this reason, or NULL. */
 char *
 hidden_rows_obstacle(const FlowQuery *query)
@@ -95,7 +87,7 @@ hidden_rows_obstacle(const FlowQuery *query)
 	if (OidIsValid(table))
 		return psprintf("%s is behind a security barrier, and the dataset's owner may not read it",
 						relation_name(table));
-	if (query->delta->stages != NIL && can_reach_state())
+	if (query->delta->stages != NIL && access_reaches_state(GetUserId()))
 		table = closed_table(query->readings);
 	if (OidIsValid(table))
 		return psprintf("its state would hold columns of %s that the dataset's owner may not read",

@@ -152,7 +152,7 @@ follow_new_inputs(FlowRun *run, List *inputs, bool defining)
 										 : "the columns or keys that it reads have changed");
 }
 
-/* Capture that is not needed just now stays unless this is a definition.  See flow_sync_inputs().
+/* Only a definition takes away capture that is not needed just now, as DDL may soon need it again.
  */
 static bool
 change_capture(FlowRun *run, bool defining)
@@ -389,20 +389,14 @@ move_checkpoint(Flow *flow, Checkpoint checkpoint)
 }
 
 /*
- * No event trigger tells of a new owner of the database, a lost membership, or what a restore has
- * granted by default.  Each of them does end the cached analysis.
+ * A command can change privileges in a session that has not loaded this library, and a restore
+ * grants some by default.  Each of those does end the cached analysis.
  */
 static void
 follow_privileges(FlowRun *run)
 {
-	ListCell *lc;
-
-	if (run->query->privileges_followed)
-		return;
-	foreach (lc, run->inputs)
-		access_sync_log(((Input *) lfirst(lc))->source);
-	access_sync_state(run->dataset->relid);
-	run->query->privileges_followed = true;
+	if (!run->query->privileges_followed)
+		run->query->privileges_followed = access_sync_reader(run->dataset->relid, run->inputs);
 }
 
 /* Notes that the flow has read all that the refresh's snapshot sees.  The caller saves that. */

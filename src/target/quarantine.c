@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/access.h"
 #include "catalog/flows.h"
 #include "catalog/internal.h"
 #include "target/diff.h"
@@ -232,7 +233,10 @@ quarantine_sync(Dataset *dataset)
 				   dataset->name),
 			errhint("Give the column another name."));
 	if (!OidIsValid(dataset->quarantine))
+	{
 		create_quarantine(dataset, desc);
+		access_sync_state(dataset->relid);
+	}
 	own = relation_desc(dataset->quarantine);
 	for (int i = 0; i < desc->natts; i++)
 	{

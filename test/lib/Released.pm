@@ -21,6 +21,8 @@ my $tables = q{
 	CREATE TABLE item (id int, note text, name text);
 	CREATE TABLE staging (n int);
 	CREATE TABLE tick (n int);
+	CREATE EXTENSION citext;
+	CREATE TABLE tag AS SELECT 'a'::citext AS word;
 	CREATE TABLE heard (event jsonb);
 	CREATE FUNCTION hear(event jsonb) RETURNS void LANGUAGE sql AS 'INSERT INTO public.heard VALUES (event)';
 
@@ -184,6 +186,7 @@ sub build
 		deploy($database, $folder);
 		define($database, qq{
 			CREATE STREAMING TABLE taxed AS SELECT id FROM $sales;
+			CREATE STREAMING TABLE tags FLOW REPLACE WHERE word IS DISTINCT FROM 'b' BY NAME SELECT word FROM tag;
 			CREATE MATERIALIZED VIEW notes $incremental AS SELECT id, note FROM item;
 			CREATE STREAMING TABLE scheduled SCHEDULE EVERY 1 SECOND AS SELECT n FROM STREAM(tick)}, 'true');
 		query($database, q{SELECT pipeline.add_event_hook('scheduled', 'hear')});

@@ -167,6 +167,11 @@ sub upgrade_from
 	Released::query($_, 'ALTER EXTENSION pipeline_ext UPDATE') for $in_place, $old_session;
 	Released::use_as_application($old_session);
 	is_deeply(extension_objects($in_place), extension_objects($fresh), 'the updated extension equals a fresh one');
+	is( Released::query($in_place, q{
+			SELECT count(*) FROM pg_class c WHERE relnamespace = 'pipeline_internal'::regnamespace AND relname ~ '_\d+$'
+			AND (EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'))
+				OR EXISTS (SELECT FROM pg_init_privs WHERE (classoid, objoid) = (c.tableoid, c.oid)))}),
+		0, 'the update makes nothing of a dataset part of the extension');
 	my $uncommented = restore($in_place, $fresh->{node}, 'dump_without_comments', '--no-comments');
 
 	my %ways = (

@@ -1,0 +1,120 @@
+/*
+ * follow_rights.c
+ *	  Following the commands that change who may read a source or a dataset.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "tcop/utility.h"
+
+#include "catalog/access.h"
+#include "catalog/shared.h"
+#include "ddl/cron.h"
+#include "ddl/follow.h"
+
+static ProcessUtility_hook_type next_utility_hook;
+
+/* Returns the relations that a GRANT or REVOKE may concern, of those that flows read or write. */
+static List *
+granted_relations(const GrantStmt *command)
+{
+	List *relids = NIL;
+	ListCell *lc;
+
+	foreach (lc, command->objects)
+	{
+		if (command->targtype == ACL_TARGET_OBJECT)
+			relids = lappend_oid(relids, RangeVarGetRelid(lfirst(lc), NoLock, true));
+		else
+			relids = list_concat(relids,
+								 input_list_in_schema(get_namespace_oid(strVal(lfirst(lc)), true)));
+	}
+	return relids;
+}
+
+static void
+follow_grant(const GrantStmt *command)
+{
+	ListCell *lc;
+
+	CommandCounterIncrement();
+	foreach (lc, granted_relations(command))
+	{
+		access_follow(lfirst_oid(lc));
+		if (command->is_grant)
+			follow_readers_of(lfirst_oid(lc));
+	}
+}
+
+static void
+follow_any_change(bool may_reach_state)
+{
+	CommandCounterIncrement();
+	if (catalog_installed() && catalog_is_current())
+		access_follow_all(may_reach_state);
+}
+
+/* Is called by the event trigger at the end of each command. */
+void
+follow_rights(Node *command)
+{
+	switch (nodeTag(command))
+	{
+		case T_GrantStmt:
+			if (((GrantStmt *) command)->objtype == OBJECT_TABLE)
+				follow_grant((GrantStmt *) command);
+			else if (((GrantStmt *) command)->objtype == OBJECT_SCHEMA)
+				follow_any_change(false);
+			break;
+		case T_AlterOwnerStmt:
+			if (((AlterOwnerStmt *) command)->objectType == OBJECT_SCHEMA)
+				follow_any_change(false);
+			break;
+		case T_AlterObjectSchemaStmt:
+			if (((AlterObjectSchemaStmt *) command)->objectType == OBJECT_TABLE)
+				follow_any_change(false);
+			break;
+		case T_DropOwnedStmt:
+			follow_any_change(false);
+			break;
+		default:
+			break;
+	}
+}
+
+/*
+ * No event trigger fires for these commands.  In a session that has not loaded this library, the
+ * next refresh has to follow them.
+ */
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	Node *command = planned->utilityStmt;
+	bool changes_owners =
+		IsA(command, ReassignOwnedStmt) ||
+		(IsA(command, RenameStmt) && ((RenameStmt *) command)->renameType == OBJECT_ROLE);
+	bool changes_rights = IsA(command, ReassignOwnedStmt) || IsA(command, GrantRoleStmt) ||
+						  (IsA(command, AlterOwnerStmt) &&
+						   ((AlterOwnerStmt *) command)->objectType == OBJECT_DATABASE);
+
+	next_utility_hook(planned, text, read_only_tree, context, parameters, environment, destination,
+					  completion);
+	if (changes_owners)
+	{
+		CommandCounterIncrement();
+		cron_follow_owners();
+	}
+	if (changes_rights)
+		follow_any_change(true);
+}
+
+void
+follow_rights_init(void)
+{
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+}
