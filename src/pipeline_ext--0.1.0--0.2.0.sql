@@ -42,16 +42,38 @@ CREATE TABLE pipeline_internal.state (
 CREATE TABLE pipeline_internal.manifest (
     flow int,
     relation regclass,
+    rows bigint NOT NULL,              -- this and the checksum are zero except for a stream's source
+    checksum bigint NOT NULL,
     PRIMARY KEY (flow, relation)
 );
 
-CREATE FUNCTION pipeline_support.manifest() RETURNS TABLE (flow int, relation regclass)
+-- Only a restore fills this one too.  A row goes once its dataset is found to be complete.
+CREATE TABLE pipeline_internal.dataset_manifest (
+    dataset regclass PRIMARY KEY,
+    flows int NOT NULL,
+    expectations int NOT NULL
+);
+
+-- Not dumped.  What a source held when a restore created its capture trigger.
+CREATE TABLE pipeline_internal.arrival (
+    relation regclass PRIMARY KEY,
+    rows bigint NOT NULL,
+    checksum bigint NOT NULL,
+    updated bool NOT NULL              -- an UPDATE wrote one of those rows
+);
+
+CREATE FUNCTION pipeline_support.manifest() RETURNS TABLE (flow int, relation regclass, rows bigint, checksum bigint)
 STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_manifest';
 
 SELECT pg_extension_config_dump('pipeline_internal.log_column', '');
 SELECT pg_extension_config_dump('pipeline_internal.state', '');
 SELECT pg_extension_config_dump('pipeline_internal.manifest',
                                 'WHERE false UNION ALL SELECT * FROM pipeline_support.manifest()');
+SELECT pg_extension_config_dump('pipeline_internal.dataset_manifest', $$WHERE true UNION ALL
+    SELECT relation, (SELECT count(*) FROM pipeline_internal.flow WHERE dataset = d.relation),
+           (SELECT count(*) FROM pipeline_internal.expectation WHERE dataset = d.relation)
+    FROM pipeline_internal.dataset d
+    WHERE NOT retired AND relation NOT IN (SELECT dataset FROM pipeline_internal.dataset_manifest)$$);
 
 -- A session keeps the library that it has loaded.  That of 0.1.0 would misread this catalog, and
 -- is the only one to leave these columns to their default.
@@ -66,12 +88,21 @@ $$;
 ALTER TABLE pipeline_internal.revision ALTER version SET DEFAULT pipeline_internal.refuse_old_library();
 ALTER TABLE pipeline_internal.progress ALTER version SET DEFAULT pipeline_internal.refuse_old_library();
 
--- A subscription to all tables must not bring the publisher's id here.
+-- A subscription to all tables must not bring the publisher's rows of these tables here.
 CREATE FUNCTION pipeline_internal.skip_row() RETURNS trigger
 LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
 CREATE TRIGGER keep_own BEFORE INSERT ON pipeline_internal.installation
 FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
 ALTER TABLE pipeline_internal.installation ENABLE ALWAYS TRIGGER keep_own;
+CREATE TRIGGER keep_own BEFORE INSERT ON pipeline_internal.arrival
+FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
+ALTER TABLE pipeline_internal.arrival ENABLE ALWAYS TRIGGER keep_own;
+
+CREATE FUNCTION pipeline_internal.follow_restore() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_follow_restore';
+CREATE EVENT TRIGGER pipeline_ddl_restore ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER')
+EXECUTE FUNCTION pipeline_internal.follow_restore();
+ALTER EVENT TRIGGER pipeline_ddl_restore ENABLE ALWAYS;
 
 --
 -- Observing
@@ -116,11 +147,16 @@ WHERE NOT d.retired AND (pg_has_role(c.relowner, 'USAGE') OR has_any_column_priv
 COMMENT ON TABLE pipeline_internal.log_column IS 'Which entries of a change log have the values of a column';
 COMMENT ON TABLE pipeline_internal.state IS 'What the state tables of flows hold';
 COMMENT ON TABLE pipeline_internal.manifest IS 'The tables that held rows for each flow when a restored dump was made';
+COMMENT ON TABLE pipeline_internal.dataset_manifest IS 'How many flows and expectations each dataset had when a restored dump was made';
+COMMENT ON TABLE pipeline_internal.arrival IS 'What each source held when a restore created its capture trigger';
 
 COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for each flow, for a dump to record';
 COMMENT ON FUNCTION pipeline_support.has_lost_job IS 'Whether the pg_cron job that should refresh a dataset is gone';
 COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
-COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a second row out of the table installation';
+COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a publisher''s rows out of a table that describes this server';
+COMMENT ON FUNCTION pipeline_internal.follow_restore IS 'Fills the table arrival';
+
+COMMENT ON EVENT TRIGGER pipeline_ddl_restore IS 'pipeline_ext: notes what a source holds when a restore starts its capture';
 
 --
 -- Rights
@@ -136,7 +172,7 @@ BEGIN
         SELECT DISTINCT c.oid, coalesce(nullif(a.grantee, 0)::regrole::text, 'PUBLIC')
         FROM pg_class c, aclexplode(relacl) a
         WHERE relnamespace = 'pipeline_internal'::regnamespace AND a.grantee <> relowner
-          AND relname IN ('log_column', 'state', 'manifest')
+          AND relname IN ('log_column', 'state', 'manifest', 'dataset_manifest', 'arrival')
     LOOP
         EXECUTE format('REVOKE ALL ON %s FROM %s', relation, grantee);
     END LOOP;
@@ -149,6 +185,9 @@ GRANT EXECUTE ON FUNCTION pipeline_support.manifest, pipeline_support.has_lost_j
 -- Even pg_dump --schema-only reads the sequences, and locks the logs and the state tables.
 GRANT USAGE ON SCHEMA pipeline_internal TO pg_database_owner;
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA pipeline_internal TO pg_database_owner;
+
+-- A dump that leaves this schema out still has the triggers on sources and datasets.
+GRANT EXECUTE ON FUNCTION pipeline_internal.capture, pipeline_internal.guard TO pg_database_owner;
 
 --
 -- What 0.1.0 has stored

@@ -190,6 +190,10 @@ routes_of(Relation relation)
 		load_routes(leaf, relation);
 		leaf->loaded = version;
 	}
+
+	/* A restore may yet load the catalog's row for a log, and that invalidates nothing. */
+	if (leaf->routes == NIL)
+		leaf->version++;
 	return leaf->routes;
 }
 
@@ -369,6 +373,9 @@ pipeline_capture(PG_FUNCTION_ARGS)
 	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(trigger->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("capture() must be fired as an AFTER trigger"));
+	if (!TRIGGER_FIRED_FOR_ROW(trigger->tg_event) && !TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("capture() must be fired for each row, or by TRUNCATE"));
 	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
 		record_update(trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))

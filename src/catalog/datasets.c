@@ -13,6 +13,7 @@
 
 #include "catalog/datasets.h"
 #include "catalog/flows.h"
+#include "catalog/manifest.h"
 #include "catalog/shared.h"
 #include "util/identity.h"
 #include "util/relation.h"
@@ -108,11 +109,36 @@ dataset_find(Oid relid)
 	return row && !row_bool(row, DATASET_RETIRED) ? dataset_from_row(row) : NULL;
 }
 
+static void
+refuse_lost_definition(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("%s was restored without its whole definition", relation_name(relid)),
+			errhint("Deploy or execute the text that defines it. The table keeps its rows."));
+}
+
+/* Raises an error if a restore has left out some of the dataset's flows or expectations. */
+void
+dataset_check_definition(const Dataset *dataset)
+{
+	if (manifest_lacks_definition(dataset->relid))
+		refuse_lost_definition(dataset->relid);
+}
+
+static bool
+has_guard(Oid relid)
+{
+	return sql_query("SELECT FROM pg_trigger WHERE tgrelid = $1 AND tgfoid = $2",
+					 arg_relation(relid), arg_relation(catalog_function("guard"))) != NIL;
+}
+
 Dataset *
 dataset_get(Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
 
+	if (dataset == NULL && has_guard(relid))
+		refuse_lost_definition(relid);
 	if (dataset == NULL || dataset->name == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("%s is not a streaming table or materialized view of pipeline_ext",
@@ -172,6 +198,7 @@ dataset_lock(Oid relid)
 	if (IsolationUsesXactSnapshot())
 		check_snapshot_is_current(dataset);
 	migrate_dataset(dataset);
+	manifest_confirm_definition(relid);
 	return dataset;
 }
 
@@ -256,6 +283,8 @@ dataset_record_failure(Oid relid, const char *message)
 void
 dataset_retire(Oid relid)
 {
+	if (catalog_is_current())
+		catalog_delete("dataset_manifest", arg_relation(relid), false);
 	sql_query(
 		"WITH expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset = $1), "
 		"revisions AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1), "
@@ -348,9 +377,10 @@ note_add_always(Oid dataset, NoteKind kind, const char *detail)
 {
 	if (kind != NOTE_AT_RISK && kind != NOTE_UNREAD)
 		wakeup_at_commit();
-	sql_query("INSERT INTO pipeline_internal.note (dataset, kind, detail) "
-			  "SELECT relation, $2, $3 FROM pipeline_internal.dataset WHERE relation = $1",
-			  arg_relation(dataset), arg_text(note_names[kind]), arg_text(detail));
+	sql_query("INSERT INTO pipeline_internal.note (dataset, id, kind, detail) "
+			  "SELECT relation, $2, $3, $4 FROM pipeline_internal.dataset WHERE relation = $1",
+			  arg_relation(dataset), arg_bigint(catalog_next_event()), arg_text(note_names[kind]),
+			  arg_text(detail));
 }
 
 /*

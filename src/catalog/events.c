@@ -49,13 +49,13 @@ insert_event(EventOrigin origin, const char *level, const char *type, const char
 			 const char *details, const char *error)
 {
 	SqlRow *event = linitial(sql_query(
-		"INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error) "
-		"SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb "
+		"INSERT INTO pipeline_internal.event (pipeline, dataset, dataset_name, update_id, flow, level, event_type, message, details, error, id) "
+		"SELECT coalesce(d.pipeline, $1), d.relation, CASE WHEN d.relation IS NOT NULL THEN $9 END, $2::uuid, $3, $4, $5, $6, $7::jsonb, $8::jsonb, $10 "
 		"FROM (SELECT) one LEFT JOIN pipeline_internal.dataset d ON d.relation = $1 "
 		"RETURNING pipeline, id, EXISTS (SELECT FROM pipeline_internal.hook)",
 		arg_relation(origin.dataset), arg_text(origin.update_id), arg_text(origin.flow),
 		arg_text(level), arg_text(type), arg_text(message), arg_text(details), arg_text(error),
-		arg_text(relation_name(origin.dataset))));
+		arg_text(relation_name(origin.dataset)), arg_bigint(catalog_next_event())));
 
 	if (row_bool(event, 2) && strcmp(type, "hook_progress") != 0)
 		queue_for_hooks(row_oid(event, 0), origin.dataset, row_bigint(event, 1));

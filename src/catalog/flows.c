@@ -116,6 +116,19 @@ progress_from_row(const SqlRow *row)
 	return progress;
 }
 
+/* Returns the progress of a flow that was restored without any.  It trusts nothing. */
+static Progress
+lost_progress(const Flow *flow)
+{
+	Progress progress = {.watermark = DT_NOBEGIN};
+
+	progress.missed = "the database was restored without the rows of pipeline_internal.progress";
+
+	/* Nothing tells whether a ONCE flow has run. */
+	progress.unplaced = flow->once;
+	return progress;
+}
+
 static Flow *
 flow_from_row(const SqlRow *row, const SqlRow *progress)
 {
@@ -136,11 +149,20 @@ flow_from_row(const SqlRow *row, const SqlRow *progress)
 	flow->settings = row_texts(row, 10);
 	flow->states = row_oids(row, 11);
 	flow->options = row_texts(row, 12);
-	flow->progress = progress_from_row(progress);
+	if (progress != NULL)
+		flow->progress = progress_from_row(progress);
+	else
+		flow->progress = lost_progress(flow);
 	return flow;
 }
 
-/* One without progress has been dropped since its row was read. */
+static bool
+flow_exists(int32 id)
+{
+	return sql_query("SELECT FROM pipeline_internal.flow WHERE id = $1", arg_int(id)) != NIL;
+}
+
+/* Leaves out the flows that have been dropped since their rows were read. */
 static List *
 flows_from_rows(List *rows)
 {
@@ -149,9 +171,10 @@ flows_from_rows(List *rows)
 
 	foreach (lc, rows)
 	{
-		SqlRow *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
+		int32 id = row_int(lfirst(lc), 0);
+		SqlRow *progress = catalog_last_row("progress", arg_int(id));
 
-		if (progress)
+		if (progress != NULL || flow_exists(id))
 			flows = lappend(flows, flow_from_row(lfirst(lc), progress));
 	}
 	return flows;
@@ -203,8 +226,8 @@ List *
 flow_list_using_views(List *relids)
 {
 	return flows_from_rows(sql_query(
-		"SELECT f.* FROM pipeline_internal.flow f, LATERAL (SELECT range_clause FROM pipeline_internal.progress "
-		"WHERE flow = f.id ORDER BY version DESC LIMIT 1) p "
+		"SELECT f.* FROM pipeline_internal.flow f LEFT JOIN LATERAL (SELECT range_clause FROM pipeline_internal.progress "
+		"WHERE flow = f.id ORDER BY version DESC LIMIT 1) p ON true "
 		"WHERE ARRAY[f.query, f.clause, p.range_clause] || f.states && $1 "
 		"OR f.dataset IN (SELECT dataset FROM pipeline_internal.expectation WHERE clause = ANY ($1)) "
 		"ORDER BY f.dataset, f.id",
@@ -262,6 +285,13 @@ flow_checkpoint_at(Snapshot snapshot, int32 flow, Checkpoint *checkpoint)
 	if (row)
 		*checkpoint = checkpoint_from_row(row);
 	return row != NULL;
+}
+
+/* Returns whether the flow's checkpoint is from before the database was restored or moved. */
+bool
+flow_is_restored(const Flow *flow)
+{
+	return stamp_era(flow->progress.checkpoint.horizon) < catalog_era();
 }
 
 /* If another flow has the table's new name, the one named after the table keeps the old. */
@@ -336,13 +366,14 @@ input_list(const Flow *flow)
 	return inputs_from_rows(catalog_rows("input", arg_int(flow->id)));
 }
 
-/* One for each flow that reads the source's change log. */
+/* One for each flow that reads the source's change log.  A restore may leave inputs of no flow. */
 List *
 input_list_captured(Oid source)
 {
-	return inputs_from_rows(
-		sql_query("SELECT * FROM pipeline_internal.input WHERE source = $1 AND captured",
-				  arg_relation(source)));
+	return inputs_from_rows(sql_query(
+		"SELECT i.* FROM pipeline_internal.input i JOIN pipeline_internal.flow ON id = i.flow "
+		"WHERE source = $1 AND captured",
+		arg_relation(source)));
 }
 
 Input *
@@ -388,7 +419,8 @@ input_list_checkpoints(Oid source, const Flow *except)
 	foreach (
 		lc,
 		sql_query(
-			"SELECT flow FROM pipeline_internal.input WHERE source = $1 AND captured AND flow <> $2",
+			"SELECT id FROM pipeline_internal.input i JOIN pipeline_internal.flow ON id = i.flow "
+			"WHERE source = $1 AND captured AND id <> $2",
 			arg_relation(source), arg_int(except ? except->id : 0)))
 	{
 		SqlRow *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));

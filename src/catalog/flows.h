@@ -105,6 +105,7 @@ extern List *flow_list_using_views(List *relids);
 extern void flow_save(const Flow *flow);
 extern void flow_save_progress(const Flow *flow);
 extern bool flow_checkpoint_at(Snapshot snapshot, int32 flow, Checkpoint *checkpoint);
+extern bool flow_is_restored(const Flow *flow);
 extern void flow_follow_table_rename(Oid dataset, const char *from, const char *to);
 extern void flow_remove(const Flow *flow);
 extern void flow_set_canary(const Flow *flow);

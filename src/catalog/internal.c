@@ -194,7 +194,7 @@ internal_views_reading(Oid relid, const char *column)
 	return sql_query(
 		"WITH stored (dataset, view) AS ("
 		"  SELECT dataset, unnest(ARRAY[query, clause, range_clause]) "
-		"  FROM pipeline_internal.flow JOIN pipeline_internal.progress ON flow = id "
+		"  FROM pipeline_internal.flow LEFT JOIN pipeline_internal.progress ON flow = id "
 		"  UNION SELECT dataset, clause FROM pipeline_internal.expectation) "
 		"SELECT DISTINCT s.dataset, s.view FROM pg_attribute a "
 		"JOIN pg_depend d ON (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, a.attrelid, a.attnum) "
@@ -283,7 +283,7 @@ internal_drop_orphans(void)
 		sql_query_all(
 			"WITH known (relation) AS ("
 			"  SELECT unnest(ARRAY[query, clause, range_clause] || states) "
-			"  FROM pipeline_internal.flow JOIN pipeline_internal.progress ON flow = id "
+			"  FROM pipeline_internal.flow LEFT JOIN pipeline_internal.progress ON flow = id "
 			"  UNION SELECT clause FROM pipeline_internal.expectation "
 			"  UNION SELECT relation FROM pipeline_internal.mirror "
 			"  UNION SELECT anchor FROM pipeline_internal.pipeline "

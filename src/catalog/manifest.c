@@ -1,6 +1,6 @@
 /*
  * manifest.c
- *	  The catalog of which tables held rows for each flow when a dump was made.
+ *	  The catalog of what a dump held, and of what its restore has brought.
  *
  * See flow/restored.c.
  */
@@ -8,6 +8,29 @@
 
 #include "catalog/manifest.h"
 #include "catalog/shared.h"
+
+enum ManifestColumn
+{
+	MANIFEST_FLOW,
+	MANIFEST_RELATION,
+	MANIFEST_ROWS,
+	MANIFEST_CHECKSUM
+};
+
+enum DatasetManifestColumn
+{
+	DATASET_MANIFEST_DATASET,
+	DATASET_MANIFEST_FLOWS,
+	DATASET_MANIFEST_EXPECTATIONS
+};
+
+enum ArrivalColumn
+{
+	ARRIVAL_RELATION,
+	ARRIVAL_ROWS,
+	ARRIVAL_CHECKSUM,
+	ARRIVAL_UPDATED
+};
 
 /* Returns a Holding for each table that may have rows for the flow, or with zero for any flow. */
 List *
@@ -25,6 +48,10 @@ manifest_candidates(Snapshot snapshot, int32 flow)
 		"  UNION SELECT 'c', c.tableoid, NULL FROM pipeline_internal.input i"
 		"    JOIN pipeline_internal.change_log USING (source) JOIN pipeline_internal.log_column c USING (log)"
 		"    WHERE i.flow = f.id AND c.name = ANY (i.columns)"
+		"  UNION SELECT 'c', s.tableoid, NULL FROM pipeline_internal.input"
+		"    JOIN pipeline_internal.sequenced_log s USING (source) WHERE flow = f.id AND feed"
+		"  UNION SELECT 'c', tableoid, NULL FROM pg_trigger"
+		"    WHERE tgrelid = f.dataset AND tgfoid = 'pipeline_internal.guard()'::regprocedure"
 		"  UNION SELECT 't', unnest(f.dataset || f.states), NULL"
 		"  UNION SELECT 't', relation, NULL FROM pipeline_internal.mirror WHERE dataset = f.dataset"
 		"  UNION SELECT 'l', log, source FROM pipeline_internal.input"
@@ -49,7 +76,9 @@ manifest_candidates(Snapshot snapshot, int32 flow)
 static bool
 collect_relation(HeapTuple tuple, TupleDesc desc, void *relids)
 {
-	*(List **) relids = lappend_oid(*(List **) relids, row_oid(row_of_tuple(tuple, desc), 1));
+	Oid relid = row_oid(row_of_tuple(tuple, desc), MANIFEST_RELATION);
+
+	*(List **) relids = lappend_oid(*(List **) relids, relid);
 	return true;
 }
 
@@ -63,6 +92,23 @@ manifest_restored(Snapshot snapshot, int32 flow)
 	return relids;
 }
 
+/* Returns what the dump held of a table that the flow reads as a stream. */
+Census
+manifest_census(int32 flow, Oid relid)
+{
+	List *rows =
+		sql_query("SELECT * FROM pipeline_internal.manifest WHERE flow = $1 AND relation = $2",
+				  arg_int(flow), arg_relation(relid));
+	Census census = {0};
+
+	if (rows != NIL)
+	{
+		census.rows = row_bigint(linitial(rows), MANIFEST_ROWS);
+		census.checksum = (uint64) row_bigint(linitial(rows), MANIFEST_CHECKSUM);
+	}
+	return census;
+}
+
 /* For a flow that has taken a checkpoint in this database, or is being removed. */
 void
 manifest_forget(int32 flow)
@@ -70,4 +116,72 @@ manifest_forget(int32 flow)
 	catalog_check_version();
 	if (manifest_restored(NULL, flow) != NIL)
 		catalog_delete("manifest", arg_int(flow), false);
+}
+
+static bool
+has_fewer_rows(const char *table, Oid dataset, int expected)
+{
+	return list_length(catalog_rows(table, arg_relation(dataset))) < expected;
+}
+
+/* Returns whether the dataset was restored without some of its flows or expectations. */
+bool
+manifest_lacks_definition(Oid dataset)
+{
+	SqlRow *row;
+
+	catalog_check_version();
+	row = catalog_last_row("dataset_manifest", arg_relation(dataset));
+	if (row == NULL)
+		return false;
+	return has_fewer_rows("flow", dataset, row_int(row, DATASET_MANIFEST_FLOWS)) ||
+		   has_fewer_rows("expectation", dataset, row_int(row, DATASET_MANIFEST_EXPECTATIONS));
+}
+
+/*
+ * Forgets the dump's numbers if the dataset has all that they promise, so that its definition is
+ * free to change.  The caller has locked the dataset.
+ */
+void
+manifest_confirm_definition(Oid dataset)
+{
+	if (catalog_last_row("dataset_manifest", arg_relation(dataset)) != NULL &&
+		!manifest_lacks_definition(dataset))
+		catalog_delete("dataset_manifest", arg_relation(dataset), false);
+}
+
+/* Removes the rows about relations that have been dropped.  The catalog may be of any version. */
+void
+manifest_forget_relations(List *relids)
+{
+	if (!catalog_is_current())
+		return;
+	sql_query("WITH arrivals AS (DELETE FROM pipeline_internal.arrival WHERE relation = ANY ($1)) "
+			  "DELETE FROM pipeline_internal.dataset_manifest WHERE dataset = ANY ($1)",
+			  arg_relations(relids));
+}
+
+/* Returns what the table held when a restore created its capture trigger; zeros if none did. */
+Census
+arrival_find(Oid relid)
+{
+	SqlRow *row = catalog_last_row("arrival", arg_relation(relid));
+	Census census = {0};
+
+	if (row != NULL)
+	{
+		census.rows = row_bigint(row, ARRIVAL_ROWS);
+		census.checksum = (uint64) row_bigint(row, ARRIVAL_CHECKSUM);
+		census.updated = row_bool(row, ARRIVAL_UPDATED);
+	}
+	return census;
+}
+
+/* Records that.  The caller has locked out the table's writers. */
+void
+arrival_save(Oid relid, Census census)
+{
+	catalog_delete("arrival", arg_relation(relid), false);
+	catalog_insert("arrival", arg_relation(relid), arg_bigint(census.rows),
+				   arg_bigint((int64) census.checksum), arg_bool(census.updated));
 }

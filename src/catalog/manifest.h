@@ -1,6 +1,6 @@
 /*
  * manifest.h
- *	  The catalog of which tables held rows for each flow when a dump was made.
+ *	  The catalog of what a dump held, and of what its restore has brought.
  */
 #ifndef PIPELINE_MANIFEST_H
 #define PIPELINE_MANIFEST_H
@@ -25,8 +25,22 @@ typedef struct Holding
 	Oid source; /* of a log */
 } Holding;
 
+/* A summary of a table's rows, which a dump and its restore leave as it is. */
+typedef struct Census
+{
+	int64 rows;
+	uint64 checksum; /* a sum, so that the partitions' add up to the table's */
+	bool updated;	 /* an UPDATE wrote one of the rows; a dump does not keep this */
+} Census;
+
 extern List *manifest_candidates(Snapshot snapshot, int32 flow);
 extern List *manifest_restored(Snapshot snapshot, int32 flow);
+extern Census manifest_census(int32 flow, Oid relid);
 extern void manifest_forget(int32 flow);
+extern bool manifest_lacks_definition(Oid dataset);
+extern void manifest_confirm_definition(Oid dataset);
+extern void manifest_forget_relations(List *relids);
+extern Census arrival_find(Oid relid);
+extern void arrival_save(Oid relid, Census census);
 
 #endif

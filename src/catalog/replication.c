@@ -95,15 +95,5 @@ void
 replication_take_over_catalog(void)
 {
 	sql_query_all("INSERT INTO pipeline_internal.era VALUES (gen_random_uuid())");
-	sql_query_all(
-		"SELECT setval(counter, greatest(nextval(counter), used)) FROM (VALUES "
-		"('pipeline_internal.object_number'::regclass, greatest("
-		"  (SELECT max(id) FROM pipeline_internal.flow), (SELECT max(id) FROM pipeline_internal.schedule),"
-		"  (SELECT max(id) FROM pipeline_internal.hook),"
-		"  (SELECT max(nullif(since, 2147483647)) FROM pipeline_internal.log_column))), "
-		"('pipeline_internal.event_number', greatest("
-		"  (SELECT max(id) FROM pipeline_internal.event), (SELECT max(id) FROM pipeline_internal.note))), "
-		"('pipeline_internal.version_number', greatest("
-		"  (SELECT max(version) FROM pipeline_internal.progress),"
-		"  (SELECT max(version) FROM pipeline_internal.revision)))) counters (counter, used)");
+	catalog_catch_up_counters();
 }

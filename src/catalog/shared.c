@@ -67,18 +67,59 @@ catalog_era(void)
 	return era;
 }
 
+/*
+ * Takes each sequence past the numbers that are in use, if it is behind them.  Logical replication
+ * does not bring sequences, and a dump can leave them out.
+ */
+void
+catalog_catch_up_counters(void)
+{
+	sql_query_all(
+		"SELECT setval(counter, used) FROM (VALUES "
+		"('pipeline_internal.object_number'::regclass, greatest("
+		"  (SELECT max(id) FROM pipeline_internal.flow), (SELECT max(flow) FROM pipeline_internal.input),"
+		"  (SELECT max(flow) FROM pipeline_internal.progress),"
+		"  (SELECT max(id) FROM pipeline_internal.schedule), (SELECT max(id) FROM pipeline_internal.hook),"
+		"  (SELECT max(nullif(since, 2147483647)) FROM pipeline_internal.log_column))), "
+		"('pipeline_internal.event_number', greatest("
+		"  (SELECT max(id) FROM pipeline_internal.event), (SELECT max(id) FROM pipeline_internal.note))), "
+		"('pipeline_internal.version_number', greatest("
+		"  (SELECT max(version) FROM pipeline_internal.progress),"
+		"  (SELECT max(version) FROM pipeline_internal.revision)))) counters (counter, used) "
+		"WHERE used > coalesce(pg_sequence_last_value(counter), 0)");
+}
+
+/* A sequence that a restore has left at its start would repeat the numbers of the restored rows. */
+static int64
+next_value(const char *sequence)
+{
+	int64 value = nextval_internal(catalog_table(sequence), false);
+
+	if (value > 1 || catalog_era() == 1)
+		return value;
+	catalog_catch_up_counters();
+	return nextval_internal(catalog_table(sequence), false);
+}
+
 /* Returns a number that no flow, schedule, hook, layout or internal object has had. */
 int32
 catalog_next_number(void)
 {
-	return (int32) nextval_internal(catalog_table("object_number"), false);
+	return (int32) next_value("object_number");
 }
 
 /* Returns a version for a row of "progress" or "revision" that is higher than any before. */
 int64
 catalog_next_version(void)
 {
-	return nextval_internal(catalog_table("version_number"), false);
+	return next_value("version_number");
+}
+
+/* Returns an id for a row of "event" or "note" that is higher than any before. */
+int64
+catalog_next_event(void)
+{
+	return next_value("event_number");
 }
 
 /* An internal function without arguments.  Its schema is closed to the current user. */

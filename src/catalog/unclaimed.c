@@ -2,7 +2,8 @@
  * unclaimed.c
  *	  Finding a pipeline's objects when the catalog has no row for them.
  *
- * That is how a schema-only dump restores them.
+ * That is how a schema-only dump restores them.  A dump that lacks only some of the catalog's
+ * tables is brought to the same state, by removing what the others say about the lost datasets.
  */
 #include "postgres.h"
 
@@ -49,4 +50,40 @@ unclaimed_schemas(void)
 		arg_relation(GetUserId()));
 
 	return row_texts(linitial(rows), 0);
+}
+
+/* Removes the dataset's own row, which makes leftovers of all the others that are about it. */
+void
+unclaimed_disown_dataset(Oid relid)
+{
+	sql_query("DELETE FROM pipeline_internal.dataset WHERE relation = $1", arg_relation(relid));
+}
+
+/*
+ * Removes the rows about datasets and flows that the catalog lacks.  Returns the OIDs of the
+ * sources that those flows read.
+ */
+List *
+unclaimed_forget_leftovers(void)
+{
+	List *rows;
+
+	sql_query_all(
+		"WITH known AS (SELECT relation FROM pipeline_internal.dataset), "
+		"revisions AS (DELETE FROM pipeline_internal.revision WHERE dataset NOT IN (TABLE known)), "
+		"mirrors AS (DELETE FROM pipeline_internal.mirror WHERE dataset NOT IN (TABLE known)), "
+		"expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset NOT IN (TABLE known)), "
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset NOT IN (TABLE known)), "
+		"manifests AS (DELETE FROM pipeline_internal.dataset_manifest WHERE dataset NOT IN (TABLE known)) "
+		"DELETE FROM pipeline_internal.flow WHERE dataset NOT IN (TABLE known)");
+	rows = sql_query_all(
+		"WITH known AS (SELECT id FROM pipeline_internal.flow), "
+		"checkpoints AS (DELETE FROM pipeline_internal.progress WHERE flow NOT IN (TABLE known)), "
+		"canaries AS (DELETE FROM pipeline_internal.canary WHERE flow NOT IN (TABLE known)), "
+		"files AS (DELETE FROM pipeline_internal.read_file WHERE flow NOT IN (TABLE known)), "
+		"partitions AS (DELETE FROM pipeline_internal.read_partition WHERE flow NOT IN (TABLE known)), "
+		"manifests AS (DELETE FROM pipeline_internal.manifest WHERE flow NOT IN (TABLE known)), "
+		"inputs AS (DELETE FROM pipeline_internal.input WHERE flow NOT IN (TABLE known) RETURNING source) "
+		"SELECT ARRAY(SELECT DISTINCT source FROM inputs ORDER BY source)");
+	return row_oids(linitial(rows), 0);
 }

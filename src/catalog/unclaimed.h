@@ -9,5 +9,7 @@
 
 extern Oid unclaimed_anchor(const char *pipeline);
 extern List *unclaimed_schemas(void);
+extern void unclaimed_disown_dataset(Oid relid);
+extern List *unclaimed_forget_leftovers(void);
 
 #endif

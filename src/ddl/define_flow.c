@@ -300,6 +300,7 @@ define_flow_statement(Execution *execution, Statement *statement)
 	Flow *restated;
 
 	dataset_check_kind(dataset, DATASET_STREAMING_TABLE);
+	dataset_check_definition(dataset);
 	if (!statement->may_exist && flow_find(dataset->relid, definition->name))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("flow \"%s\" of %s already exists", definition->name, dataset->name),

@@ -12,6 +12,7 @@
 
 #include "capture/install.h"
 #include "catalog/internal.h"
+#include "catalog/manifest.h"
 #include "catalog/mirrors.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
@@ -247,6 +248,7 @@ drop_follow(List *relids)
 			drop_sequence_type(retired->sequence_type);
 	}
 	dataset_forget_relations(relids);
+	manifest_forget_relations(relids);
 	pipeline_forget_relations(relids);
 	foreach (lc, input_forget_sources(relids))
 		capture_sync(lfirst_oid(lc));

@@ -14,7 +14,9 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "capture/install.h"
 #include "catalog/internal.h"
+#include "catalog/manifest.h"
 #include "catalog/shared.h"
 #include "catalog/unclaimed.h"
 #include "cdc/cdc.h"
@@ -26,7 +28,10 @@
 #include "util/names.h"
 #include "util/relation.h"
 
-/* Returns whether the relation has the guard of a dataset of that kind, but no catalog row. */
+/*
+ * Returns whether the relation has the guard of a dataset of that kind, while the catalog lacks its
+ * definition or a part of it.
+ */
 bool
 table_is_restored(Oid relid, DatasetKind kind)
 {
@@ -34,8 +39,9 @@ table_is_restored(Oid relid, DatasetKind kind)
 	Trigger *guard;
 	bool guarded;
 
-	if (get_rel_relkind(relid) != RELKIND_RELATION || dataset_find(relid) ||
-		dataset_find_retired(relid))
+	if (get_rel_relkind(relid) != RELKIND_RELATION || dataset_find_retired(relid))
+		return false;
+	if (dataset_find(relid) && !manifest_lacks_definition(relid))
 		return false;
 	relation = table_open(relid, AccessShareLock);
 	guard = relation_trigger(relation, catalog_function("guard"), true);
@@ -50,6 +56,19 @@ static void
 lock_orphans(void)
 {
 	lock_for(LOCK_DATASET, InvalidOid, ExclusiveLock);
+}
+
+/* Removes the rows and the internal objects of all the datasets that the catalog does not list. */
+static void
+drop_leftovers(void)
+{
+	ListCell *lc;
+
+	lock_orphans();
+	foreach (lc, unclaimed_forget_leftovers())
+		capture_sync(lfirst_oid(lc));
+	internal_drop_orphans();
+	cron_remove_orphans();
 }
 
 /* Returns the type that was made for the table's STRUCT sequence, or InvalidOid. */
@@ -81,12 +100,18 @@ restored_take_dataset(Execution *execution, Statement *statement, Oid relid)
 	check_can_be_dataset(relid);
 	has_rows = relation_has_rows(relid, false);
 
+	/* A part of a definition is of no use, so the table is taken as one that has none. */
+	if (dataset_find(relid))
+	{
+		(void) dataset_lock(relid);
+		unclaimed_disown_dataset(relid);
+		execution->orphans_dropped = false;
+	}
+
 	/* The old stored queries would be in the way of any change to a column. */
 	if (!execution->orphans_dropped)
 	{
-		lock_orphans();
-		internal_drop_orphans();
-		cron_remove_orphans();
+		drop_leftovers();
 		execution->orphans_dropped = true;
 	}
 

@@ -142,7 +142,7 @@ extern void flow_redefined(Flow *flow);
 extern char *hidden_rows_obstacle(const FlowQuery *query);
 
 /* restored.c */
-extern bool flow_is_restored(const Flow *flow);
+extern void restored_check_finished(const Flow *flow);
 extern void restored_check_era(const Flow *flow);
 extern char *restored_find_loss(const Flow *flow);
 extern void restored_note_lost_sources(const Flow *flow, const Checkpoint *now);

@@ -1,23 +1,30 @@
 /*
  * restored.c
- *	  Noticing that a dump was made without the rows of some table.
+ *	  Noticing that a dump was made or restored in a way that a stream cannot go on from.
  *
  * pg_dump can leave out any table's data, and a restore does not show that.  A flow that reads
  * whole tables simply recomputes once.  A stream cannot, so each dump includes a manifest: the
  * tables that held rows for each flow at the dump's snapshot.  The flow's first refresh after the
  * restore looks for those rows again.
+ *
+ * A restore can also create the capture triggers too early, so that its own rows are logged as new,
+ * or too late, after the application has written.  One rule covers both: when its trigger is
+ * created, a source must hold what the dump held.  See capture/census.c.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "capture/census.h"
 #include "capture/checkpoint.h"
 #include "catalog/internal.h"
 #include "catalog/manifest.h"
@@ -25,15 +32,27 @@
 #include "flow/flow.h"
 #include "util/relation.h"
 
+/* Several flows may read a table, and a dump scans it once for them all. */
+typedef struct CensusEntry
+{
+	Oid relid;
+	Census census;
+} CensusEntry;
+
 /* Counts the table's rows at the active snapshot, but not beyond the limit. */
 static int64
 count_rows(Oid relid, int64 limit)
 {
-	Relation table = table_open(relid, AccessShareLock);
-	TupleTableSlot *slot = table_slot_create(table, NULL);
-	TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+	Relation table;
+	TupleTableSlot *slot;
+	TableScanDesc scan;
 	int64 count = 0;
 
+	if (!census_can_scan(relid))
+		return 0;
+	table = table_open(relid, AccessShareLock);
+	slot = table_slot_create(table, NULL);
+	scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
 	while (count < limit && table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -43,12 +62,6 @@ count_rows(Oid relid, int64 limit)
 	ExecDropSingleTupleTableSlot(slot);
 	table_close(table, NoLock);
 	return count;
-}
-
-static bool
-has_rows(Oid relid)
-{
-	return get_rel_relkind(relid) == RELKIND_RELATION && count_rows(relid, 1) > 0;
 }
 
 /* Returns whether the holding's log has a change before that stamp which the flow has not read. */
@@ -78,52 +91,10 @@ relations_with_rows(const Holding *holding, Stamp before)
 		return has_unread_changes(holding, before) ? list_make1_oid(holding->relid) : NIL;
 	foreach (lc, relation_leaves(holding->relid, AccessShareLock))
 	{
-		if (has_rows(lfirst_oid(lc)))
+		if (count_rows(lfirst_oid(lc), 1) > 0)
 			relids = lappend_oid(relids, lfirst_oid(lc));
 	}
 	return relids;
-}
-
-static void
-put_manifest(ReturnSetInfo *set, int32 flow, List *relids)
-{
-	ListCell *lc;
-
-	/* What was lacking when this database was restored is lacking in its dumps too. */
-	foreach (lc, list_concat_unique_oid(relids, manifest_restored(GetActiveSnapshot(), flow)))
-	{
-		if (relation_exists(lfirst_oid(lc)))
-			tuplestore_putvalues(set->setResult, set->setDesc,
-								 (Datum[]){Int32GetDatum(flow), ObjectIdGetDatum(lfirst_oid(lc))},
-								 (bool[2]){0});
-	}
-}
-
-/* pg_dump calls this through the filter of the table "manifest", whose readers it is for. */
-PG_FUNCTION_INFO_V1(pipeline_manifest);
-Datum
-pipeline_manifest(PG_FUNCTION_ARGS)
-{
-	List *holdings;
-	List *relids = NIL;
-	ListCell *lc;
-
-	if (pg_class_aclcheck(catalog_table("manifest"), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, "manifest");
-	InitMaterializedSRF(fcinfo, 0);
-	holdings = manifest_candidates(GetActiveSnapshot(), 0);
-	foreach (lc, holdings)
-	{
-		Holding *holding = lfirst(lc);
-		ListCell *next = lnext(holdings, lc);
-
-		relids = list_concat_unique_oid(relids, relations_with_rows(holding, PG_INT64_MAX));
-		if (next && ((Holding *) lfirst(next))->flow == holding->flow)
-			continue;
-		put_manifest((ReturnSetInfo *) fcinfo->resultinfo, holding->flow, relids);
-		relids = NIL;
-	}
-	return (Datum) 0;
 }
 
 static Stamp
@@ -132,12 +103,179 @@ start_of_era(void)
 	return make_stamp(catalog_era(), InvalidFullTransactionId);
 }
 
-/* Returns whether the flow's checkpoint was taken before the database was last restored or moved.
+/*
+ * Returns whether the source's log has all that has happened to it since the dump, and nothing
+ * else. The flow must have a manifest.  A leaf that arrived empty is taken to have been left out of
+ * the dump, unless enough rows have come since to be the dump's.
  */
-bool
-flow_is_restored(const Flow *flow)
+static bool
+log_continues_dump(int32 flow, Oid source)
 {
-	return flow->progress.checkpoint.horizon < start_of_era();
+	Checkpoint restore = {.horizon = start_of_era()};
+	Checkpoint end = {.horizon = PG_INT64_MAX};
+	ChangeCounts logged = log_count((Batch){source, &restore, &end});
+	List *leaves = relation_leaves(source, AccessShareLock);
+	Census dumped = {0};
+	Census left_out = {0};
+	Census arrived = {0};
+	bool came_late = false;
+	int64 explained = Max(logged.inserts - logged.deletes, 0);
+	ListCell *lc;
+
+	foreach (lc, leaves)
+	{
+		Census before = manifest_census(flow, lfirst_oid(lc));
+		Census after = arrival_find(lfirst_oid(lc));
+
+		census_add(&dumped, before);
+		census_add(&arrived, after);
+		if (after.rows > 0 || before.rows == 0)
+			continue;
+		census_add(&left_out, before);
+		if (logged.inserts >= before.rows || count_rows(lfirst_oid(lc), before.rows) == before.rows)
+			came_late = true;
+	}
+	if (arrived.updated)
+		return false;
+
+	/* The triggers may have come before the catalog, without which they log nothing. */
+	if (arrived.rows == 0)
+	{
+		foreach (lc, leaves)
+		{
+			explained -= count_rows(lfirst_oid(lc), explained + 1);
+			if (explained < 0)
+				return false;
+		}
+	}
+
+	/* Only the totals have to agree, since a restore may route rows to other partitions. */
+	if (census_equal(arrived, dumped))
+		return true;
+	census_add(&arrived, left_out);
+	return census_equal(arrived, dumped) && !came_late;
+}
+
+/* Returns a source of the flow's streams whose log does not continue the dump, or InvalidOid. */
+static Oid
+find_broken_source(int32 flow)
+{
+	ListCell *lc;
+
+	foreach (lc, input_list(&(Flow){.id = flow}))
+	{
+		Input *input = lfirst(lc);
+
+		if (input->stream && input->captured && relation_exists(input->source) &&
+			relation_exists(change_log_find(input->source)) &&
+			!log_continues_dump(flow, input->source))
+			return input->source;
+	}
+	return InvalidOid;
+}
+
+static Census
+cached_census(HTAB *cache, Oid relid)
+{
+	bool found;
+	CensusEntry *entry = hash_search(cache, &relid, HASH_ENTER, &found);
+
+	if (!found)
+		entry->census = census_take(relid, GetActiveSnapshot());
+	return entry->census;
+}
+
+/* Adds a row for each of the relations.  Those among "streamed" get their census. */
+static void
+put_manifest(ReturnSetInfo *set, int32 flow, List *relids, List *streamed, HTAB *cache)
+{
+	List *restored = manifest_restored(GetActiveSnapshot(), flow);
+	ListCell *lc;
+
+	/*
+	 * What was wrong when this database was restored is wrong in its dumps too.  The table
+	 * "arrival" is never dumped, so to list it is to stop the stream.
+	 */
+	relids = list_concat_unique_oid(relids, restored);
+	if (restored != NIL && OidIsValid(find_broken_source(flow)))
+		relids = list_append_unique_oid(relids, catalog_table("arrival"));
+	foreach (lc, relids)
+	{
+		Oid relid = lfirst_oid(lc);
+		Census census = {0};
+
+		if (!relation_exists(relid))
+			continue;
+		if (list_member_oid(streamed, relid))
+			census = cached_census(cache, relid);
+		tuplestore_putvalues(set->setResult, set->setDesc,
+							 (Datum[]){Int32GetDatum(flow), ObjectIdGetDatum(relid),
+									   Int64GetDatum(census.rows),
+									   Int64GetDatum((int64) census.checksum)},
+							 (bool[4]){0});
+	}
+}
+
+/* pg_dump calls this through the filter of the table "manifest", whose readers it is for. */
+PG_FUNCTION_INFO_V1(pipeline_manifest);
+Datum
+pipeline_manifest(PG_FUNCTION_ARGS)
+{
+	HASHCTL options = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(CensusEntry), .hcxt = CurrentMemoryContext};
+	HTAB *cache;
+	List *holdings;
+	List *relids = NIL;
+	List *streamed = NIL;
+	ListCell *lc;
+
+	if (pg_class_aclcheck(catalog_table("manifest"), GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, "manifest");
+	InitMaterializedSRF(fcinfo, 0);
+	cache =
+		hash_create("pipeline_ext censuses", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	holdings = manifest_candidates(GetActiveSnapshot(), 0);
+	foreach (lc, holdings)
+	{
+		Holding *holding = lfirst(lc);
+		ListCell *next = lnext(holdings, lc);
+		List *filled = relations_with_rows(holding, PG_INT64_MAX);
+
+		relids = list_concat_unique_oid(relids, filled);
+		if (holding->kind == HOLDING_SOURCE)
+			streamed = list_concat(streamed, filled);
+		if (next && ((Holding *) lfirst(next))->flow == holding->flow)
+			continue;
+		put_manifest((ReturnSetInfo *) fcinfo->resultinfo, holding->flow, relids, streamed, cache);
+		relids = NIL;
+		streamed = NIL;
+	}
+	return (Datum) 0;
+}
+
+/*
+ * Raises an error if the triggers that the flow's table had in the dump are yet to be restored.  A
+ * refresh would build indexes and replace state, and the rest of the restore would fail on that.
+ */
+void
+restored_check_finished(const Flow *flow)
+{
+	Relation table;
+	bool guarded;
+
+	if (!list_member_oid(manifest_restored(NULL, flow->id), TriggerRelationId))
+		return;
+	table = table_open(flow->dataset, AccessShareLock);
+	guarded = relation_trigger(table, catalog_function("guard"), true) != NULL ||
+			  relation_trigger(table, catalog_function("guard"), false) != NULL;
+	table_close(table, NoLock);
+	if (!guarded)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("the restore of %s is not finished", relation_name(flow->dataset)),
+			errdetail("Its triggers are in the dump's post-data section."),
+			errhint(
+				"Restore that section. To go on without it, use a full refresh or pipeline.reset_checkpoint()."));
 }
 
 /* Without the eras, the stamps of the dump cannot be told from those of this server. */
@@ -158,10 +296,13 @@ char *
 restored_find_loss(const Flow *flow)
 {
 	List *missing = manifest_restored(NULL, flow->id);
+	Oid source;
 	ListCell *lc;
 
 	if (missing == NIL)
 		return NULL;
+	if (list_member_oid(missing, catalog_table("arrival")))
+		return "it had missed changes already in the database that was dumped";
 	if (note_find(flow->dataset, NOTE_USER_DELETE))
 		missing = list_delete_oid(missing, flow->dataset);
 	foreach (lc, manifest_candidates(NULL, flow->id))
@@ -174,6 +315,11 @@ restored_find_loss(const Flow *flow)
 			return psprintf("the database was restored without the rows of %s",
 							relation_name(relid));
 	}
+	source = find_broken_source(flow->id);
+	if (OidIsValid(source))
+		return psprintf(
+			"the restore did not give %s exactly the dump's rows before it created the triggers",
+			relation_name(source));
 	return NULL;
 }
 

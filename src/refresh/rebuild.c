@@ -159,6 +159,19 @@ rebuild_finish(const Dataset *dataset, int64 inserted)
 				"To keep rows out for good, delete them from the source, or filter them in the flow."));
 }
 
+/* Returns whether the input's capture has lost a part, which capture_sync() would put back. */
+bool
+input_needs_mending(const Input *input)
+{
+	bool unlogged = false;
+
+	if (!input->captured)
+		return false;
+	if (input->feed && !change_log_is_sequenced(input->source))
+		return true;
+	return !capture_is_whole(input->source, &unlogged);
+}
+
 void
 reset_checkpoint(Oid relid, const char *name, bool skip_existing)
 {
@@ -176,10 +189,9 @@ reset_checkpoint(Oid relid, const char *name, bool skip_existing)
 	foreach (lc, input_list(flow))
 	{
 		Input *input = lfirst(lc);
-		bool unlogged = false;
 
 		capture_check_not_being_written(input->source);
-		if (input->captured && !capture_is_whole(input->source, &unlogged))
+		if (input_needs_mending(input))
 			capture_sync(input->source);
 	}
 	if (!skip_existing && flow->type == FLOW_REPLACE_USING)

@@ -138,6 +138,19 @@ prepare(Refresh *refresh, List *flows)
 	refresh->target->write_order = cluster_columns_of(dataset);
 }
 
+/* Refuses a dataset that a restore has brought only in part.  A full refresh needs no triggers. */
+static void
+check_restore(Refresh *refresh, List *flows)
+{
+	ListCell *lc;
+
+	dataset_check_definition(refresh->dataset);
+	if (refresh->request->full)
+		return;
+	foreach (lc, flows)
+		restored_check_finished(lfirst(lc));
+}
+
 /* Only the locks and the capture, which may stay if the refresh then fails. */
 static void
 get_ready(Refresh *refresh)
@@ -145,6 +158,7 @@ get_ready(Refresh *refresh)
 	List *flows = flow_list(refresh->dataset->relid);
 	Identity saved;
 
+	check_restore(refresh, flows);
 	if (flows == NIL)
 		return;
 	refresh->request->full |= rebuild_is_due(refresh->dataset, flows);
@@ -182,6 +196,7 @@ run_refresh(Refresh *refresh)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a full refresh cannot override the predicate"),
 				errhint("Do the full refresh first, and then the backfill."));
+	check_restore(refresh, flows);
 	if (flows == NIL)
 	{
 		refresh_without_flows(refresh);

@@ -63,6 +63,7 @@ extern void rebuild_note_unread(const Dataset *dataset);
 extern void rebuild_restart_flow(Flow *flow);
 extern void rebuild_check_loss(const Dataset *dataset, int64 removed, bool allow_data_loss);
 extern void rebuild_finish(const Dataset *dataset, int64 inserted);
+extern bool input_needs_mending(const Input *input);
 extern void reset_checkpoint(Oid relid, const char *name, bool skip_existing);
 
 /* evolve.c */

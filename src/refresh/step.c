@@ -114,9 +114,8 @@ mend_capture(Step *step)
 	foreach (lc, step->run->inputs)
 	{
 		Input *input = lfirst(lc);
-		bool unlogged = false;
 
-		if (input->captured && !capture_is_whole(input->source, &unlogged))
+		if (input_needs_mending(input))
 		{
 			capture_sync(input->source);
 			step->newly_captured = true;

@@ -9,7 +9,9 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_trigger.h"
 #include "replication/logicalworker.h"
+#include "utils/guc.h"
 
+#include "catalog/flows.h"
 #include "catalog/replication.h"
 #include "catalog/shared.h"
 #include "target/guard.h"
@@ -25,6 +27,7 @@ typedef struct Noted
 	bool done[2]; /* by whether it is a delete */
 	bool sought;
 	Oid user_writes;
+	bool restoring; /* the statement loads a materialized view from a dump */
 } Noted;
 
 void
@@ -97,15 +100,22 @@ guard_restore(const Dataset *dataset)
 	return whole;
 }
 
-/* The trigger's FmgrInfo lasts for the statement, so each kind of write is noted once in it. */
+/* Returns what is known of the present statement, which is as long as the FmgrInfo lasts. */
+static Noted *
+noted_in_statement(FmgrInfo *flinfo)
+{
+	if (flinfo->fn_extra == NULL)
+		flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
+	return flinfo->fn_extra;
+}
+
+/* Notes each kind of write once in a statement. */
 static void
 note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 {
 	Oid relid = RelationGetRelid(trigger->tg_relation);
-	Noted *noted = flinfo->fn_extra;
+	Noted *noted = noted_in_statement(flinfo);
 
-	if (noted == NULL)
-		noted = flinfo->fn_extra = MemoryContextAllocZero(flinfo->fn_mcxt, sizeof(Noted));
 	if (!noted->done[deletes])
 		note_user_write(relid, deletes ? NOTE_USER_DELETE : NOTE_USER_WRITE);
 	noted->done[deletes] = true;
@@ -131,6 +141,41 @@ is_replicated_refresh(Oid relid)
 	return dataset == NULL || replication_feeds_dataset(dataset);
 }
 
+/*
+ * Returns whether a restore is loading the materialized view, as it does after the triggers if the
+ * schema was restored first.  Every dump turns check_function_bodies off.  Another session that has
+ * done so can do no harm, because the view has yet to be refreshed here and will then recompute.
+ */
+static bool
+is_being_restored(Oid relid)
+{
+	ListCell *lc;
+
+	if (check_function_bodies)
+		return false;
+
+	/* That refresh has to see all that is written. */
+	lock_for(LOCK_DATASET, relid, ShareLock);
+	foreach (lc, flow_list(relid))
+	{
+		if (!flow_is_restored(lfirst(lc)))
+			return false;
+	}
+	return true;
+}
+
+static void
+check_view_may_change(FmgrInfo *flinfo, Oid relid)
+{
+	Noted *noted = noted_in_statement(flinfo);
+
+	if (!noted->restoring && !is_being_restored(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot change materialized view %s", relation_name(relid)),
+				errhint("Change its sources, and call pipeline.refresh()."));
+	noted->restoring = true;
+}
+
 PG_FUNCTION_INFO_V1(pipeline_guard);
 Datum
 pipeline_guard(PG_FUNCTION_ARGS)
@@ -145,9 +190,10 @@ pipeline_guard(PG_FUNCTION_ARGS)
 	if (statements_are_writing(relid) || is_replicated_refresh(relid))
 		return PointerGetDatum(NULL);
 	if (strcmp(trigger->tg_trigger->tgargs[0], dataset_kind_names[DATASET_MATERIALIZED_VIEW]) == 0)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot change materialized view %s", relation_name(relid)),
-				errhint("Change its sources, and call pipeline.refresh()."));
+	{
+		check_view_may_change(fcinfo->flinfo, relid);
+		return PointerGetDatum(NULL);
+	}
 
 	/*
 	 * For a row too: a write through a parent, or by replication, fires no statement trigger here.

@@ -107,4 +107,17 @@ is(readable_copies('app'), 0, 'it loses the copies with its membership');
 sql($node, 'REVOKE SELECT ON sale FROM readers');
 is(readable_copies('readers'), 0, 'and the group loses them with the source');
 
+# What the owner dumps without the internal schema, it can load where a superuser has made the extension.
+sql($node, 'CREATE DATABASE own OWNER app; CREATE DATABASE loaded OWNER app');
+sql($node, 'CREATE EXTENSION pipeline_ext', $_) for qw(own loaded);
+my $define = "SET ROLE app; SELECT FROM pipeline.execute('$archive; CREATE MATERIALIZED VIEW counted AS $running')";
+sql($node, "SET ROLE app; CREATE TABLE sale (id int, shop int); INSERT INTO sale VALUES (1, 1); $define", 'own');
+ok(can_dump('app', 'own', '-N', 'pipeline_internal'), 'the owner can dump the rows without the internal schema');
+ok(can_dump('app', 'own', qw(-s -x -O --no-comments -N pipeline_internal)), 'and the schema');
+is(error_of("SET ROLE app;\n\\i $folder/app", 'loaded'), '', 'and load that');
+sql($node, "INSERT INTO sale VALUES (2, 2); $define", 'loaded');
+is(sql($node, 'TABLE archive; TABLE counted', 'loaded'), "2|2\n2|1", 'and define the datasets over it');
+like(error_of(q{SET ROLE app; CREATE TRIGGER odd AFTER INSERT ON sale EXECUTE FUNCTION pipeline_internal.capture();
+	INSERT INTO sale VALUES (3, 3)}, 'loaded'), qr/must be fired for each row/, 'a capture trigger of the wrong kind is an error');
+
 done_testing();

@@ -13,7 +13,8 @@ Shop::create($primary);
 sql($primary, 'CREATE UNLOGGED TABLE scratch AS SELECT 1 AS id');
 execute($primary, q{
 	CREATE MATERIALIZED VIEW scheduled SCHEDULE EVERY 1 SECOND AS SELECT count(*) FROM items;
-	CREATE MATERIALIZED VIEW scratch_view AS SELECT id FROM scratch
+	CREATE MATERIALIZED VIEW scratch_view AS SELECT id FROM scratch;
+	CREATE STREAMING TABLE scratch_copy AS SELECT id FROM STREAM(scratch)
 });
 $primary->backup('base');
 $standby->init_from_backup($primary, 'base', has_streaming => 1);
@@ -34,6 +35,7 @@ is(sql($standby, $_), sql($primary, $_), $_) for 'SELECT count(*) FROM pipeline.
 is(sqlstate($standby, $_), '25006', "refused: $_")
   for "SELECT pipeline.refresh('total')", "CALL pipeline.run('total')", "SELECT pipeline.execute('DROP MATERIALIZED VIEW total')",
   "SELECT pipeline.reset_checkpoint('latest', 'latest')", "SELECT pipeline.create_materialized_view('one', 'SELECT 1')";
+$standby->command_ok([ 'pg_dump', '--no-sync', '-f', $standby->basedir . '/dump', 'postgres' ], 'a dump passes over an unlogged source');
 
 $primary->stop('immediate');
 $standby->promote;

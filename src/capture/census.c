@@ -1,0 +1,182 @@
+/*
+ * census.c
+ *	  Summing up a source's rows, to tell whether a restore has brought those of the dump.
+ *
+ * One census is taken for the dump's manifest, and another when the restore creates the source's
+ * capture trigger.  A parallel restore may not have loaded the manifest by then, so the second is
+ * only stored, and flow/restored.c compares the two.
+ *
+ * An ordinary restore must never change a census, on any platform and in any encoding.  So the
+ * checksum takes only the types whose values are plain numbers, as most keys and times are.  It is
+ * there for rows that were deleted and replaced; an updated row tells on itself.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/uuid.h"
+
+#include "capture/census.h"
+#include "catalog/shared.h"
+#include "util/relation.h"
+
+/* Spreads a number's bits, as SplitMix64 does.  Dumps store the results, so it must not change. */
+static uint64
+scramble(uint64 number)
+{
+	number += UINT64CONST(0x9e3779b97f4a7c15);
+	number = (number ^ (number >> 30)) * UINT64CONST(0xbf58476d1ce4e5b9);
+	number = (number ^ (number >> 27)) * UINT64CONST(0x94d049bb133111eb);
+	return number ^ (number >> 31);
+}
+
+static uint64
+checksum_of_uuid(const pg_uuid_t *uuid)
+{
+	uint64 number = 0;
+
+	for (int i = 0; i < UUID_LEN; i++)
+		number = number * 257 + uuid->data[i];
+	return scramble(number);
+}
+
+static uint64
+checksum_of_value(Datum value, Oid type)
+{
+	switch (type)
+	{
+		case INT2OID:
+			return scramble((uint64) DatumGetInt16(value));
+		case INT4OID:
+		case DATEOID:
+			return scramble((uint64) DatumGetInt32(value));
+		case INT8OID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return scramble((uint64) DatumGetInt64(value));
+		case UUIDOID:
+			return checksum_of_uuid(DatumGetUUIDP(value));
+		default:
+			return 0;
+	}
+}
+
+/* A restore may order the columns differently, and computes the generated ones anew. */
+static uint64
+checksum_of_row(TupleTableSlot *slot)
+{
+	uint64 sum = 0;
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(slot->tts_tupleDescriptor, i);
+
+		if (!slot->tts_isnull[i] && !column->attisdropped && !column->attgenerated)
+			sum += checksum_of_value(slot->tts_values[i], column->atttypid);
+	}
+	return scramble(sum);
+}
+
+static bool
+was_written_by_update(TupleTableSlot *slot)
+{
+	return TTS_IS_BUFFERTUPLE(slot) &&
+		   (ExecFetchSlotHeapTuple(slot, false, NULL)->t_data->t_infomask & HEAP_UPDATED) != 0;
+}
+
+/* Returns whether the relation has rows of its own here.  An unlogged one has none on a standby. */
+bool
+census_can_scan(Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return false;
+	return get_rel_persistence(relid) == RELPERSISTENCE_PERMANENT || !RecoveryInProgress();
+}
+
+/* Scans all of a table for which census_can_scan() holds.  It checks no privilege. */
+Census
+census_take(Oid relid, Snapshot snapshot)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	Census census = {0};
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		census.rows++;
+		census.checksum += checksum_of_row(slot);
+		census.updated |= was_written_by_update(slot);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(table, NoLock);
+	return census;
+}
+
+/* Adds a partition's census to its table's. */
+void
+census_add(Census *total, Census part)
+{
+	total->rows += part.rows;
+	total->checksum += part.checksum;
+	total->updated |= part.updated;
+}
+
+/* Returns whether the two seem to be of the same rows, however those were written. */
+bool
+census_equal(Census a, Census b)
+{
+	return a.rows == b.rows && a.checksum == b.checksum;
+}
+
+static bool
+is_capture_trigger(Oid relid, const char *name)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	Trigger *trigger = relation_trigger(table, catalog_function("capture"), true);
+	bool matches = trigger != NULL && strcmp(trigger->tgname, name) == 0;
+
+	table_close(table, NoLock);
+	return matches;
+}
+
+/*
+ * Follows CREATE TRIGGER, which has locked out the table's writers.  Only a restore creates a
+ * capture trigger by that command.
+ */
+PG_FUNCTION_INFO_V1(pipeline_follow_restore);
+Datum
+pipeline_follow_restore(PG_FUNCTION_ARGS)
+{
+	CreateTrigStmt *command;
+	Oid relid;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) ||
+		!IsA(((EventTriggerData *) fcinfo->context)->parsetree, CreateTrigStmt))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("follow_restore() must be fired by CREATE TRIGGER"));
+	if (IsBinaryUpgrade)
+		PG_RETURN_VOID();
+
+	command = (CreateTrigStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
+	relid = RangeVarGetRelid(command->relation, NoLock, true);
+	if (census_can_scan(relid) && is_capture_trigger(relid, command->trigname))
+	{
+		PushActiveSnapshot(GetLatestSnapshot());
+		arrival_save(relid, census_take(relid, GetActiveSnapshot()));
+		PopActiveSnapshot();
+	}
+	PG_RETURN_VOID();
+}
