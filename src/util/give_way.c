@@ -46,6 +46,9 @@ typedef struct Job
 	void (*work)(void *argument);
 	void *argument;
 
+	int time_limit; /* for the waits of all tries together, or zero */
+	bool is_brief;	/* the limit is our own, and no setting inside the work lifts it */
+
 	/* These are the caller's settings, which a try overrides. */
 	int deadlock_timeout;
 	int lock_timeout;
@@ -74,6 +77,13 @@ static Job *volatile running;
 
 static TimeoutId check_timer = MAX_TIMEOUTS;
 
+/* The result is never zero, which as a lock_timeout would mean no limit. */
+static int
+time_left(const Job *job)
+{
+	return (int) Max(job->time_limit - job->total_wait, 1);
+}
+
 /*
  * Makes a lock wait check for a deadlock again.  This runs in a signal handler.
  *
@@ -100,14 +110,31 @@ check_again(void)
 		CheckDeadLockAlert();
 	job->current_wait += CHECK_INTERVAL;
 	job->total_wait += CHECK_INTERVAL;
+	if (job->is_brief)
+		LockTimeout = time_left(job);
+}
+
+static void
+start_timer(Job *job)
+{
+	if (check_timer == MAX_TIMEOUTS)
+		check_timer = RegisterTimeout(USER_TIMEOUT, check_again);
+	running = job;
+	enable_timeout_every(check_timer,
+						 TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_INTERVAL),
+						 CHECK_INTERVAL);
+}
+
+static void
+stop_timer(void)
+{
+	disable_timeout(check_timer, false);
+	running = NULL;
 }
 
 static void
 start_checking(Job *job)
 {
-	if (check_timer == MAX_TIMEOUTS)
-		check_timer = RegisterTimeout(USER_TIMEOUT, check_again);
-
 	/*
 	 * If the cycle runs through the caller's locks, we cannot break it without failing.  Another
 	 * process in it may be able to, so leave it time to.
@@ -116,21 +143,16 @@ start_checking(Job *job)
 		DeadlockTimeout = PATIENT_CHECK_DELAY;
 	else
 		DeadlockTimeout = FIRST_CHECK_DELAY;
-	if (job->lock_timeout > 0)
-		LockTimeout = (int) Max(job->lock_timeout - job->total_wait, 1);
+	if (job->time_limit > 0)
+		LockTimeout = time_left(job);
 	log_lock_waits = false;
 	job->current_wait = 0;
-	running = job;
-	enable_timeout_every(check_timer,
-						 TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CHECK_INTERVAL),
-						 CHECK_INTERVAL);
+	start_timer(job);
 }
 
 static void
-stop_checking(Job *job)
+restore_settings(const Job *job)
 {
-	disable_timeout(check_timer, false);
-	running = NULL;
 	DeadlockTimeout = job->deadlock_timeout;
 	LockTimeout = job->lock_timeout;
 	log_lock_waits = job->log_lock_waits;
@@ -154,10 +176,13 @@ try_once(void *argument)
 		foreach (lc, job->needed_early)
 			LockRelationOid(lfirst_oid(lc), AccessShareLock);
 		job->work(job->argument);
+
+		/* A lock timeout that came just as its lock was granted belongs to this try. */
+		CHECK_FOR_INTERRUPTS();
 	}
 	PG_FINALLY();
 	{
-		stop_checking(job);
+		stop_timer();
 	}
 	PG_END_TRY();
 }
@@ -242,7 +267,7 @@ pause_before_retry(Job *job)
 	int64 pause = (int64) pg_prng_uint64_range(&pg_global_prng_state, longest / 2, longest);
 
 	job->total_wait += pause;
-	if (job->lock_timeout > 0 && job->total_wait >= job->lock_timeout)
+	if (job->time_limit > 0 && job->total_wait >= job->time_limit)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 				errmsg("canceling statement due to lock timeout"),
 				errdetail_plural("The statement gave way %d time to avoid a deadlock.",
@@ -277,6 +302,44 @@ recover_from_deadlock(Job *job, ErrorData *error)
 	pause_before_retry(job);
 }
 
+static Job
+make_job(void (*work)(void *argument), void *argument)
+{
+	return (Job){.work = work,
+				 .argument = argument,
+				 .time_limit = LockTimeout,
+				 .deadlock_timeout = DeadlockTimeout,
+				 .lock_timeout = LockTimeout,
+				 .log_lock_waits = log_lock_waits};
+}
+
+static void
+run_job(void *argument)
+{
+	Job *job = argument;
+
+	Assert(running == NULL);
+	job->context =
+		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext work", ALLOCSET_DEFAULT_SIZES);
+	for (;;)
+	{
+		ErrorData *error = attempt(try_once, job);
+
+		/* This comes after the rollback, which puts back any of our values that a SET has saved. */
+		restore_settings(job);
+		if (error == NULL)
+			return;
+		if (!calls_for_retry(job, error))
+			ReThrowError(error);
+		if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
+			recover_from_deadlock(job, error);
+		else
+			job->needed_early = lappend_oid(job->needed_early, job->locked_late);
+		FreeErrorData(error);
+		MemoryContextReset(job->context);
+	}
+}
+
 /*
  * Does the work in a subtransaction, and does it again for as long as it ends in a deadlock.  The
  * caller's lock_timeout bounds the time spent waiting in all tries together.  Any other error is
@@ -292,34 +355,41 @@ recover_from_deadlock(Job *job, ErrorData *error)
 void
 give_way(void (*work)(void *argument), void *argument)
 {
-	Job job = {.work = work,
-			   .argument = argument,
-			   .deadlock_timeout = DeadlockTimeout,
-			   .lock_timeout = LockTimeout,
-			   .log_lock_waits = log_lock_waits};
+	Job job = make_job(work, argument);
 
 	if (running != NULL)
-	{
 		work(argument);
-		return;
-	}
-	job.context =
-		AllocSetContextCreate(CurrentMemoryContext, "pipeline_ext work", ALLOCSET_DEFAULT_SIZES);
-	for (;;)
-	{
-		ErrorData *error = attempt(try_once, &job);
+	else
+		run_job(&job);
+}
 
-		if (error == NULL)
-			return;
-		if (!calls_for_retry(&job, error))
-			ReThrowError(error);
-		if (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED)
-			recover_from_deadlock(&job, error);
-		else
-			job.needed_early = lappend_oid(job.needed_early, job.locked_late);
-		FreeErrorData(error);
-		MemoryContextReset(job.context);
-	}
+/*
+ * Like give_way(), for work that can be left for later.  It waits for locks for at most *budget
+ * milliseconds in all, and takes what it has used off the budget.  With none left, it still gets
+ * the locks that are free.
+ *
+ * Returns NULL, or the error once the work has been undone.  Only a cancel is raised.  A deadlock
+ * does not make an enclosing give_way() start over, since giving up ends it as well.
+ */
+ErrorData *
+give_way_within(int *budget, void (*work)(void *argument), void *argument)
+{
+	Job *enclosing = running;
+	Job job = make_job(work, argument);
+	ErrorData *error;
+
+	job.time_limit = Max(*budget, 1);
+	job.is_brief = true;
+	if (enclosing != NULL)
+		stop_timer();
+	error = attempt(run_job, &job);
+	if (enclosing != NULL)
+		start_timer(enclosing);
+
+	*budget = (int) Max(*budget - job.total_wait, 0);
+	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		ReThrowError(error);
+	return error;
 }
 
 /* Returns whether a give_way() further up the stack must see the error, so that it can retry. */
