@@ -25,7 +25,6 @@
 #include "catalog/mirrors.h"
 #include "catalog/shared.h"
 #include "catalog/upkeep.h"
-#include "util/give_way.h"
 #include "util/match.h"
 #include "util/qualify.h"
 #include "util/relation.h"
@@ -174,27 +173,47 @@ migrate_dataset(Dataset *dataset)
 	dataset->format = CATALOG_FORMAT;
 }
 
-/*
- * Takes the locks that an update script will need and that a source's writer may hold or want.
- * Done later and one at a time, that could make the writer the victim of a deadlock.
- */
-void
-migrate_lock_all(void)
+/* Format 1 hashed the bytes of every type. */
+static bool
+hashes_differ(Oid table)
 {
-	ListCell *lc;
-
-	foreach (
-		lc,
-		sql_query_all(
-			"SELECT oid::regclass FROM pg_class WHERE relnamespace = 'pipeline_internal'::regnamespace "
-			"AND relname IN ('dataset', 'revision', 'progress', 'change_log', 'installation') "
-			"UNION ALL SELECT log FROM pipeline_internal.change_log "
-			"JOIN pg_class ON oid = source WHERE relrowsecurity "
-			"UNION ALL SELECT relation FROM pipeline_internal.mirror"))
-		give_way_lock_relation(row_oid(lfirst(lc), 0), AccessExclusiveLock);
+	return relation_exists(table) && match_uses_text(get_rel_type_id(table));
 }
 
-/* Format 1 hashed the bytes of every type.  A restore builds the indexes anew by itself. */
+/*
+ * Returns the OIDs of the relations on which an update script may need AccessExclusiveLock.  Every
+ * source's writer reads "change_log", so that comes last.
+ *
+ * The catalog still has the old version's columns here, so flows cannot be read from it.
+ */
+List *
+migrate_list_relations(void)
+{
+	List *relids = NIL;
+	ListCell *lc;
+
+	foreach (lc, dataset_list())
+	{
+		Dataset *dataset = lfirst(lc);
+
+		if (dataset->format == 1 && hashes_differ(dataset->relid))
+			relids = lappend_oid(relids, dataset->relid);
+		if (relation_exists(dataset->relid) && relation_exists(dataset->quarantine) &&
+			relation_has_row_security(dataset->relid))
+			relids = lappend_oid(relids, dataset->quarantine);
+	}
+	foreach (
+		lc, sql_query_all(
+				"SELECT oid FROM pg_class WHERE relkind IN ('r', 'v') "
+				"AND relnamespace IN ('pipeline'::regnamespace, 'pipeline_internal'::regnamespace) "
+				"AND oid NOT IN (SELECT log FROM pipeline_internal.change_log "
+				"JOIN pg_class s ON s.oid = source WHERE NOT s.relrowsecurity) "
+				"ORDER BY relname = 'change_log', relkind DESC, oid"))
+		relids = lappend_oid(relids, row_oid(lfirst(lc), 0));
+	return relids;
+}
+
+/* A restore builds the indexes anew by itself. */
 static void
 renew_hashes(Oid dataset)
 {
@@ -205,7 +224,7 @@ renew_hashes(Oid dataset)
 		tables = list_concat(tables, ((Flow *) lfirst(lc))->states);
 	foreach (lc, tables)
 	{
-		if (relation_exists(lfirst_oid(lc)) && match_uses_text(get_rel_type_id(lfirst_oid(lc))))
+		if (hashes_differ(lfirst_oid(lc)))
 			upkeep_reindex(lfirst_oid(lc));
 	}
 }
@@ -229,7 +248,7 @@ migrate_everything(void)
 }
 
 /*
- * Migrates everything.  The locks of migrate_lock_all() keep refreshes and definitions out.
+ * Migrates everything.  The caller has locked the relations of migrate_list_relations().
  *
  * What this creates and grants belongs to users' datasets.  PostgreSQL must not take it for part of
  * the extension, which a dump would leave out.

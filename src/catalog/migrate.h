@@ -13,7 +13,7 @@ extern int migrate_format_of(const SqlRow *row, int column);
 extern Coverage *migrate_read_coverage(Oid source, TupleDesc logged);
 extern void migrate_log(Oid source);
 extern void migrate_dataset(Dataset *dataset);
-extern void migrate_lock_all(void);
+extern List *migrate_list_relations(void);
 extern void migrate_all(void);
 extern bool migrate_in_own_script(void);
 
