@@ -16,6 +16,7 @@
 #include "capture/record.h"
 #include "catalog/internal.h"
 #include "util/compat.h"
+#include "util/give_way.h"
 #include "util/relation.h"
 #include "util/storage.h"
 #include "util/waitpoint.h"
@@ -153,15 +154,25 @@ install_capture(Oid source, List *readers)
 	capture_sync_triggers(source);
 }
 
+static bool
+has_feed(List *readers)
+{
+	ListCell *lc;
+
+	foreach (lc, readers)
+	{
+		if (((Input *) lfirst(lc))->feed)
+			return true;
+	}
+	return false;
+}
+
 /* Writers number their changes only for as long as a change feed reads them. */
 static void
 sync_sequencing(Oid source, List *readers)
 {
-	bool wanted = false;
-	ListCell *lc;
+	bool wanted = has_feed(readers);
 
-	foreach (lc, readers)
-		wanted |= ((Input *) lfirst(lc))->feed;
 	if (wanted == change_log_is_sequenced(source))
 		return;
 	capture_lock_out_writers(source);
@@ -195,6 +206,32 @@ capture_sync(Oid source)
 	capture_sync_columns(source, (Retyping){0});
 	sync_sequencing(source, readers);
 	wait_point("after_capture");
+}
+
+/*
+ * Takes the locks on the source and its log that capture_sync() will need once these inputs are its
+ * only readers.  The caller holds the source's LOCK_READERS.
+ */
+void
+capture_lock_for_readers(Oid source, List *readers)
+{
+	Oid log = change_log_find(source);
+	ListCell *lc;
+
+	if (!relation_exists(source) || !relation_exists(log))
+		return;
+	if (readers != NIL)
+	{
+		if (has_feed(readers) != change_log_is_sequenced(source) ||
+			!layout_matches(source, wanted_columns(source, readers), (Retyping){0}))
+			capture_lock_out_writers(source);
+		return;
+	}
+	if (get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE)
+		give_way_lock_relation(source, ShareRowExclusiveLock);
+	foreach (lc, relation_leaves(source, NoLock))
+		give_way_lock_relation(lfirst_oid(lc), AccessExclusiveLock);
+	give_way_lock_relation(log, AccessExclusiveLock);
 }
 
 static List *

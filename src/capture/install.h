@@ -10,6 +10,7 @@
 
 /* install.c */
 extern const char *capture_obstacle(Oid source, bool with_children);
+extern void capture_lock_for_readers(Oid source, List *readers);
 extern void capture_set_inputs(const Flow *flow, List *inputs);
 extern bool capture_serves(const Input *input);
 extern void capture_sync(Oid source);

@@ -134,6 +134,7 @@ extern void drop_relations(ObjectType type, List *relids, DropBehavior behavior)
 extern void retire_dataset(const Dataset *dataset);
 extern void drop_unused_sequence_types(const Mention *mention);
 extern void drop_follow(List *relids);
+extern List *drop_list_belongings(const Dataset *dataset);
 extern void drop_prepare(Oid relid);
 
 #endif

@@ -14,6 +14,7 @@
 #include "catalog/internal.h"
 #include "catalog/manifest.h"
 #include "catalog/mirrors.h"
+#include "catalog/shared.h"
 #include "ddl/cron.h"
 #include "ddl/define.h"
 #include "ddl/table.h"
@@ -89,25 +90,41 @@ drop_relations(ObjectType type, List *relids, DropBehavior behavior)
 		sql_run_parsed((Node *) drop, "DROP");
 }
 
+/* Returns the OIDs of the relations that go with the dataset.  Some may be invalid or gone. */
+List *
+drop_list_belongings(const Dataset *dataset)
+{
+	List *objects = list_concat(expectation_objects(dataset->relid), mirror_list(dataset->relid));
+	ListCell *lc;
+
+	objects = lappend_oid(objects, dataset->quarantine);
+	foreach (lc, flow_list(dataset->relid))
+		objects = list_concat(objects, flow_objects(lfirst(lc)));
+	return objects;
+}
+
+/* This takes no lock, since the table may have nothing to do with the extension. */
+static bool
+has_guard_trigger(Oid relid)
+{
+	return sql_query("SELECT FROM pg_trigger WHERE tgrelid = $1 AND tgfoid = $2::oid",
+					 arg_relation(relid), arg_relation(catalog_function("guard"))) != NIL;
+}
+
 /* A restore or upgrade loses the dependencies that let a dataset take its own objects with it. */
 void
 drop_prepare(Oid relid)
 {
 	Dataset *dataset = dataset_find(relid);
-	List *objects;
 	ListCell *lc;
 
 	if (dataset == NULL)
 	{
-		if (get_rel_relkind(relid) == RELKIND_RELATION && guard_is_whole(relid))
+		if (has_guard_trigger(relid) && guard_is_whole(relid))
 			internal_drop_orphans();
 		return;
 	}
-	objects = lappend_oid(list_concat(expectation_objects(relid), mirror_list(relid)),
-						  dataset->quarantine);
-	foreach (lc, flow_list(relid))
-		objects = list_concat(objects, flow_objects(lfirst(lc)));
-	foreach (lc, objects)
+	foreach (lc, drop_list_belongings(dataset))
 		internal_attach(lfirst_oid(lc), relid);
 }
 

@@ -4,6 +4,10 @@
  *
  * The event triggers also fire during a restore, while the catalog is half loaded.  So they act
  * on what a command has done, and never on what seems to be missing.
+ *
+ * They work under give_way(), so that an application is not the victim of a deadlock over a lock
+ * that they take.  Once the command has run, giving way cannot release the command's own locks, and
+ * the command would have to fail.  So follow_locks.c takes both kinds together before it starts.
  */
 #include "postgres.h"
 
@@ -21,7 +25,7 @@
 #include "catalog/shared.h"
 #include "ddl/define.h"
 #include "ddl/follow.h"
-#include "refresh/cancel.h"
+#include "util/give_way.h"
 #include "util/relation.h"
 #include "util/sql.h"
 
@@ -57,23 +61,6 @@ follow_init(void)
 }
 
 static void
-prepare_drop_of_tables(DropStmt *statement)
-{
-	ListCell *lc;
-
-	foreach (lc, statement->removeType == OBJECT_TABLE ? statement->objects : NIL)
-	{
-		Oid relid = RangeVarGetRelid(makeRangeVarFromNameList(lfirst(lc)), NoLock, true);
-
-		if (!relation_exists(relid) || !compat_owns_relation(relid, GetUserId()))
-			continue;
-		if (dataset_find(relid))
-			cancel_updates(relid);
-		drop_prepare(relid);
-	}
-}
-
-static void
 prepare_drop_of_owned(DropOwnedStmt *statement)
 {
 	ListCell *dataset;
@@ -99,16 +86,32 @@ changes_subscription(Node *command)
 }
 
 static void
-at_start(Node *command)
+prepare_command(void *argument)
 {
+	Node *command = argument;
+
 	if (IsA(command, AlterTableStmt))
+	{
+		follow_lock_for_alter((AlterTableStmt *) command);
 		follow_alter_start((AlterTableStmt *) command);
+	}
+	else if (IsA(command, RenameStmt))
+		follow_lock_for_rename((RenameStmt *) command);
 	else if (IsA(command, DropStmt))
-		prepare_drop_of_tables((DropStmt *) command);
+		follow_prepare_drop((DropStmt *) command);
 	else if (IsA(command, DropOwnedStmt))
 		prepare_drop_of_owned((DropOwnedStmt *) command);
-	else if (changes_subscription(command))
-		follow_subscription_start();
+	else
+		follow_subscription_start(command);
+}
+
+static void
+at_start(Node *command)
+{
+	if (IsA(command, AlterTableStmt) || IsA(command, RenameStmt) || IsA(command, DropOwnedStmt) ||
+		(IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE) ||
+		changes_subscription(command))
+		give_way(prepare_command, command);
 }
 
 static void
@@ -124,6 +127,7 @@ static void
 follow_new_table(Oid relid)
 {
 	check_no_view_inherits(relid);
+	follow_storage_of_partition(relid);
 	if (get_rel_relkind(relid) == RELKIND_RELATION && record_captured_sources(relid) != NIL)
 		capture_sync_triggers(relid);
 }
@@ -187,7 +191,7 @@ is_followed(Node *command)
 }
 
 static void
-follow_publication(void)
+follow_publication(void *argument)
 {
 	ListCell *lc;
 
@@ -196,16 +200,30 @@ follow_publication(void)
 }
 
 static void
-at_end(Node *command)
+follow_subscription(void *argument)
 {
-	List *objects;
+	follow_subscription_end();
+}
+
+static void
+follow_objects(void *command)
+{
+	List *objects = sql_query_all(
+		"SELECT DISTINCT classid, objid FROM pg_event_trigger_ddl_commands() WHERE objid IS NOT NULL");
 	ListCell *lc;
 
+	foreach (lc, objects)
+		follow_command(command, (ObjectAddress){row_oid(lfirst(lc), 0), row_oid(lfirst(lc), 1), 0});
+}
+
+static void
+at_end(Node *command)
+{
 	follow_rights(command);
 	if (IsA(command, CreatePublicationStmt))
-		follow_publication();
+		give_way(follow_publication, NULL);
 	else if (changes_subscription(command))
-		follow_subscription_end();
+		give_way(follow_subscription, NULL);
 	if (!is_followed(command))
 		return;
 	if (IsA(command, AlterTableStmt))
@@ -214,16 +232,13 @@ at_end(Node *command)
 
 		if (OidIsValid(relid))
 			follow_alter_end((AlterTableStmt *) command, relid);
-		return;
 	}
-	objects = sql_query_all(
-		"SELECT DISTINCT classid, objid FROM pg_event_trigger_ddl_commands() WHERE objid IS NOT NULL");
-	foreach (lc, objects)
-		follow_command(command, (ObjectAddress){row_oid(lfirst(lc), 0), row_oid(lfirst(lc), 1), 0});
+	else
+		give_way(follow_objects, command);
 }
 
 static void
-at_drop(void)
+follow_dropped_objects(void *argument)
 {
 	List *relids = NIL;
 	List *narrowed = NIL;
@@ -271,6 +286,6 @@ pipeline_follow_ddl(PG_FUNCTION_ARGS)
 	else if (strcmp(trigger->event, "ddl_command_end") == 0)
 		at_end(trigger->parsetree);
 	else
-		at_drop();
+		give_way(follow_dropped_objects, NULL);
 	PG_RETURN_VOID();
 }

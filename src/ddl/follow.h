@@ -18,6 +18,7 @@ extern void follow_alter_start(AlterTableStmt *statement);
 extern void follow_alter_end(AlterTableStmt *statement, Oid relid);
 extern void follow_rename_column(Oid relid, const char *from, const char *to);
 extern void follow_columns(Oid relid);
+extern bool widens_column(Oid relid, const AlterTableCmd *command);
 extern bool switches_triggers(const AlterTableCmd *command);
 
 /* follow_dataset.c */
@@ -28,17 +29,26 @@ extern void follow_rename_table(Oid relid, const char *from, const char *to);
 extern void check_has_no_actions(const Dataset *dataset);
 extern void check_no_view_inherits(Oid relid);
 
+/* follow_locks.c */
+extern void follow_lock_for_alter(const AlterTableStmt *statement);
+extern void follow_lock_for_rename(const RenameStmt *statement);
+extern void follow_prepare_drop(const DropStmt *statement);
+
 /* follow_rights.c */
 extern void follow_rights_init(void);
 extern void follow_rights(Node *command);
 
+/* follow_storage.c */
+extern void follow_storage_change(Oid relid, const char *method);
+extern void follow_storage_of_partition(Oid partition);
+
 /* follow_subscription.c */
-extern void follow_subscription_start(void);
+extern void follow_subscription_start(Node *command);
 extern void follow_subscription_end(void);
 
 /* stale.c */
 extern void stale_flow(Flow *flow, const char *reason);
-extern void follow_readers_of(Oid source);
+extern void follow_readers_of(Oid source, Node *command);
 extern bool update_needs_tidying(void);
 extern void update_tidy_up(void);
 extern void stale_users_of(ObjectAddress object);

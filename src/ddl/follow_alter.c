@@ -23,6 +23,7 @@
 #include "ddl/rebind.h"
 #include "flow/flow.h"
 #include "util/compat.h"
+#include "util/give_way.h"
 #include "util/identity.h"
 #include "util/relation.h"
 #include "util/sql.h"
@@ -35,6 +36,14 @@ typedef struct Widening
 	List *columns; /* names */
 	List *detached;
 } Widening;
+
+/* An ALTER TABLE that has run. */
+typedef struct Alteration
+{
+	const AlterTableStmt *statement;
+	Oid relid;
+	List *widened; /* the names of columns */
+} Alteration;
 
 static List *widenings; /* in TopTransactionContext */
 
@@ -75,14 +84,18 @@ only_casts(const ColumnDef *column, const char *name)
 															list_make1(makeString(pstrdup(name)))));
 }
 
-static bool
-is_widening(Oid relid, const AlterTableCmd *command)
+/* Returns whether the subcommand gives a column a type that holds all its values as they are. */
+bool
+widens_column(Oid relid, const AlterTableCmd *command)
 {
 	ColumnDef *column = (ColumnDef *) command->def;
-	AttrNumber number = get_attnum(relid, command->name);
+	AttrNumber number;
 	FormData_pg_attribute from;
 	FormData_pg_attribute to;
 
+	if (command->subtype != AT_AlterColumnType)
+		return false;
+	number = get_attnum(relid, command->name);
 	if (number <= 0 || !only_casts(column, command->name))
 		return false;
 	get_atttypetypmodcoll(relid, number, &from.atttypid, &from.atttypmod, &from.attcollation);
@@ -167,6 +180,7 @@ follow_lost_values(Oid relid, const char *column)
 	}
 }
 
+/* Is called before ALTER TABLE, under give_way(). */
 void
 follow_alter_start(AlterTableStmt *statement)
 {
@@ -185,10 +199,12 @@ follow_alter_start(AlterTableStmt *statement)
 
 		if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
 			follow_lost_values(relid, command->name);
-		if (command->subtype == AT_AlterColumnType && is_widening(relid, command))
+		if (widens_column(relid, command))
 			start_widening(statement, relid, command->name);
 		else if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType)
 			cdc_before_column_goes(relid, command->name);
+		else if (command->subtype == AT_SetAccessMethod)
+			follow_storage_change(relid, command->name);
 	}
 }
 
@@ -296,6 +312,7 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 	{
 		case AT_AttachPartition:
 			check_no_view_inherits(partition_of(command));
+			follow_storage_of_partition(partition_of(command));
 			follow_partition(relid, partition_of(command), CHANGE_GAP);
 			break;
 		case AT_DetachPartition:
@@ -306,18 +323,11 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AlterColumnType:
 			follow_columns(relid);
 			break;
-		case AT_AddConstraint:
-		case AT_AddIndex:
-		case AT_AddIndexConstraint:
-		case AT_DropConstraint:
-			follow_readers_of(relid);
-			break;
 		case AT_ChangeOwner:
 		case AT_EnableRowSecurity:
 		case AT_DisableRowSecurity:
 		case AT_NoForceRowSecurity:
 			access_follow(relid);
-			follow_readers_of(relid);
 			break;
 		case AT_SetLogged:
 			follow_logged(relid);
@@ -371,25 +381,65 @@ follow_retyping(const AlterTableStmt *statement, Oid relid, List *widened)
 		capture_sync_columns(lfirst_oid(lc), retyping);
 }
 
-void
-follow_alter_end(AlterTableStmt *statement, Oid relid)
+static void
+follow_alteration(void *argument)
 {
-	Dataset *dataset = dataset_find(relid);
-	Widening widening = take_widening(statement);
+	Alteration *alteration = argument;
+	Dataset *dataset = dataset_find(alteration->relid);
 	ListCell *lc;
 
-	follow_retyping(statement, relid, widening.columns);
-	foreach (lc, statement->cmds)
+	follow_retyping(alteration->statement, alteration->relid, alteration->widened);
+	foreach (lc, alteration->statement->cmds)
 	{
 		AlterTableCmd *command = lfirst(lc);
 
-		follow_subcommand(relid, command);
+		follow_subcommand(alteration->relid, command);
 		if (dataset)
 			follow_dataset_subcommand(dataset, command);
 	}
 	if (dataset)
-		follow_dataset_widening(dataset, widening.columns);
+		follow_dataset_widening(dataset, alteration->widened);
+}
+
+/* Returns whether the statement may change how the views over its table can be maintained. */
+static bool
+changes_maintenance(const AlterTableStmt *statement)
+{
+	ListCell *lc;
+
+	foreach (lc, statement->cmds)
+	{
+		switch (((AlterTableCmd *) lfirst(lc))->subtype)
+		{
+			case AT_AddConstraint:
+			case AT_AddIndex:
+			case AT_AddIndexConstraint:
+			case AT_DropConstraint:
+			case AT_ChangeOwner:
+			case AT_EnableRowSecurity:
+			case AT_DisableRowSecurity:
+			case AT_NoForceRowSecurity:
+			case AT_SetAccessMethod:
+				return true;
+			default:
+				break;
+		}
+	}
+	return false;
+}
+
+/* Is called after ALTER TABLE. */
+void
+follow_alter_end(AlterTableStmt *statement, Oid relid)
+{
+	Widening widening = take_widening(statement);
+
+	give_way(follow_alteration, &(Alteration){statement, relid, widening.columns});
+
+	/* This cannot be tried twice.  Its locks were taken before the command. */
 	rebind_restore(widening.detached);
+	if (changes_maintenance(statement))
+		follow_readers_of(relid, (Node *) statement);
 }
 
 /* Logs meet a table's columns by name. */

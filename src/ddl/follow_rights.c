@@ -12,6 +12,7 @@
 #include "catalog/shared.h"
 #include "ddl/cron.h"
 #include "ddl/follow.h"
+#include "util/give_way.h"
 
 static ProcessUtility_hook_type next_utility_hook;
 
@@ -34,17 +35,33 @@ granted_relations(const GrantStmt *command)
 }
 
 static void
-follow_grant(const GrantStmt *command)
+follow_access(void *relids)
 {
 	ListCell *lc;
 
-	CommandCounterIncrement();
-	foreach (lc, granted_relations(command))
-	{
+	foreach (lc, (List *) relids)
 		access_follow(lfirst_oid(lc));
-		if (command->is_grant)
-			follow_readers_of(lfirst_oid(lc));
-	}
+}
+
+static void
+follow_grant(GrantStmt *command)
+{
+	List *relids;
+	ListCell *lc;
+
+	CommandCounterIncrement();
+	relids = granted_relations(command);
+	give_way(follow_access, relids);
+	if (!command->is_grant)
+		return;
+	foreach (lc, relids)
+		follow_readers_of(lfirst_oid(lc), (Node *) command);
+}
+
+static void
+follow_all_access(void *may_reach_state)
+{
+	access_follow_all(*(bool *) may_reach_state);
 }
 
 static void
@@ -52,7 +69,7 @@ follow_any_change(bool may_reach_state)
 {
 	CommandCounterIncrement();
 	if (catalog_installed() && catalog_is_current())
-		access_follow_all(may_reach_state);
+		give_way(follow_all_access, &may_reach_state);
 }
 
 /* Is called by the event trigger at the end of each command. */

@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/memutils.h"
 
 #include "capture/install.h"
@@ -16,6 +18,7 @@
 #include "catalog/shared.h"
 #include "ddl/follow.h"
 #include "util/relation.h"
+#include "util/sql.h"
 #include "util/wakeup.h"
 
 /* What was being replicated when the present command began. */
@@ -37,9 +40,72 @@ list_fed_datasets(void)
 	return relids;
 }
 
-/* Is called before a subscription is altered or dropped. */
+/* Returns the OIDs of the subscription's tables, or NIL if the current user does not own it. */
+static List *
+subscribed_tables(const char *name)
+{
+	List *rows = sql_query(
+		"SELECT subowner, ARRAY(SELECT srrelid FROM pg_subscription_rel WHERE srsubid = s.oid) "
+		"FROM pg_subscription s JOIN pg_database d ON d.oid = subdbid "
+		"WHERE subname = $1::name AND datname = current_database()",
+		arg_text(name));
+
+	if (rows == NIL || !has_privs_of_role(GetUserId(), row_oid(linitial(rows), 0)))
+		return NIL;
+	return row_oids(linitial(rows), 1);
+}
+
+static bool
+has_dataset_or_source(List *tables, Oid dataset)
+{
+	ListCell *lc;
+
+	foreach (lc, input_list_sources(dataset))
+	{
+		if (list_member_oid(tables, lfirst_oid(lc)))
+			return true;
+	}
+	return list_member_oid(tables, dataset);
+}
+
+static void
+lock_out_all_writers(void)
+{
+	ListCell *lc;
+
+	foreach (lc, change_log_list_sources())
+		capture_lock_out_writers(lfirst_oid(lc));
+}
+
+/*
+ * DROP SUBSCRIPTION drops the publisher's slot, which no rollback brings back.  So whatever could
+ * make follow_subscription_end() fail or wait is done before it.
+ */
+static void
+prepare_drop(const char *name)
+{
+	List *tables = subscribed_tables(name);
+	bool feeds_catalog = list_member_oid(tables, catalog_table("progress"));
+	ListCell *lc;
+
+	if (feeds_catalog)
+		catalog_check_version();
+	else if (catalog_was_fed)
+		return;
+	foreach (lc, fed_datasets)
+	{
+		if (!feeds_catalog && !has_dataset_or_source(tables, lfirst_oid(lc)))
+			continue;
+		catalog_check_version();
+		lock_for(LOCK_DATASET, lfirst_oid(lc), ExclusiveLock);
+	}
+	if (feeds_catalog)
+		lock_out_all_writers();
+}
+
+/* Is called before a subscription is altered or dropped, under give_way(). */
 void
-follow_subscription_start(void)
+follow_subscription_start(Node *command)
 {
 	List *relids = list_fed_datasets();
 	MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
@@ -48,6 +114,8 @@ follow_subscription_start(void)
 	fed_datasets = list_copy(relids);
 	MemoryContextSwitchTo(old);
 	catalog_was_fed = replication_feeds_catalog();
+	if (IsA(command, DropSubscriptionStmt))
+		prepare_drop(((DropSubscriptionStmt *) command)->subname);
 }
 
 static void
@@ -65,7 +133,7 @@ distrust_checkpoints(Oid dataset)
 	}
 }
 
-/* Is called after that. */
+/* Is called after a subscription has been altered or dropped, under give_way(). */
 void
 follow_subscription_end(void)
 {
@@ -77,8 +145,7 @@ follow_subscription_end(void)
 	if (catalog_was_fed)
 	{
 		catalog_check_version();
-		foreach (lc, change_log_list_sources())
-			capture_lock_out_writers(lfirst_oid(lc));
+		lock_out_all_writers();
 		replication_take_over_catalog();
 		wakeup_at_commit();
 		/* More may have arrived while the command was stopping the subscription's workers. */

@@ -4,7 +4,13 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "tcop/pquery.h"
+#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
@@ -15,30 +21,93 @@
 #include "ddl/table.h"
 #include "refresh/refresh.h"
 #include "util/attempt.h"
+#include "util/give_way.h"
 #include "util/identity.h"
 #include "util/relation.h"
 
-/* No one has asked for these waits, and the source's writers queue behind them. */
-#define LOCK_TIMEOUT_IN_DDL "500ms"
-#define LOCK_TIMEOUT_AFTER_UPDATE "20ms"
+/*
+ * No one has asked for these waits, and the source's writers queue behind them.  Each is in
+ * milliseconds, and is for all flows together.
+ */
+#define WAIT_IN_STATEMENT 200
+#define WAIT_AFTER_UPDATE 20
 
 typedef struct Following
 {
-	Flow *flow;
-	const char *lock_timeout;
+	const Flow *flow;
+	bool may_lock; /* it may lock out writers whom this transaction has not locked out yet */
+	bool goes_ahead;
 } Following;
+
+/* Locks the flow's dataset and opens the flow as its owner.  Returns NULL if it is busy or gone. */
+static FlowRun *
+open_as_owner(const Flow *known, Identity *saved)
+{
+	int lock_timeout = LockTimeout;
+	Flow *flow;
+
+	if (!lock_for_nowait(LOCK_DATASET, known->dataset, ExclusiveLock))
+		return NULL;
+	/* A refresh may have moved it on since it was read. */
+	flow = flow_find(known->dataset, known->name);
+	if (flow == NULL)
+		return NULL;
+	*saved = identity_assume(relation_owner(flow->dataset));
+	settings_apply(flow->settings);
+	setting_apply("lock_timeout", psprintf("%d", lock_timeout));
+	return flow_open(dataset_get(flow->dataset), flow);
+}
+
+static bool
+writers_are_locked_out(List *sources)
+{
+	ListCell *lc;
+
+	foreach (lc, sources)
+	{
+		Relation source = relation_open(lfirst_oid(lc), AccessShareLock);
+		bool locked = CheckRelationLockedByMe(source, ShareRowExclusiveLock, true);
+
+		relation_close(source, AccessShareLock);
+		if (!locked)
+			return false;
+	}
+	return true;
+}
+
+static void
+decide(void *argument)
+{
+	Following *following = argument;
+	Identity saved;
+	FlowRun *run = open_as_owner(following->flow, &saved);
+	List *sources;
+
+	following->goes_ahead = false;
+	if (run == NULL)
+		return;
+	sources = flow_sources_to_follow(run);
+	following->goes_ahead =
+		sources != NIL && (following->may_lock || writers_are_locked_out(sources));
+	identity_restore(saved);
+}
 
 static void
 sync_inputs(void *argument)
 {
 	Following *following = argument;
-	Flow *flow = following->flow;
-	Identity saved = identity_assume(relation_owner(flow->dataset));
+	Identity saved;
+	FlowRun *run;
 
-	settings_apply(flow->settings);
-	setting_apply("lock_timeout", following->lock_timeout);
-	if (flow_follow_inputs(flow_open(dataset_get(flow->dataset), flow)))
-		datasets_check_no_cycle(list_make1_oid(flow->dataset));
+	/* The rollback releases the locks, so that none is kept for a flow that stays as it is. */
+	rehearse(decide, following);
+	if (!following->goes_ahead)
+		return;
+	run = open_as_owner(following->flow, &saved);
+	if (run == NULL)
+		return;
+	if (flow_follow_inputs(run))
+		datasets_check_no_cycle(list_make1_oid(run->dataset->relid));
 	identity_restore(saved);
 }
 
@@ -47,21 +116,27 @@ sync_inputs(void *argument)
  * not.  If that cannot be done, the flow recomputes, or tells why it cannot.
  */
 static void
-follow_inputs(Flow *flow, const char *lock_timeout)
+follow_inputs(Flow *flow, bool may_lock, int *budget)
 {
-	ErrorData *error;
-
 	/* In the middle of a restore, a source may lack its key or its privileges as yet. */
-	if (flow_is_restored(flow) || !catalog_is_current() ||
-		!lock_for_nowait(LOCK_DATASET, flow->dataset, ExclusiveLock))
+	if (flow_is_restored(flow) || !catalog_is_current())
 		return;
-	/* A refresh may have moved it on since it was read. */
-	flow = flow_find(flow->dataset, flow->name);
-	if (flow == NULL)
-		return;
-	error = attempt(sync_inputs, &(Following){flow, lock_timeout});
-	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
-		ReThrowError(error);
+	(void) give_way_within(budget, sync_inputs, &(Following){flow, may_lock});
+}
+
+/* Returns what is left of the time for which the client's present statement may wait. */
+static int *
+statement_budget(void)
+{
+	static TimestampTz statement_start;
+	static int budget;
+
+	if (statement_start != GetCurrentStatementStartTimestamp())
+	{
+		statement_start = GetCurrentStatementStartTimestamp();
+		budget = WAIT_IN_STATEMENT;
+	}
+	return &budget;
 }
 
 /* Follows a change in what the flow's query means.  One that reads whole tables recomputes. */
@@ -70,19 +145,34 @@ stale_flow(Flow *flow, const char *reason)
 {
 	if (!flow_kind(flow->type)->streams)
 		note_add_always(flow->dataset, NOTE_STALE, reason);
-	follow_inputs(flow, LOCK_TIMEOUT_IN_DDL);
+	follow_inputs(flow, true, statement_budget());
 }
 
-/* Follows a change of the table's keys or privileges, on which it rests how others read it. */
-void
-follow_readers_of(Oid source)
+/* Returns whether the client has sent this command alone, so that it commits as soon as it ends. */
+static bool
+is_own_transaction(Node *command)
 {
+	return ActivePortal != NULL && ActivePortal->commandTag == CreateCommandTag(command) &&
+		   !IsInTransactionBlock(true);
+}
+
+/*
+ * Adjusts capture after the command has changed the source's keys or privileges.  These decide
+ * whether a view over it can be maintained incrementally, and which columns must be logged for it.
+ *
+ * The view is right without that, so it is not worth keeping writers out for the rest of a longer
+ * transaction.  There it is left to update_tidy_up(), unless they are locked out already.
+ */
+void
+follow_readers_of(Oid source, Node *command)
+{
+	bool may_lock = is_own_transaction(command);
 	ListCell *lc;
 
 	foreach (lc, flow_list_readers(source))
 	{
 		if (!flow_kind(((Flow *) lfirst(lc))->type)->streams)
-			follow_inputs(lfirst(lc), LOCK_TIMEOUT_IN_DDL);
+			follow_inputs(lfirst(lc), may_lock, statement_budget());
 	}
 }
 
@@ -100,6 +190,7 @@ update_needs_tidying(void)
 void
 update_tidy_up(void)
 {
+	int budget = WAIT_AFTER_UPDATE;
 	ListCell *dataset;
 	ListCell *lc;
 
@@ -107,7 +198,7 @@ update_tidy_up(void)
 	foreach (dataset, flow_take_postponed_capture())
 	{
 		foreach (lc, flow_list(lfirst_oid(dataset)))
-			follow_inputs(lfirst(lc), LOCK_TIMEOUT_AFTER_UPDATE);
+			follow_inputs(lfirst(lc), true, &budget);
 	}
 }
 

@@ -19,7 +19,10 @@
 #include "util/relation.h"
 #include "util/sql.h"
 
-/* Creates a table of the current user's from a list of ColumnDef.  The name must have a schema. */
+/*
+ * Creates a table of the current user's from a list of ColumnDef.  The name must have a schema.
+ * It is a heap whatever default_table_access_method says, since a refresh can write no other.
+ */
 Oid
 table_create(RangeVar *name, List *columns)
 {
@@ -28,6 +31,7 @@ table_create(RangeVar *name, List *columns)
 	Assert(name->schemaname != NULL);
 	statement->relation = name;
 	statement->tableElts = columns;
+	statement->accessMethod = pstrdup("heap");
 	sql_run_parsed((Node *) statement, place_sql());
 	return RangeVarGetRelid(name, NoLock, false);
 }

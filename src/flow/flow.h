@@ -126,6 +126,7 @@ extern void flow_check_clause_is_on_outputs(FlowRun *run, List *exprs, const cha
 extern List *flow_choose_inputs(FlowRun *run);
 extern bool flow_sync_inputs(FlowRun *run, bool defining);
 extern bool flow_follow_inputs(FlowRun *run);
+extern List *flow_sources_to_follow(FlowRun *run);
 extern bool flow_capture_is_postponed(void);
 extern List *flow_take_postponed_capture(void);
 extern void flow_check_capture(FlowRun *run);

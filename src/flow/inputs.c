@@ -8,6 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 
 #include "capture/checkpoint.h"
@@ -167,6 +168,22 @@ change_capture(FlowRun *run, bool defining)
 }
 
 /*
+ * Returns whether the input can live on what is logged for other readers.  If so, none of them can
+ * leave and take its columns along until this transaction has recorded that it needs them too.
+ */
+static bool
+can_share_capture(const Input *input)
+{
+	if (!lock_for_nowait(LOCK_READERS, input->source, ShareLock))
+		return false;
+	AcceptInvalidationMessages();
+	if (capture_serves(input))
+		return true;
+	unlock_for(LOCK_READERS, input->source, ShareLock);
+	return false;
+}
+
+/*
  * Returns the inputs that come nearest to those wanted while capture stays as it is.  Those that
  * are no longer wanted are kept, since a log without readers would never be pruned.
  */
@@ -183,7 +200,7 @@ inputs_within_capture(FlowRun *run, List *wanted, bool *falls_short)
 		bool was_captured = stored && stored->captured;
 
 		if (input->captured && !input_serves(stored, input, false) &&
-			!(was_captured && capture_serves(input)))
+			!(was_captured && can_share_capture(input)))
 		{
 			*falls_short = true;
 			input->captured = false;
@@ -245,6 +262,27 @@ bool
 flow_follow_inputs(FlowRun *run)
 {
 	return change_capture(run, false);
+}
+
+/* Returns the OIDs of the sources whose inputs flow_follow_inputs() would add, change or remove. */
+List *
+flow_sources_to_follow(FlowRun *run)
+{
+	List *wanted = flow_choose_inputs(run);
+	List *sources = NIL;
+	ListCell *lc;
+
+	if (inputs_serve(run->inputs, wanted, false))
+		return NIL;
+	foreach (lc, list_concat_copy(wanted, run->inputs))
+	{
+		Oid source = ((Input *) lfirst(lc))->source;
+		Input *input = input_find(wanted, source);
+
+		if (input == NULL || !input_serves(input_find(run->inputs, source), input, true))
+			sources = list_append_unique_oid(sources, source);
+	}
+	return sources;
 }
 
 /* Returns whether a refresh in this session has found too little capture. */

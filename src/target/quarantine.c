@@ -73,7 +73,7 @@ create_quarantine(Dataset *dataset, TupleDesc desc)
 	}
 	saved = owner_assume(dataset->relid);
 	sql_run("CREATE TABLE %s (%s" VIOLATIONS_COLUMN " pg_catalog.text[], " TIME_COLUMN
-			" pg_catalog.timestamptz DEFAULT pg_catalog.now())",
+			" pg_catalog.timestamptz DEFAULT pg_catalog.now()) USING heap",
 			qualified, columns->data);
 	sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", qualified);
 	dataset->quarantine = get_relname_relid(name, schema);

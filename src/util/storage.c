@@ -10,6 +10,7 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -17,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "util/relation.h"
 #include "util/storage.h"
@@ -73,6 +75,27 @@ is_hypertable_or_chunk(Oid relid)
 		return true;
 	return OidIsValid(relation_first_parent(relid)) &&
 		   is_hypertable_or_chunk(relation_first_parent(relid));
+}
+
+/* Returns the name of the access method of a plain table, which the caller has locked. */
+char *
+storage_method(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	Oid method = table->rd_rel->relam;
+
+	table_close(table, NoLock);
+	return get_am_name(method);
+}
+
+/* Returns whether the table access method is heap, under that name or another. */
+bool
+storage_method_is_heap(const char *method)
+{
+	Oid handler = GetSysCacheOid1(AMOID, Anum_pg_am_amhandler,
+								  ObjectIdGetDatum(get_table_am_oid(method, false)));
+
+	return GetTableAmRoutine(handler) == GetHeapamTableAmRoutine();
 }
 
 /* Returns how the table is special, to follow its name in a sentence, or else NULL.  Locks it. */

@@ -74,5 +74,44 @@ is( sql($node, q{
 		SELECT current_setting('deadlock_timeout'), current_setting('lock_timeout'), current_setting('log_lock_waits')}),
 	'1s|5s|on', "the session's settings are as they were, after a failure too");
 
+sql($node, q{
+	CREATE TABLE divisor (n int);
+	CREATE FUNCTION inverse(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql SET deadlock_timeout = '5s' AS 'BEGIN RETURN 1 / n; END'});
+execute($node, 'CREATE MATERIALIZED VIEW inverses AS SELECT inverse(n) FROM divisor');
+is( sql($node, q{
+		INSERT INTO divisor VALUES (0);
+		DO $$ BEGIN PERFORM pipeline.refresh('inverses'); EXCEPTION WHEN division_by_zero THEN END $$;
+		SHOW deadlock_timeout}),
+	'1s', 'and after the failure of a function that sets one of them');
+
+# The update is held up by a lock on its source.
+sql($node, 'CREATE TABLE slow (id int)');
+execute($node, 'CREATE MATERIALIZED VIEW wanted AS TABLE slow');
+sql($node, 'CREATE VIEW dependent AS TABLE wanted; INSERT INTO slow VALUES (1)');
+my $other = $node->background_psql('postgres', on_error_stop => 0);
+$app->query_safe('BEGIN; LOCK slow');
+$other->query_until(qr/started/, "\\echo started\nCALL pipeline.run('wanted');\n");
+await_waiter('slow');
+sqlstate($node, "SET lock_timeout = '200ms'; DROP TABLE $_") for 'wanted', 'wanted, missing';
+$app->query_safe('COMMIT');
+is($other->query('TABLE wanted'), 1, 'a DROP TABLE that is refused cancels no update');
+$other->quit;
+
+# A reader of the catalog stands for a dump.
+sql($node, 'CREATE DATABASE earlier');
+sql($node, "CREATE EXTENSION pipeline_ext VERSION '0.1.0'", 'earlier');
+my ($dump, $updater) = map { $node->background_psql('earlier') } 1 .. 2;
+my $version = "SELECT extversion <> '0.1.0' FROM pg_extension WHERE extname = 'pipeline_ext'";
+$dump->query_safe('BEGIN; LOCK pipeline_internal.progress IN ACCESS SHARE MODE');
+my (undef, undef, $error) = $node->psql('earlier', "SET lock_timeout = '300ms'; ALTER EXTENSION pipeline_ext UPDATE");
+like($error, qr/lock timeout/, 'lock_timeout bounds the wait of an update of the extension');
+$updater->query_until(qr/started/, "\\echo started\nALTER EXTENSION pipeline_ext UPDATE;\n");
+wait_until($node, "EXISTS (SELECT FROM pg_locks WHERE locktype = 'virtualxid' AND NOT granted)", 'without it, the update waits for a dump');
+is(sql($node, "SELECT count(*) FROM pg_locks WHERE locktype = 'relation' AND mode = 'AccessExclusiveLock'"),
+	0, 'and meanwhile neither holds nor queues for a lock that writers need');
+$dump->query_safe('COMMIT');
+is($updater->query_safe($version), 't', 'then it goes ahead');
+$_->quit for $dump, $updater;
+
 $app->quit;
 done_testing();

@@ -91,4 +91,46 @@ SKIP:
 		"SELECT FROM create_distributed_table('%s', 'at')");
 }
 
+SKIP:
+{
+	skip 'citus_columnar is not installed', 8 unless is_installed($node, 'citus_columnar');
+	my $other = new_node('columnar', preload => 'citus_columnar');
+
+	sql($other, q{
+		CREATE EXTENSION citus_columnar;
+		CREATE TABLE sale (id int); CREATE TABLE click (id int);
+		CREATE TABLE visit (id int) PARTITION BY LIST (id); CREATE TABLE visit_1 PARTITION OF visit FOR VALUES IN (1);
+		SET default_table_access_method = columnar;
+		SELECT FROM pipeline.execute('
+			CREATE MATERIALIZED VIEW sales AS SELECT count(*) FROM sale;
+			CREATE MATERIALIZED VIEW visits AS SELECT count(*) FROM visit;
+			CREATE STREAMING TABLE clicks (CONSTRAINT positive EXPECT (id > 0) ON VIOLATION QUARANTINE) AS SELECT id FROM STREAM(click)')});
+	is(sql($other, "SELECT count(*) FROM pg_class JOIN pg_am a ON a.oid = relam WHERE amname = 'columnar'"),
+		0, 'columnar: the default access method applies to nothing that a definition makes');
+
+	sql($other, 'ALTER TABLE sale SET ACCESS METHOD columnar; INSERT INTO sale VALUES (1)');
+	is(refresh($other, 'sales'), 'recompute', 'columnar: a source takes writes, and its view recomputes');
+	sql($other, 'INSERT INTO sale VALUES (2); ALTER TABLE sale SET ACCESS METHOD heap');
+	refresh($other, 'sales');
+	sql($other, 'INSERT INTO sale VALUES (3)');
+	is(refresh($other, 'sales'), 'incremental', 'columnar: until the source is a heap again');
+	is(sql($other, 'TABLE sales'), 3, 'columnar: and no row is missed');
+	is(sqlstate($other, 'ALTER TABLE click SET ACCESS METHOD columnar'), '0A000', "columnar: a stream's source is refused");
+
+	my $visits = 0;
+	for (
+		[ 'altered', 'ALTER TABLE visit_1 SET ACCESS METHOD columnar', 1, 'ALTER TABLE visit_1 SET ACCESS METHOD heap' ],
+		[ 'created', 'CREATE TABLE visit_2 PARTITION OF visit FOR VALUES IN (2) USING columnar', 2, 'ALTER TABLE visit_2 SET ACCESS METHOD heap' ],
+		[ 'attached', 'CREATE TABLE visit_3 (id int) USING columnar; ALTER TABLE visit ATTACH PARTITION visit_3 FOR VALUES IN (3)', 3, 'SELECT' ])
+	{
+		my ($way, $change, $id, $undo) = @$_;
+
+		is( sql($other, "SELECT FROM pipeline.refresh('visits'); $change; INSERT INTO visit VALUES ($id); CALL pipeline.run('visits');"
+				  . "INSERT INTO visit VALUES ($id); CALL pipeline.run('visits'); TABLE visits"),
+			$visits += 2, "columnar: a view follows a partition that is $way so");
+		sql($other, "$undo; CALL pipeline.run('visits')");
+	}
+	$other->stop;
+}
+
 done_testing();
