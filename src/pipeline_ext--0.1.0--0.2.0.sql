@@ -98,12 +98,6 @@ CREATE TRIGGER keep_own BEFORE INSERT ON pipeline_internal.arrival
 FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
 ALTER TABLE pipeline_internal.arrival ENABLE ALWAYS TRIGGER keep_own;
 
-CREATE FUNCTION pipeline_internal.follow_restore() RETURNS event_trigger
-LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_follow_restore';
-CREATE EVENT TRIGGER pipeline_ddl_restore ON ddl_command_end WHEN TAG IN ('CREATE TRIGGER')
-EXECUTE FUNCTION pipeline_internal.follow_restore();
-ALTER EVENT TRIGGER pipeline_ddl_restore ENABLE ALWAYS;
-
 --
 -- Observing
 --
@@ -154,9 +148,6 @@ COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for 
 COMMENT ON FUNCTION pipeline_support.has_lost_job IS 'Whether the pg_cron job that should refresh a dataset is gone';
 COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
 COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a publisher''s rows out of a table that describes this server';
-COMMENT ON FUNCTION pipeline_internal.follow_restore IS 'Fills the table arrival';
-
-COMMENT ON EVENT TRIGGER pipeline_ddl_restore IS 'pipeline_ext: notes what a source holds when a restore starts its capture';
 
 --
 -- Rights

@@ -17,9 +17,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -156,27 +154,12 @@ is_capture_trigger(Oid relid, const char *name)
  * Follows CREATE TRIGGER, which has locked out the table's writers.  Only a restore creates a
  * capture trigger by that command.
  */
-PG_FUNCTION_INFO_V1(pipeline_follow_restore);
-Datum
-pipeline_follow_restore(PG_FUNCTION_ARGS)
+void
+census_follow_trigger(Oid relid, const char *name)
 {
-	CreateTrigStmt *command;
-	Oid relid;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) ||
-		!IsA(((EventTriggerData *) fcinfo->context)->parsetree, CreateTrigStmt))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("follow_restore() must be fired by CREATE TRIGGER"));
-	if (IsBinaryUpgrade)
-		PG_RETURN_VOID();
-
-	command = (CreateTrigStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
-	relid = RangeVarGetRelid(command->relation, NoLock, true);
-	if (census_can_scan(relid) && is_capture_trigger(relid, command->trigname))
-	{
-		PushActiveSnapshot(GetLatestSnapshot());
-		arrival_save(relid, census_take(relid, GetActiveSnapshot()));
-		PopActiveSnapshot();
-	}
-	PG_RETURN_VOID();
+	if (!census_can_scan(relid) || !is_capture_trigger(relid, name))
+		return;
+	PushActiveSnapshot(GetLatestSnapshot());
+	arrival_save(relid, census_take(relid, GetActiveSnapshot()));
+	PopActiveSnapshot();
 }

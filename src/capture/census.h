@@ -11,5 +11,6 @@ extern bool census_can_scan(Oid relid);
 extern Census census_take(Oid relid, Snapshot snapshot);
 extern void census_add(Census *total, Census part);
 extern bool census_equal(Census a, Census b);
+extern void census_follow_trigger(Oid relid, const char *name);
 
 #endif

@@ -18,6 +18,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "capture/census.h"
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
@@ -224,6 +225,10 @@ at_end(Node *command)
 		give_way(follow_publication, NULL);
 	else if (changes_subscription(command))
 		give_way(follow_subscription, NULL);
+	else if (IsA(command, CreateTrigStmt) && catalog_is_current())
+		census_follow_trigger(
+			RangeVarGetRelid(((CreateTrigStmt *) command)->relation, NoLock, true),
+			((CreateTrigStmt *) command)->trigname);
 	if (!is_followed(command))
 		return;
 	if (IsA(command, AlterTableStmt))
