@@ -20,7 +20,9 @@ ALTER TABLE pipeline_internal.change_log ADD format int NOT NULL DEFAULT 1 CHECK
 
 ALTER TABLE pipeline_internal.progress
     ADD first_load bool NOT NULL DEFAULT false, -- the flow has read nothing yet
-    ADD missed text;                   -- why changes since the checkpoint may be missing from the logs
+    ADD missed text,                   -- why changes since the checkpoint may be missing from the logs
+    ADD break_even bigint[],           -- for each source, how many changed rows cost as much as a recompute
+    ADD cheaper_recomputes int NOT NULL DEFAULT 0; -- how many refreshes in a row have recomputed for that reason
 
 -- The attributes of a log's row type that some of its entries lack.
 CREATE TABLE pipeline_internal.log_column (
@@ -99,11 +101,92 @@ FOR EACH ROW EXECUTE FUNCTION pipeline_internal.skip_row();
 ALTER TABLE pipeline_internal.arrival ENABLE ALWAYS TRIGGER keep_own;
 
 --
+-- What group stages keep
+--
+
+CREATE FUNCTION pipeline_support.exact_sum_step(bigint[], float8) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_step';
+CREATE FUNCTION pipeline_support.exact_sum_step(bigint[], float8, float8) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_product_step';
+CREATE FUNCTION pipeline_support.exact_sum_add(bigint[], bigint[]) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_add';
+CREATE FUNCTION pipeline_support.exact_sum_final(bigint[]) RETURNS bigint[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_final';
+CREATE FUNCTION pipeline_support.exact_sum_value(bigint[]) RETURNS float8
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_value';
+CREATE FUNCTION pipeline_support.exact_avg_value(bigint[]) RETURNS float8
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_avg_value';
+CREATE FUNCTION pipeline_support.exact_sum_moments(bigint[], bigint[]) RETURNS float8[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_moments';
+CREATE FUNCTION pipeline_support.exact_sum_moments(bigint[], bigint[], bigint[], bigint[], bigint[]) RETURNS float8[]
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_exact_sum_moments';
+CREATE FUNCTION pipeline_support.variance_of_sums(bigint, numeric, numeric, bool, bool) RETURNS numeric
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_variance_of_sums';
+
+CREATE AGGREGATE pipeline_support.exact_sum(float8) (
+    SFUNC = pipeline_support.exact_sum_step, COMBINEFUNC = pipeline_support.exact_sum_add,
+    FINALFUNC = pipeline_support.exact_sum_final, STYPE = bigint[], INITCOND = '{0,0,0,0,0,0}', SSPACE = 128, PARALLEL = SAFE
+);
+CREATE AGGREGATE pipeline_support.exact_sum(float8, float8) (
+    SFUNC = pipeline_support.exact_sum_step, COMBINEFUNC = pipeline_support.exact_sum_add,
+    FINALFUNC = pipeline_support.exact_sum_final, STYPE = bigint[], INITCOND = '{0,0,0,0,0,0}', SSPACE = 128, PARALLEL = SAFE
+);
+CREATE AGGREGATE pipeline_support.exact_sum(bigint[]) (
+    SFUNC = pipeline_support.exact_sum_add, COMBINEFUNC = pipeline_support.exact_sum_add,
+    FINALFUNC = pipeline_support.exact_sum_final, STYPE = bigint[], INITCOND = '{0,0,0,0,0,0}', SSPACE = 128, PARALLEL = SAFE
+);
+
+CREATE FUNCTION pipeline_support.runners_up_step(internal, anyelement, bool, int) RETURNS internal
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_step';
+CREATE FUNCTION pipeline_support.runners_up_combine(internal, internal) RETURNS internal
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_combine';
+CREATE FUNCTION pipeline_support.runners_up_serialize(internal) RETURNS bytea
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_serialize';
+CREATE FUNCTION pipeline_support.runners_up_deserialize(bytea, internal) RETURNS internal
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_deserialize';
+CREATE FUNCTION pipeline_support.runners_up_values_final(internal, anyelement, bool, int) RETURNS anyarray
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_values';
+CREATE FUNCTION pipeline_support.runners_up_counts_final(internal, anyelement, bool, int) RETURNS bigint[]
+IMMUTABLE PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_runners_up_counts';
+
+CREATE AGGREGATE pipeline_support.runners_up(value anyelement, highest bool, rows_per_value int) (
+    SFUNC = pipeline_support.runners_up_step, COMBINEFUNC = pipeline_support.runners_up_combine,
+    SERIALFUNC = pipeline_support.runners_up_serialize, DESERIALFUNC = pipeline_support.runners_up_deserialize,
+    FINALFUNC = pipeline_support.runners_up_values_final, FINALFUNC_EXTRA, STYPE = internal, SSPACE = 256, PARALLEL = SAFE
+);
+CREATE AGGREGATE pipeline_support.runners_up_counts(value anyelement, highest bool, rows_per_value int) (
+    SFUNC = pipeline_support.runners_up_step, COMBINEFUNC = pipeline_support.runners_up_combine,
+    SERIALFUNC = pipeline_support.runners_up_serialize, DESERIALFUNC = pipeline_support.runners_up_deserialize,
+    FINALFUNC = pipeline_support.runners_up_counts_final, FINALFUNC_EXTRA, STYPE = internal, SSPACE = 256, PARALLEL = SAFE
+);
+
+CREATE TYPE pipeline_support.aggregate_state;
+CREATE FUNCTION pipeline_support.aggregate_state_in(cstring) RETURNS pipeline_support.aggregate_state
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_aggregate_state_in';
+CREATE FUNCTION pipeline_support.aggregate_state_out(pipeline_support.aggregate_state) RETURNS cstring
+IMMUTABLE STRICT PARALLEL SAFE LANGUAGE internal AS 'byteaout';
+CREATE TYPE pipeline_support.aggregate_state (
+    INPUT = pipeline_support.aggregate_state_in, OUTPUT = pipeline_support.aggregate_state_out, LIKE = bytea
+);
+
+CREATE FUNCTION pipeline_support.state_of_step(internal, regprocedure, VARIADIC "any") RETURNS internal
+IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_state_of_step';
+CREATE FUNCTION pipeline_support.state_of_final(internal) RETURNS pipeline_support.aggregate_state
+IMMUTABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_state_of_final';
+CREATE AGGREGATE pipeline_support.state_of(regprocedure, VARIADIC "any") (
+    SFUNC = pipeline_support.state_of_step, FINALFUNC = pipeline_support.state_of_final, STYPE = internal,
+    PARALLEL = RESTRICTED
+);
+
+--
 -- Observing
 --
 
 CREATE FUNCTION pipeline_support.has_lost_job(dataset regclass) RETURNS bool
 STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_has_lost_job';
+
+CREATE FUNCTION pipeline.explain_analyze(dataset regclass) RETURNS SETOF text
+STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'pipeline_explain_analyze';
 
 CREATE OR REPLACE VIEW pipeline.datasets WITH (security_barrier) AS
 SELECT pipeline_support.qualified_name(d.relation) AS dataset,
@@ -144,10 +227,39 @@ COMMENT ON TABLE pipeline_internal.manifest IS 'The tables that held rows for ea
 COMMENT ON TABLE pipeline_internal.dataset_manifest IS 'How many flows and expectations each dataset had when a restored dump was made';
 COMMENT ON TABLE pipeline_internal.arrival IS 'What each source held when a restore created its capture trigger';
 
+COMMENT ON FUNCTION pipeline.explain_analyze IS 'Runs the pending refresh, shows the rows, time and plan of each step, and undoes it';
 COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for each flow, for a dump to record';
 COMMENT ON FUNCTION pipeline_support.has_lost_job IS 'Whether the pg_cron job that should refresh a dataset is gone';
 COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
 COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a publisher''s rows out of a table that describes this server';
+COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a second row out of the table installation';
+COMMENT ON FUNCTION pipeline_support.exact_sum_step(bigint[], float8) IS 'Transition function of exact_sum';
+COMMENT ON FUNCTION pipeline_support.exact_sum_step(bigint[], float8, float8) IS 'Transition function of exact_sum for products';
+COMMENT ON FUNCTION pipeline_support.exact_sum_add(bigint[], bigint[]) IS 'Adds two results of exact_sum';
+COMMENT ON FUNCTION pipeline_support.exact_sum_final(bigint[]) IS 'Final function of exact_sum';
+COMMENT ON FUNCTION pipeline_support.exact_sum_value(bigint[]) IS 'Rounds a result of exact_sum';
+COMMENT ON FUNCTION pipeline_support.exact_avg_value(bigint[]) IS 'The mean of the terms of a result of exact_sum';
+COMMENT ON FUNCTION pipeline_support.exact_sum_moments(bigint[], bigint[]) IS 'The state of a statistic of one float';
+COMMENT ON FUNCTION pipeline_support.exact_sum_moments(bigint[], bigint[], bigint[], bigint[], bigint[]) IS 'The state of a statistic of two floats';
+COMMENT ON FUNCTION pipeline_support.variance_of_sums(bigint, numeric, numeric, bool, bool) IS 'A variance from a count, a sum and a sum of squares';
+COMMENT ON FUNCTION pipeline_support.runners_up_step(internal, anyelement, bool, int) IS 'Transition function of runners_up';
+COMMENT ON FUNCTION pipeline_support.runners_up_combine(internal, internal) IS 'Combine function of runners_up';
+COMMENT ON FUNCTION pipeline_support.runners_up_serialize(internal) IS 'Serial function of runners_up';
+COMMENT ON FUNCTION pipeline_support.runners_up_deserialize(bytea, internal) IS 'Deserial function of runners_up';
+COMMENT ON FUNCTION pipeline_support.runners_up_values_final(internal, anyelement, bool, int) IS 'Final function of runners_up';
+COMMENT ON FUNCTION pipeline_support.runners_up_counts_final(internal, anyelement, bool, int) IS 'Final function of runners_up_counts';
+COMMENT ON FUNCTION pipeline_support.aggregate_state_in IS 'Reads any text as a state that cannot be used';
+COMMENT ON FUNCTION pipeline_support.aggregate_state_out IS 'Prints the bytes of a state';
+COMMENT ON FUNCTION pipeline_support.state_of_step IS 'Transition function of state_of';
+COMMENT ON FUNCTION pipeline_support.state_of_final IS 'Final function of state_of';
+
+COMMENT ON AGGREGATE pipeline_support.exact_sum(float8) IS 'Adds floats without rounding';
+COMMENT ON AGGREGATE pipeline_support.exact_sum(float8, float8) IS 'Adds products of floats without rounding';
+COMMENT ON AGGREGATE pipeline_support.exact_sum(bigint[]) IS 'Adds results of exact_sum';
+COMMENT ON AGGREGATE pipeline_support.runners_up(anyelement, bool, int) IS 'The few lowest or highest values';
+COMMENT ON AGGREGATE pipeline_support.runners_up_counts(anyelement, bool, int) IS 'How many rows have each of the values of runners_up';
+COMMENT ON AGGREGATE pipeline_support.state_of(regprocedure, VARIADIC "any") IS 'The transition state of another aggregate';
+COMMENT ON TYPE pipeline_support.aggregate_state IS 'A result of state_of';
 
 --
 -- Rights
@@ -171,7 +283,7 @@ END
 $$;
 
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA pipeline_internal FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION pipeline_support.manifest, pipeline_support.has_lost_job TO PUBLIC;
+GRANT EXECUTE ON ALL ROUTINES IN SCHEMA pipeline, pipeline_support TO PUBLIC;
 
 -- Even pg_dump --schema-only reads the sequences, and locks the logs and the state tables.
 GRANT USAGE ON SCHEMA pipeline_internal TO pg_database_owner;

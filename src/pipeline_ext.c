@@ -43,6 +43,11 @@ _PG_init(void)
 							"The size past which a change log is discarded.",
 							"Zero means no limit.", &max_change_log_kb, max_change_log_kb, 0,
 							INT_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"pipeline_ext.min_rows_per_subtotal",
+		"How many rows of a table must share a join key for a view to keep subtotals by that key.",
+		"Zero keeps them wherever that is possible.", &pregroup_min_rows, pregroup_min_rows, 0,
+		INT_MAX, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomBoolVariable(
 		"pipeline_ext.wait_points", "Lets tests hold a session at named places.", NULL,
 		&wait_points_enabled, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);

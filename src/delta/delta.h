@@ -20,6 +20,12 @@ typedef struct DeltaPlan
 	List *uses;		  /* where the sources are read; see relevance.c */
 	bool only_gains;  /* no source ever loses a row */
 	bool bound;		  /* the stages have their tables */
+
+	/* Where a rule goes by statistics, there is a choice of plans.  See choices.c. */
+	Query *query;
+	int choice_count;
+	const char *choices;	   /* those that were taken */
+	const char *given_choices; /* those to take, or NULL to go by statistics */
 } DeltaPlan;
 
 /* Some columns of a source or of a stage's table.  An index on any one of them will do. */
@@ -44,7 +50,17 @@ typedef struct DeltaRun
 } DeltaRun;
 
 /* normalize.c */
-extern DeltaPlan *delta_plan(Query *query, bool only_gains);
+extern DeltaPlan *delta_plan(Query *query, bool only_gains, const char *choices);
+
+/* choices.c */
+extern DeltaPlan *delta_plan_for_tables(DeltaPlan *plan, List *tables);
+extern DeltaPlan *delta_plan_for_data(DeltaPlan *plan);
+
+/* pregroup.c */
+extern int pregroup_min_rows;
+
+/* aggregate.c */
+extern Query *delta_with_exact_sums(Query *query);
 
 /* clock.c */
 extern char *delta_hidden_inputs(Query *query, bool *reads_clock);

@@ -48,10 +48,10 @@ typedef struct GroupSink
 static Expr *
 partial_over(const Partial *partial, Expr *weight, Oid comparison)
 {
-	Aggref *aggregate = copyObject(partial->aggregate);
+	Aggref *aggregate = copyObject(partial->of_changes);
 
-	if (partial->rule == MERGE_NEVER)
-		return (Expr *) makeNullConst(aggregate->aggtype, -1, aggregate->aggcollid);
+	if (aggregate == NULL)
+		return expr_null_like((Expr *) partial->aggregate);
 	aggregate->aggfilter =
 		(Expr *) make_and_qual((Node *) expr_call(comparison, list_make2(weight, expr_int(0))),
 							   (Node *) aggregate->aggfilter);
@@ -269,7 +269,7 @@ group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
 	partials_label(stage, "group");
 	foreach (lc, aggregates)
 	{
-		Aggref *aggregate = (Aggref *) expr_shift_columns(lfirst(lc), stage->key_count);
+		Expr *aggregate = (Expr *) expr_shift_columns(lfirst(lc), stage->key_count);
 
 		outputs = lappend(outputs, partials_add_aggregate(stage, aggregate));
 		partials_label(stage, strVal(state_label("aggregate", foreach_current_index(lc),

@@ -52,7 +52,7 @@ group_by_set(DeltaPlan *plan, Grouping *grouping, Query *input, List *set, List 
 	}
 	foreach (lc, set)
 		keys = lappend(keys, column_for(grouping->rows, lfirst(lc)));
-	columns = query_from_subquery(arm, group_stage(plan, input, keys, aggregates));
+	columns = query_from_subquery(arm, group_distinct_first(plan, input, keys, aggregates));
 	next_aggregate = list_length(keys);
 	foreach (lc, plan->obstacle ? NIL : grouping->atoms)
 	{
@@ -64,11 +64,9 @@ group_by_set(DeltaPlan *plan, Grouping *grouping, Query *input, List *set, List 
 		else if (IsA(atom, GroupingFunc))
 			query_output(arm, grouping_value(grouping, (GroupingFunc *) atom, set), NULL);
 		else
-			query_output(arm,
-						 position >= 0 ? list_nth(columns, position)
-									   : (Expr *) makeNullConst(exprType(atom), exprTypmod(atom),
-																exprCollation(atom)),
-						 NULL);
+			query_output(
+				arm, position >= 0 ? list_nth(columns, position) : expr_null_like((Expr *) atom),
+				NULL);
 	}
 	return arm;
 }
@@ -138,7 +136,7 @@ lift_grouping(Grouping *grouping)
 Query *
 split_groups(DeltaPlan *plan, Query *query)
 {
-	Grouping grouping = {query};
+	Grouping grouping = {0};
 	List *target_list;
 	Node *having;
 	List *aggregates;
@@ -147,6 +145,7 @@ split_groups(DeltaPlan *plan, Query *query)
 	Query *above;
 	ListCell *lc;
 
+	query = grouping.query = pregroup(plan, query);
 	query->targetList = (List *) compat_flatten_join_vars(query, (Node *) query->targetList);
 	grouping.rows = from_and_where(query);
 	grouping.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);

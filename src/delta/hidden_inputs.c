@@ -134,12 +134,18 @@ aggregate_has_hidden_input(Oid function, Search *search)
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
 	Oid step;
 	Oid final;
+	Oid state;
 
 	if (!HeapTupleIsValid(tuple))
 		return false;
 	step = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtransfn;
 	final = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggfinalfn;
+	state = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggtranstype;
 	ReleaseSysCache(tuple);
+
+	/* Nothing but the aggregate can call functions on an internal state, so few are labelled. */
+	if (state == INTERNALOID && function >= FirstUnpinnedObjectId)
+		return false;
 	return function_has_hidden_input(step, search) || function_has_hidden_input(final, search);
 }
 

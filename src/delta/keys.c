@@ -76,13 +76,14 @@ restrict_to_keys(Query *query, List *own, RowStore *keys, bool with_nulls)
 }
 
 /*
+ * Restricts a copy of the stage's body to the keys in the store.
+ *
  * If the keys are those of a table in a join, the planner is made to look those rows up before it
  * joins any.
  */
-static Query *
-body_for_keys(Stage *stage, RowStore *keys, bool with_nulls)
+Query *
+body_for_keys(Stage *stage, Query *query, RowStore *keys, bool with_nulls)
 {
-	Query *query = copyObject(stage->body);
 	List *own = list_truncate(query_outputs(query), stage->key_count);
 	int item =
 		own && stage->reach && stage->reach->root_is_joined ? linitial_node(Var, own)->varno : 0;
@@ -116,8 +117,8 @@ key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSink *sink)
 
 		if (store->count > 0 && plan == NULL)
 			plan = plan_cache_add(cache, name, list_make1(store),
-								  body_for_keys(stage, store, with_nulls));
-		if (plan)
+								  body_for_keys(stage, copyObject(stage->body), store, with_nulls));
+		if (plan && (with_nulls || !compute_in_slices(stage, store, plan, sink)))
 			plan_run(plan, list_make1(store), sink, false);
 		store_end(store);
 	}

@@ -14,40 +14,64 @@
 
 #include "delta/partial.h"
 
-struct Merger
-{
-	Stage *stage;
-	FmgrInfo *combine; /* by partial */
-	FmgrInfo *subtract;
-};
-
 /* One partial of one group. */
 typedef struct Operands
 {
 	NullableDatum value; /* as stored, and then as merged */
 	NullableDatum inserted;
 	NullableDatum deleted;
-	Row before; /* the group's earlier partials, merged */
 } Operands;
+
+/* What merging one partial calls. */
+typedef struct Functions
+{
+	FmgrInfo combine;
+	FmgrInfo subtract;
+	Ranking *ranking;
+	AggregateSteps *steps;
+} Functions;
+
+struct Merger
+{
+	Stage *stage;
+	Functions *functions; /* by partial */
+	Operands *operands;
+};
+
+/* Takes the partial's place, because some rules need the partial whose value they set. */
+static void
+prepare_functions(Functions *functions, List *partials, int index)
+{
+	Partial *partial = list_nth(partials, index);
+
+	if (OidIsValid(partial->combine))
+		fmgr_info(partial->combine, &functions->combine);
+	if (OidIsValid(partial->subtract))
+		fmgr_info(partial->subtract, &functions->subtract);
+	if (partial->rule == MERGE_STATE)
+		functions->steps =
+			aggregate_steps_create(((Partial *) list_nth(partials, index + 1))->aggregate);
+	if (partial->rule == MERGE_RUNNERS_UP)
+	{
+		Aggref *extreme = ((Partial *) list_nth(partials, index + 2))->aggregate;
+
+		functions->ranking =
+			ranking_create(extreme->aggtype, aggregate_definition(extreme->aggfnoid)->aggsortop,
+						   extreme->inputcollid);
+	}
+}
 
 Merger *
 merger_create(Stage *stage)
 {
 	Merger *merger = palloc(sizeof(Merger));
-	ListCell *lc;
+	int count = list_length(stage->partials);
 
 	merger->stage = stage;
-	merger->combine = palloc(list_length(stage->partials) * sizeof(FmgrInfo));
-	merger->subtract = palloc(list_length(stage->partials) * sizeof(FmgrInfo));
-	foreach (lc, stage->partials)
-	{
-		Partial *partial = lfirst(lc);
-
-		if (OidIsValid(partial->combine))
-			fmgr_info(partial->combine, &merger->combine[foreach_current_index(lc)]);
-		if (OidIsValid(partial->subtract))
-			fmgr_info(partial->subtract, &merger->subtract[foreach_current_index(lc)]);
-	}
+	merger->functions = palloc0(count * sizeof(Functions));
+	merger->operands = palloc(count * sizeof(Operands));
+	for (int i = 0; i < count; i++)
+		prepare_functions(&merger->functions[i], stage->partials, i);
 	return merger;
 }
 
@@ -69,31 +93,35 @@ merge_count(Operands *operands)
 						false};
 }
 
+/* This is for arrays that are added element by element, and are never NULL. */
 static void
-merge_scales(Operands *operands)
+merge_arrays(Operands *operands, Datum (*combine)(Datum a, Datum b, int sign))
 {
-	Datum scales = operands->value.isnull
-					   ? operands->inserted.value
-					   : scales_combine(operands->value.value, operands->inserted.value, 1);
+	Datum sum = operands->inserted.value;
 
-	operands->value = (NullableDatum){scales_combine(scales, operands->deleted.value, -1), false};
+	if (!operands->value.isnull)
+		sum = combine(operands->value.value, sum, 1);
+	operands->value = (NullableDatum){combine(sum, operands->deleted.value, -1), false};
 }
 
+/* A sum that has had a NaN or an infinity added no longer tells what the rest comes to. */
 static bool
 can_subtract(const Partial *partial, Datum deleted)
 {
 	if (partial->rule != MERGE_SUM)
 		return false;
+	if (partial->aggregate->aggtype == INTERVALOID)
+		return DatumGetBool(DirectFunctionCall1(interval_finite, deleted));
 	return partial->aggregate->aggtype != NUMERICOID ||
 		   !(numeric_is_nan(DatumGetNumeric(deleted)) || numeric_is_inf(DatumGetNumeric(deleted)));
 }
 
 static bool
-merge_sum(const Partial *partial, FmgrInfo *add, FmgrInfo *subtract, Operands *operands)
+merge_sum(const Partial *partial, Functions *functions, Operands *operands, const Operands *all)
 {
 	NullableDatum *sum = &operands->value;
 
-	if (DatumGetInt64(operands->before.values[partial->count]) == 0)
+	if (DatumGetInt64(all[partial->count].value.value) == 0)
 	{
 		sum->isnull = true;
 		return true;
@@ -101,16 +129,16 @@ merge_sum(const Partial *partial, FmgrInfo *add, FmgrInfo *subtract, Operands *o
 	if (sum->isnull)
 		*sum = operands->inserted;
 	else if (!operands->inserted.isnull)
-		sum->value = FunctionCall2(add, sum->value, operands->inserted.value);
+		sum->value = FunctionCall2(&functions->combine, sum->value, operands->inserted.value);
 	if (operands->deleted.isnull)
 		return true;
 	if (sum->isnull || !can_subtract(partial, operands->deleted.value))
 		return false;
-	sum->value = FunctionCall2(subtract, sum->value, operands->deleted.value);
+	sum->value = FunctionCall2(&functions->subtract, sum->value, operands->deleted.value);
 	if (partial->scales >= 0)
-		sum->value = DirectFunctionCall2(
-			numeric_round, sum->value,
-			Int32GetDatum(scales_highest(operands->before.values[partial->scales])));
+		sum->value =
+			DirectFunctionCall2(numeric_round, sum->value,
+								Int32GetDatum(scales_highest(all[partial->scales].value.value)));
 	return true;
 }
 
@@ -123,7 +151,7 @@ beats(const Partial *partial, FmgrInfo *comparison, NullableDatum a, NullableDat
 }
 
 static bool
-merge_extreme(const Partial *partial, FmgrInfo *comparison, Operands *operands)
+merge_extreme(const Partial *partial, FmgrInfo *comparison, Operands *operands, const Operands *all)
 {
 	if (beats(partial, comparison, operands->inserted, operands->value))
 		operands->value = operands->inserted;
@@ -133,14 +161,41 @@ merge_extreme(const Partial *partial, FmgrInfo *comparison, Operands *operands)
 		return beats(partial, comparison, operands->value, operands->deleted);
 
 	/* If all rows spell the keys alike, those that remain spell them as they are stored. */
-	return partial->lowest < 0 || DatumGetInt64(operands->before.values[partial->lowest]) ==
-									  DatumGetInt64(operands->value.value);
+	return partial->lowest < 0 ||
+		   DatumGetInt64(all[partial->lowest].value.value) == DatumGetInt64(operands->value.value);
 }
 
 static bool
-merge_partial(Merger *merger, int index, Operands *operands)
+merge_runners_up(Ranking *ranking, Operands *values, Operands *counts, Operands *best)
+{
+	RunnersUp *list = runners_up_load(ranking, values->value, counts->value);
+
+	runners_up_add(list, runners_up_load(ranking, values->inserted, counts->inserted));
+	if (!runners_up_remove(list, runners_up_load(ranking, values->deleted, counts->deleted)))
+		return false;
+	values->value = runners_up_values(list, ROWS_PER_RUNNER_UP);
+	counts->value = runners_up_counts(list, ROWS_PER_RUNNER_UP);
+	best->value = runners_up_best(list);
+	return true;
+}
+
+/* A group without a state has had no rows for it, and only the aggregate knows its value then. */
+static bool
+merge_state(AggregateSteps *steps, Operands *state, Operands *result)
+{
+	if (!state->deleted.isnull)
+		return false;
+	if (state->inserted.isnull)
+		return !state->value.isnull;
+	return aggregate_state_combine(steps, &state->value, state->inserted.value, &result->value);
+}
+
+static bool
+merge_partial(Merger *merger, int index)
 {
 	Partial *partial = list_nth(merger->stage->partials, index);
+	Functions *functions = &merger->functions[index];
+	Operands *operands = &merger->operands[index];
 
 	switch (partial->rule)
 	{
@@ -148,14 +203,23 @@ merge_partial(Merger *merger, int index, Operands *operands)
 			merge_count(operands);
 			return true;
 		case MERGE_SCALES:
-			merge_scales(operands);
+			merge_arrays(operands, scales_combine);
+			return true;
+		case MERGE_EXACT_SUM:
+			merge_arrays(operands, exact_sum_combine);
 			return true;
 		case MERGE_SUM:
 		case MERGE_ADD_ONLY:
-			return merge_sum(partial, &merger->combine[index], &merger->subtract[index], operands);
+			return merge_sum(partial, functions, operands, merger->operands);
 		case MERGE_EXTREME:
 		case MERGE_SPELLING:
-			return merge_extreme(partial, &merger->combine[index], operands);
+			return merge_extreme(partial, &functions->combine, operands, merger->operands);
+		case MERGE_RUNNERS_UP:
+			return merge_runners_up(functions->ranking, operands, operands + 1, operands + 2);
+		case MERGE_STATE:
+			return merge_state(functions->steps, operands, operands + 1);
+		case MERGE_SET_ABOVE:
+			return true;
 		case MERGE_NEVER:
 			break;
 	}
@@ -170,18 +234,19 @@ bool
 merge_group(Merger *merger, const Row *stored, Row change, Row merged)
 {
 	int keys = merger->stage->key_count;
-	Row partials = {merged.values + keys, merged.isnull + keys};
+	int count = list_length(merger->stage->partials);
 
 	row_assign(merged, stored ? *stored : change, keys);
-	for (int i = 0; i < list_length(merger->stage->partials); i++)
+	for (int i = 0; i < count; i++)
+		merger->operands[i] =
+			(Operands){column_of(stored, keys + i), column_of(&change, keys + 2 * i),
+					   column_of(&change, keys + 2 * i + 1)};
+	for (int i = 0; i < count; i++)
 	{
-		Operands operands = {column_of(stored, keys + i), column_of(&change, keys + 2 * i),
-							 column_of(&change, keys + 2 * i + 1), partials};
-
-		if (!merge_partial(merger, i, &operands))
+		if (!merge_partial(merger, i))
 			return false;
-		partials.values[i] = operands.value.value;
-		partials.isnull[i] = operands.value.isnull;
+		merged.values[keys + i] = merger->operands[i].value.value;
+		merged.isnull[keys + i] = merger->operands[i].value.isnull;
 	}
 	return true;
 }

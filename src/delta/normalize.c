@@ -250,11 +250,14 @@ uses_own_equality(Query *query)
 
 /* The query must be rewritten, and have no hidden inputs as delta_hidden_inputs() sees them. */
 DeltaPlan *
-delta_plan(Query *query, bool only_gains)
+delta_plan(Query *query, bool only_gains, const char *choices)
 {
 	DeltaPlan *plan = palloc0(sizeof(DeltaPlan));
 
 	plan->only_gains = only_gains;
+	plan->query = query;
+	plan->choices = "";
+	plan->given_choices = choices;
 	query = inline_ctes(query);
 	if (query == NULL)
 		plan->obstacle = "the query uses its WITH queries too many times";
@@ -275,6 +278,12 @@ delta_plan(Query *query, bool only_gains)
 	if (plan->obstacle == NULL)
 	{
 		ListCell *lc;
+
+		foreach (lc, query_levels(query))
+		{
+			factor_conditions(lfirst(lc));
+			limit_ranked_rows(lfirst(lc));
+		}
 
 		/* Outer levels first, since what they leave unread frees more below. */
 		foreach (lc, query_levels(query))

@@ -1,19 +1,17 @@
 /*
  * partial.c
- *	  Splitting aggregates into partials that can follow changes, and an expression over them.
+ *	  Choosing the columns in which a group stage keeps its aggregates.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/transam.h"
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "delta/partial.h"
 #include "util/identity.h"
@@ -32,29 +30,44 @@ typedef struct Arithmetic
 static const Arithmetic arithmetics[] = {
 	{INT8OID, F_INT8PL, F_INT8MI},		 {NUMERICOID, F_NUMERIC_ADD, F_NUMERIC_SUB},
 	{MONEYOID, F_CASH_PL, F_CASH_MI},	 {FLOAT4OID, F_FLOAT4PL, InvalidOid},
-	{FLOAT8OID, F_FLOAT8PL, InvalidOid}, {INTERVALOID, F_INTERVAL_PL, InvalidOid},
+	{FLOAT8OID, F_FLOAT8PL, InvalidOid}, {INTERVALOID, F_INTERVAL_PL, F_INTERVAL_MI},
 };
 
 static Partial
 partial_of(Aggref *aggregate, MergeRule rule)
 {
-	return (Partial){.aggregate = aggregate, .rule = rule, .count = -1, .scales = -1, .lowest = -1};
+	bool is_merged = rule != MERGE_NEVER && rule != MERGE_SET_ABOVE;
+
+	return (Partial){.aggregate = aggregate,
+					 .of_changes = is_merged ? aggregate : NULL,
+					 .rule = rule,
+					 .count = -1,
+					 .scales = -1,
+					 .lowest = -1};
 }
 
-/* Returns its index among the stage's partials. */
+/* Returns its index among the stage's partials, or -1. */
 static int
-add_partial(Stage *stage, Partial partial)
+find_partial(const Stage *stage, const Aggref *aggregate)
 {
 	ListCell *lc;
 
 	foreach (lc, stage->partials)
 	{
-		if (equal(((Partial *) lfirst(lc))->aggregate, partial.aggregate))
+		if (equal(((Partial *) lfirst(lc))->aggregate, aggregate))
 			return foreach_current_index(lc);
 	}
-	stage->partials =
-		lappend(stage->partials, memcpy(palloc(sizeof(Partial)), &partial, sizeof(Partial)));
-	return list_length(stage->partials) - 1;
+	return -1;
+}
+
+/* Adds the partial unless the stage has it, and returns its index. */
+static int
+add_partial(Stage *stage, Partial partial)
+{
+	if (find_partial(stage, partial.aggregate) < 0)
+		stage->partials =
+			lappend(stage->partials, memcpy(palloc(sizeof(Partial)), &partial, sizeof(Partial)));
+	return find_partial(stage, partial.aggregate);
 }
 
 static Expr *
@@ -64,14 +77,6 @@ partial_column(Stage *stage, int index)
 
 	return (Expr *) makeVar(1, (AttrNumber) (stage->key_count + index + 1), aggregate->aggtype, -1,
 							aggregate->aggcollid, 0);
-}
-
-static bool
-is_numeric_arithmetic(Node *node)
-{
-	Oid function = IsA(node, OpExpr) ? get_opcode(((OpExpr *) node)->opno) : InvalidOid;
-
-	return function == F_NUMERIC_ADD || function == F_NUMERIC_SUB || function == F_NUMERIC_MUL;
 }
 
 /* Does the numeric have the same number of decimals in every row? */
@@ -86,17 +91,6 @@ has_fixed_scale(Node *value)
 			   ((FuncExpr *) value)->funcid == F_NUMERIC_INT4 ||
 			   ((FuncExpr *) value)->funcid == F_NUMERIC_INT8;
 	return IsA(value, Const) || exprTypmod(value) >= 0;
-}
-
-/* "value IS NOT NULL" for a value that a sum computes anyway, without computing it again. */
-static Node *
-operands_are_present(Node *value)
-{
-	check_stack_depth();
-	if (is_numeric_arithmetic(value))
-		return make_and_qual(operands_are_present(get_leftop(value)),
-							 operands_are_present(get_rightop(value)));
-	return (Node *) expr_null_test((Expr *) value, IS_NOT_NULL);
 }
 
 static int
@@ -139,19 +133,9 @@ partials_begin(Stage *stage, List *keys)
 }
 
 static int
-add_count_of_summed(Stage *stage, Expr *argument, Expr *filter)
-{
-	if (!is_numeric_arithmetic((Node *) argument))
-		return add_count(stage, argument, filter);
-	return add_count(
-		stage, NULL,
-		(Expr *) make_and_qual((Node *) filter, operands_are_present((Node *) argument)));
-}
-
-static int
 add_sum(Stage *stage, Expr *argument, Expr *filter)
 {
-	Partial sum = partial_of(expr_aggregate("pg_catalog", "sum", argument, filter), MERGE_NEVER);
+	Partial sum = partial_of(expr_aggregate("pg_catalog", "sum", argument, filter), MERGE_SUM);
 
 	for (size_t i = 0; i < lengthof(arithmetics); i++)
 	{
@@ -161,7 +145,9 @@ add_sum(Stage *stage, Expr *argument, Expr *filter)
 		sum.subtract = arithmetics[i].subtract;
 		sum.rule = OidIsValid(sum.subtract) ? MERGE_SUM : MERGE_ADD_ONLY;
 	}
-	sum.count = add_count_of_summed(stage, argument, filter);
+	Assert(OidIsValid(sum.combine));
+	sum.count =
+		add_partial(stage, partial_of(aggregate_count_of_summed(argument, filter), MERGE_COUNT));
 
 	/* A sum of numerics shows as many decimals as the longest of those still in it. */
 	if (!stage->only_gains && exprType((Node *) argument) == NUMERICOID &&
@@ -172,68 +158,101 @@ add_sum(Stage *stage, Expr *argument, Expr *filter)
 	return add_partial(stage, sum);
 }
 
-static Expr *
-argument_of(Aggref *aggregate)
+static Aggref *
+runners_up_call(const char *name, Aggref *extreme, bool highest, int rows_per_value)
 {
-	return linitial_node(TargetEntry, aggregate->args)->expr;
+	Aggref *call =
+		expr_aggregate_of(SUPPORT_SCHEMA, name,
+						  list_make3(aggregate_argument(extreme, 0), makeBoolConst(highest, false),
+									 expr_int(rows_per_value)),
+						  extreme->aggfilter);
+
+	call->inputcollid = extreme->inputcollid;
+	if (type_is_collatable(call->aggtype))
+		call->aggcollid = extreme->aggcollid;
+	return call;
 }
 
-/* Divides as the aggregate's own final function does. */
-static Expr *
-add_average(Stage *stage, Aggref *average)
+/* Where rows can be deleted, the next best values are kept with a minimum or maximum. */
+static int
+add_extreme(Stage *stage, Aggref *aggregate, Oid sort_operator)
 {
-	Expr *argument = argument_of(average);
-	Expr *summed = average->aggtype == FLOAT8OID ? expr_cast(argument, FLOAT8OID, -1) : argument;
-	Expr *sum = partial_column(stage, add_sum(stage, summed, average->aggfilter));
-	Expr *count = partial_column(stage, add_count_of_summed(stage, summed, average->aggfilter));
+	Oid type = exprType((Node *) aggregate_argument(aggregate, 0));
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+	bool highest = sort_operator == entry->gt_opr;
+	Partial values;
+	Partial counts;
 
-	if (average->aggtype == NUMERICOID)
-		return expr_call(F_NUMERIC_DIV, list_make2(expr_cast(sum, NUMERICOID, -1),
-												   expr_cast(count, NUMERICOID, -1)));
-	return expr_call(average->aggtype == FLOAT8OID ? F_FLOAT8DIV : F_INTERVAL_DIV,
-					 list_make2(sum, expr_cast(count, FLOAT8OID, -1)));
+	if (stage->only_gains || aggregate->aggfnoid >= FirstUnpinnedObjectId ||
+		type != aggregate->aggtype || !OidIsValid(get_array_type(type)) ||
+		!(highest || sort_operator == entry->lt_opr))
+	{
+		Partial alone = partial_of(aggregate, MERGE_EXTREME);
+
+		alone.combine = get_opcode(sort_operator);
+		return add_partial(stage, alone);
+	}
+	aggregate = copyObject(aggregate);
+	aggregate->aggdistinct = NIL;
+	linitial_node(TargetEntry, aggregate->args)->ressortgroupref = 0;
+	values = partial_of(runners_up_call("runners_up", aggregate, highest, ROWS_PER_RUNNER_UP),
+						MERGE_RUNNERS_UP);
+	values.of_changes = runners_up_call("runners_up", aggregate, highest, 0);
+	counts =
+		partial_of(runners_up_call("runners_up_counts", aggregate, highest, ROWS_PER_RUNNER_UP),
+				   MERGE_SET_ABOVE);
+	counts.of_changes = runners_up_call("runners_up_counts", aggregate, highest, 0);
+
+	/* The value is found by its place, since bool_and() and every() have the same runners-up. */
+	if (find_partial(stage, values.aggregate) >= 0)
+		return find_partial(stage, values.aggregate) + 2;
+	add_partial(stage, values);
+	add_partial(stage, counts);
+	return add_partial(stage, partial_of(aggregate, MERGE_SET_ABOVE));
 }
 
-/* Valid for min, max and their like. */
-static Oid
-sort_operator(Aggref *aggregate)
+static int
+add_primitive(Stage *stage, Aggref *aggregate)
 {
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate->aggfnoid));
-	Oid opno;
+	const char *name = aggregate_name(aggregate);
+	Expr *argument = aggregate->args ? aggregate_argument(aggregate, 0) : NULL;
+	Oid sort_operator = aggregate_definition(aggregate->aggfnoid)->aggsortop;
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", aggregate->aggfnoid);
-	opno = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
-	ReleaseSysCache(tuple);
-	return opno;
+	if (strcmp(name, "count") == 0)
+		return add_count(stage, argument, aggregate->aggfilter);
+	if (strcmp(name, "sum") == 0)
+		return add_sum(stage, argument, aggregate->aggfilter);
+	if (strcmp(name, "exact_sum") == 0)
+		return add_partial(stage, partial_of(aggregate, MERGE_EXACT_SUM));
+	if (aggregate->aggorder == NIL && OidIsValid(sort_operator))
+		return add_extreme(stage, aggregate, sort_operator);
+	if (stage->only_gains || !aggregate_can_combine(aggregate))
+		return add_partial(stage, partial_of(aggregate, MERGE_NEVER));
+	add_partial(stage, partial_of(aggregate_state_call(aggregate), MERGE_STATE));
+	return add_partial(stage, partial_of(aggregate, MERGE_SET_ABOVE));
+}
+
+static Node *
+primitive_as_column(Aggref *primitive, void *stage)
+{
+	return (Node *) partial_column(stage, add_primitive(stage, primitive));
+}
+
+static Node *
+aggregate_as_expression(Aggref *aggregate, void *stage)
+{
+	return aggregates_replace((Node *) aggregate_expand(aggregate, ((Stage *) stage)->only_gains),
+							  primitive_as_column, stage);
 }
 
 /*
- * Takes an aggregate over the stage's input, and gives its value as an expression on the stage's
- * table.
+ * Takes an expression on aggregates over the stage's input, adds the partials that it needs, and
+ * returns it as an expression on the stage's table.
  */
 Expr *
-partials_add_aggregate(Stage *stage, Aggref *aggregate)
+partials_add_aggregate(Stage *stage, Expr *expr)
 {
-	bool plain = aggregate->aggfnoid < FirstUnpinnedObjectId && aggregate->aggdistinct == NIL &&
-				 aggregate->aggorder == NIL;
-	const char *name = plain ? get_func_name(aggregate->aggfnoid) : "";
-	Expr *filter = aggregate->aggfilter;
-	Partial partial = partial_of(aggregate, MERGE_NEVER);
-
-	if (strcmp(name, "count") == 0)
-		return partial_column(
-			stage, add_count(stage, aggregate->args ? argument_of(aggregate) : NULL, filter));
-	if (strcmp(name, "sum") == 0)
-		return partial_column(stage, add_sum(stage, argument_of(aggregate), filter));
-	if (strcmp(name, "avg") == 0)
-		return add_average(stage, aggregate);
-	if (aggregate->aggorder == NIL && OidIsValid(sort_operator(aggregate)))
-	{
-		partial.rule = MERGE_EXTREME;
-		partial.combine = get_opcode(sort_operator(aggregate));
-	}
-	return partial_column(stage, add_partial(stage, partial));
+	return (Expr *) aggregates_replace((Node *) expr, aggregate_as_expression, stage);
 }
 
 static const char *
@@ -245,9 +264,15 @@ role_of(const Partial *partial)
 			return "count";
 		case MERGE_SCALES:
 			return "scales";
+		case MERGE_EXACT_SUM:
+			return "exact sum";
 		case MERGE_SUM:
 		case MERGE_ADD_ONLY:
 			return "sum";
+		case MERGE_RUNNERS_UP:
+			return "runners-up";
+		case MERGE_STATE:
+			return "state";
 		case MERGE_SPELLING:
 			return partial->lowest < 0 ? "lowest spelling" : "highest spelling";
 		default:
@@ -284,25 +309,31 @@ bool
 partials_need_rows(const Stage *stage)
 {
 	return first_with_rule(stage, MERGE_NEVER) || first_with_rule(stage, MERGE_ADD_ONLY) ||
-		   first_with_rule(stage, MERGE_EXTREME);
+		   first_with_rule(stage, MERGE_EXTREME) || first_with_rule(stage, MERGE_RUNNERS_UP) ||
+		   first_with_rule(stage, MERGE_STATE);
 }
 
 char *
 partials_describe(const Stage *stage)
 {
 	const Partial *never = first_with_rule(stage, MERGE_NEVER);
+	StringInfo text = makeStringInfo();
 
 	if (never)
 		return psprintf("groups: one that changes is computed from its rows, for %s(%s)",
 						get_func_name(never->aggregate->aggfnoid),
 						never->aggregate->aggdistinct ? "DISTINCT" : "");
-	return psprintf("groups: changes are added to stored totals%s%s",
-					first_with_rule(stage, MERGE_EXTREME)
-						? "; one that loses its minimum or maximum is computed from its rows"
-						: "",
-					first_with_rule(stage, MERGE_ADD_ONLY)
-						? "; one that loses a float or an interval is summed again"
-						: "");
+	appendStringInfoString(text, "groups: changes are added to stored totals");
+	if (first_with_rule(stage, MERGE_RUNNERS_UP))
+		appendStringInfoString(
+			text,
+			"; one that loses its minimum or maximum and the next few values is computed from its rows");
+	if (first_with_rule(stage, MERGE_EXTREME))
+		appendStringInfoString(text,
+							   "; one that loses its minimum or maximum is computed from its rows");
+	if (first_with_rule(stage, MERGE_STATE))
+		appendStringInfoString(text, "; one that loses a row is computed from its rows");
+	return text->data;
 }
 
 /* Do mere inserts make some stage compute a group from its rows? */

@@ -5,16 +5,21 @@
 #ifndef PIPELINE_PARTIAL_H
 #define PIPELINE_PARTIAL_H
 
+#include "delta/aggregate.h"
 #include "delta/stage.h"
 
 typedef enum MergeRule
 {
 	MERGE_COUNT,
-	MERGE_SCALES,	/* how many numerics there are of each scale */
-	MERGE_SUM,		/* exact, so it can be subtracted from */
-	MERGE_ADD_ONLY, /* a sum that cannot */
-	MERGE_EXTREME,
-	MERGE_SPELLING, /* the lowest or highest hash of the keys' bytes */
+	MERGE_SCALES,	  /* how many numerics there are of each scale */
+	MERGE_EXACT_SUM,  /* of floats; see exact_sum.c */
+	MERGE_SUM,		  /* exact, so it can be subtracted from */
+	MERGE_ADD_ONLY,	  /* a stream's sum of floats, which cannot */
+	MERGE_EXTREME,	  /* a minimum or maximum on its own */
+	MERGE_RUNNERS_UP, /* sets the next two partials too: their counts, and the best of them */
+	MERGE_STATE,	  /* sets the next partial too: the aggregate's value */
+	MERGE_SET_ABOVE,  /* one of those next partials */
+	MERGE_SPELLING,	  /* the lowest or highest hash of the keys' bytes */
 	MERGE_NEVER
 } MergeRule;
 
@@ -22,6 +27,7 @@ typedef enum MergeRule
 typedef struct Partial
 {
 	Aggref *aggregate;
+	Aggref *of_changes; /* what is computed over inserted and deleted rows; NULL if nothing is */
 	MergeRule rule;
 	Oid combine; /* a function: plus, or "is more extreme than" */
 	Oid subtract;
@@ -36,12 +42,9 @@ extern void partials_begin(Stage *stage, List *keys);
 extern void partials_label(Stage *stage, const char *owner);
 extern bool partials_need_rows(const Stage *stage);
 extern char *partials_describe(const Stage *stage);
-extern Expr *partials_add_aggregate(Stage *stage, Aggref *aggregate);
+extern Expr *partials_add_aggregate(Stage *stage, Expr *expr);
 
 extern Merger *merger_create(Stage *stage);
 extern bool merge_group(Merger *merger, const Row *stored, Row change, Row merged);
-
-extern Datum scales_combine(Datum a, Datum b, int sign);
-extern int scales_highest(Datum scales);
 
 #endif

@@ -10,7 +10,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/numeric.h"
 
-#include "delta/partial.h"
+#include "delta/aggregate.h"
 
 static int64 *
 counts_of(ArrayType *array, int *length)

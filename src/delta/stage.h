@@ -18,6 +18,9 @@ typedef struct StageKind
 {
 	/* Returns the changes of the stage's table, or NULL if it is out of step with its input. */
 	Changes *(*advance)(Stage *stage, DeltaRun *run);
+
+	/* If set, this makes the indexes that advance() needs, in the place of one on the keys. */
+	void (*make_indexes)(Stage *stage, Target *table);
 } StageKind;
 
 struct Stage
@@ -63,6 +66,10 @@ typedef struct KeySet
 
 extern KeySet *key_set_begin(const Stage *stage);
 extern void key_set_compute(KeySet *keys, Stage *stage, PlanCache *cache, RowSink *sink);
+extern Query *body_for_keys(Stage *stage, Query *query, RowStore *keys, bool with_nulls);
+
+/* slices.c */
+extern bool compute_in_slices(Stage *stage, RowStore *keys, PlannedStmt *at_once, RowSink *sink);
 
 /* normalize.c */
 extern Query *normalize(DeltaPlan *plan, Query *query);
@@ -70,6 +77,10 @@ extern bool joins_are_linear(Query *query);
 
 /* order.c */
 extern void check_order_is_kept(DeltaPlan *plan, Query *query);
+
+/* conditions.c, row_limits.c: each rewrites one level of a query in place, before it is cut. */
+extern void factor_conditions(Query *level);
+extern void limit_ranked_rows(Query *level);
 
 /* prune.c */
 extern void prune_columns(Query *query);
@@ -79,6 +90,10 @@ extern Query *split_groups(DeltaPlan *plan, Query *query);
 extern Query *split_windows(DeltaPlan *plan, Query *query);
 extern Query *split_distinct(DeltaPlan *plan, Query *query);
 extern Query *split_limit(DeltaPlan *plan, Query *query);
+
+/* pregroup.c, distinct_aggregates.c */
+extern Query *pregroup(DeltaPlan *plan, Query *query);
+extern Query *group_distinct_first(DeltaPlan *plan, Query *input, List *keys, List *aggregates);
 
 /* set_operations.c, outer_join.c */
 extern Query *split_set_operation(DeltaPlan *plan, Query *query, Node *node);

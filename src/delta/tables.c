@@ -20,17 +20,18 @@
 #define ANALYZED_ROWS 1000
 
 static char *
-signature_of(const Stage *stage)
+signature_of(const DeltaPlan *plan, const Stage *stage)
 {
-	return psprintf("%d keys %s", stage->key_count, stage->signature ? stage->signature : "");
+	return psprintf("%d keys %s%s", stage->key_count, stage->signature ? stage->signature : "",
+					stage == linitial(plan->stages) ? plan->choices : "");
 }
 
 static Oid
-create_table(Stage *stage, Oid dataset)
+create_table(DeltaPlan *plan, Stage *stage, Oid dataset)
 {
 	Oid table = internal_create_state(dataset, stage->desc);
 
-	state_layout_save(table, signature_of(stage), stage->labels);
+	state_layout_save(table, signature_of(plan, stage), stage->labels);
 	return table;
 }
 
@@ -42,19 +43,19 @@ delta_create_tables(DeltaPlan *plan, Oid dataset)
 	ListCell *lc;
 
 	foreach (lc, plan->stages)
-		tables = lappend_oid(tables, create_table(lfirst(lc), dataset));
+		tables = lappend_oid(tables, create_table(plan, lfirst(lc), dataset));
 	return tables;
 }
 
 static bool
-table_fits(Stage *stage, Oid table)
+table_fits(DeltaPlan *plan, Stage *stage, Oid table)
 {
 	TupleDesc desc = relation_exists(table) ? relation_desc(table) : NULL;
 	bool fits = desc && desc->natts == stage->desc->natts;
 
 	for (int i = 0; fits && i < desc->natts; i++)
 		fits = column_types_match(TupleDescAttr(desc, i), TupleDescAttr(stage->desc, i));
-	return fits && state_layout_confirm(table, signature_of(stage), stage->labels);
+	return fits && state_layout_confirm(table, signature_of(plan, stage), stage->labels);
 }
 
 static void
@@ -94,7 +95,7 @@ delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
 		return true;
 	forboth (stage, plan->stages, table, tables)
 	{
-		if (!table_fits(lfirst(stage), lfirst_oid(table)))
+		if (!table_fits(plan, lfirst(stage), lfirst_oid(table)))
 			return false;
 		((Stage *) lfirst(stage))->table = lfirst_oid(table);
 	}
@@ -122,7 +123,9 @@ stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
 	bool probed = false;
 	ListCell *lc;
 
-	if (stage->key_count > 0)
+	if (stage->kind->make_indexes)
+		stage->kind->make_indexes(stage, table);
+	else if (stage->key_count > 0)
 		locator_ensure_index(table, stage_key_columns(stage), MATCH_KEY);
 	else if (stage->needed > 0)
 		locator_ensure_index(table, table->compared, MATCH_IMAGE);

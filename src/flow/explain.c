@@ -85,6 +85,8 @@ explain_query(Query *analyzed)
 	FlowQuery *query = flow_query_analyze(analyzed);
 
 	query_check_rights(query->query);
+	if (query->obstacle == NULL)
+		query->delta = delta_plan_for_data(query->delta);
 	return explain_maintenance(query, query->obstacle ? query->obstacle : query->delta->obstacle);
 }
 
@@ -115,6 +117,8 @@ explain_flow(FlowRun *run)
 					"Incremental: a refresh reads the rows that were inserted since the last."),
 			stream_plan_describe(streaming_plan(run)));
 	obstacle = run->kind->obstacle(run);
+	if (obstacle == NULL)
+		run->query->delta = delta_plan_for_tables(run->query->delta, run->flow->states);
 	lines = list_concat(lines, explain_maintenance(run->query, obstacle));
 	if (obstacle)
 		return lines;

@@ -47,7 +47,7 @@ flow_query_analyze(Query *analyzed)
 		query->obstacle = query->obstacle ? query->obstacle : ((Reading *) lfirst(lc))->obstacle;
 	if (query->obstacle || query_reads_stream(query->query))
 		return query;
-	query->delta = delta_plan(query->query, false);
+	query->delta = delta_plan(query->query, false, "");
 	foreach (lc, query->delta->key_columns)
 		inspect_add_columns(query->readings, ((Probe *) lfirst(lc))->source,
 							((Probe *) lfirst(lc))->columns);

@@ -129,10 +129,14 @@ extern bool flow_follow_inputs(FlowRun *run);
 extern List *flow_sources_to_follow(FlowRun *run);
 extern bool flow_capture_is_postponed(void);
 extern List *flow_take_postponed_capture(void);
+
+/* pending.c */
 extern void flow_check_capture(FlowRun *run);
 extern Batch flow_batch(FlowRun *run, const Input *input);
 extern ChangeCounts flow_count_changes(FlowRun *run, const Input *input);
 extern const char *flow_pending_changes(FlowRun *run, List **pending);
+
+/* advance.c */
 extern void flow_advance(FlowRun *run);
 extern void flow_prune(FlowRun *run, bool will_be_saved);
 extern void flow_start(Flow *flow);

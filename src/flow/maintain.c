@@ -44,11 +44,15 @@ run_in_range(FlowRun *run, Query *query, Expr *range, RowSink *sink)
 	flow_run_query(run, query, sink);
 }
 
-/* Gives what the query does, without the stages. */
+/* Gives what the query does, without the stages.  Floats are added up as the stages would. */
 void
 maintain_query_rows(FlowRun *run, Expr *range, RowSink *sink)
 {
-	run_in_range(run, run->query->query, range, sink);
+	Query *query = run->query->query;
+
+	if (maintain_obstacle(run) == NULL && run->query->delta->stages != NIL)
+		query = delta_with_exact_sums(query);
+	run_in_range(run, query, range, sink);
 }
 
 /* Without a plan, the flow has no use for any. */
@@ -81,9 +85,11 @@ rebuild_stages(void *argument)
 void
 maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 {
-	DeltaPlan *plan = maintain_obstacle(run) ? NULL : run->query->delta;
+	DeltaPlan *plan = NULL;
 	ErrorData *error;
 
+	if (maintain_obstacle(run) == NULL)
+		plan = run->query->delta = delta_plan_for_data(run->query->delta);
 	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
 		replace_state_tables(run, plan);
 	if (plan == NULL || plan->stages == NIL)
@@ -135,6 +141,13 @@ try_changes(FlowRun *run, Expr *range, const char *obstacle)
 	return reason;
 }
 
+static bool
+bind_stored_stages(FlowRun *run)
+{
+	run->query->delta = delta_plan_for_tables(run->query->delta, run->flow->states);
+	return delta_bind(run->query->delta, run->query->cache, run->flow->states);
+}
+
 /*
  * Returns NULL if the table is now up to date, and else why it has to be recomputed, which the
  * policy may refuse.  It does not refuse a load, the first refresh after a restore, or to follow
@@ -149,8 +162,7 @@ maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
 		return reason;
 	if (flow_is_restored(run->flow))
 		return "the database has been restored or moved, and rows may have been left out";
-	if (obstacle == NULL && run->stale == NULL &&
-		!delta_bind(run->query->delta, run->query->cache, run->flow->states))
+	if (obstacle == NULL && run->stale == NULL && !bind_stored_stages(run))
 		return "its stored state no longer fits its sources' keys and types";
 	reason = try_changes(run, range, obstacle);
 	if (reason && run->dataset->policy == POLICY_STRICT)

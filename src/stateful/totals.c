@@ -44,8 +44,8 @@ static DeltaPlan *
 plan_totals(Totals *totals, MemoryContext context)
 {
 	MemoryContext old = MemoryContextSwitchTo(context);
-	DeltaPlan *plan =
-		delta_plan(grouping_over(totals->grouping, state_query(linitial(totals->op.states))), true);
+	DeltaPlan *plan = delta_plan(
+		grouping_over(totals->grouping, state_query(linitial(totals->op.states))), true, "");
 
 	MemoryContextSwitchTo(old);
 	if (plan->obstacle)

@@ -41,6 +41,7 @@ compat_rte_rights(Query *query, RangeTblEntry *rte)
 #define compat_add_rights(query, rte) addRTEPermissionInfo(&(query)->rteperminfos, rte)
 #define compat_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
 #define compat_schema_aclcheck(...) object_aclcheck(NamespaceRelationId, __VA_ARGS__)
+#define compat_function_aclcheck(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #define compat_server_aclcheck(...) object_aclcheck(ForeignServerRelationId, __VA_ARGS__)
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(NULL, query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text, NULL)
@@ -90,6 +91,7 @@ typedef RangeTblEntry RteRights;
 #define compat_add_rights(query, rte) ((void) 0)
 #define compat_owns_relation(relid, role) pg_class_ownercheck(relid, role)
 #define compat_schema_aclcheck pg_namespace_aclcheck
+#define compat_function_aclcheck pg_proc_aclcheck
 #define compat_server_aclcheck pg_foreign_server_aclcheck
 #define compat_flatten_join_vars(query, node) flatten_join_alias_vars(query, node)
 #define compat_parse_name(text) stringToQualifiedNameList(text)

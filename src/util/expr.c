@@ -14,6 +14,7 @@
 #include "parser/parse_collate.h"
 #include "parser/parse_func.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "util/compat.h"
@@ -111,24 +112,46 @@ expr_cast(Expr *expr, Oid type, int32 typmod)
 	return (Expr *) cast;
 }
 
-/* Without an argument, name(*).  The argument's collation plays no part. */
+/* Returns a call of the aggregate, or name(*) without arguments.  It has no collation. */
 Aggref *
-expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter)
+expr_aggregate_of(const char *schema, const char *name, List *arguments, Expr *filter)
 {
 	ParseState *pstate = make_parsestate(NULL);
 	List *qualified = list_make2(makeString(pstrdup(schema)), makeString(pstrdup(name)));
 	FuncCall *call = makeFuncCall(qualified, NIL, COERCE_EXPLICIT_CALL, -1);
 	Aggref *aggregate;
 
-	call->agg_star = argument == NULL;
+	call->agg_star = arguments == NIL;
 	pstate->p_expr_kind = EXPR_KIND_SELECT_TARGET;
-	aggregate =
-		castNode(Aggref, ParseFuncOrColumn(pstate, qualified,
-										   argument ? list_make1(copyObject(argument)) : NIL, NULL,
-										   call, false, -1));
+	aggregate = castNode(
+		Aggref, ParseFuncOrColumn(pstate, qualified, copyObject(arguments), NULL, call, false, -1));
 	aggregate->aggfilter = copyObject(filter);
 	free_parsestate(pstate);
 	return aggregate;
+}
+
+/* Does the same for one argument, which may be NULL. */
+Aggref *
+expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter)
+{
+	return expr_aggregate_of(schema, name, argument ? list_make1(argument) : NIL, filter);
+}
+
+/* Returns a NULL of the expression's type. */
+Expr *
+expr_null_like(Expr *expr)
+{
+	return (Expr *) makeNullConst(exprType((Node *) expr), exprTypmod((Node *) expr),
+								  exprCollation((Node *) expr));
+}
+
+/* Returns whether the node is the operator +, - or * of two numerics. */
+bool
+is_numeric_arithmetic(Node *node)
+{
+	Oid function = IsA(node, OpExpr) ? get_opcode(((OpExpr *) node)->opno) : InvalidOid;
+
+	return function == F_NUMERIC_ADD || function == F_NUMERIC_SUB || function == F_NUMERIC_MUL;
 }
 
 /* The columns, from zero, of the first range table entry that the expression reads. */

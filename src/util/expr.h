@@ -15,6 +15,9 @@ extern Expr *expr_null_test(Expr *expr, NullTestType test);
 extern Expr *expr_is_not_true(Expr *condition);
 extern Expr *expr_relabel(Expr *expr, Oid type, int32 typmod, Oid collation);
 extern Expr *expr_cast(Expr *expr, Oid type, int32 typmod);
+extern Aggref *expr_aggregate_of(const char *schema, const char *name, List *arguments,
+								 Expr *filter);
+extern Expr *expr_null_like(Expr *expr);
 extern Aggref *expr_aggregate(const char *schema, const char *name, Expr *argument, Expr *filter);
 extern Bitmapset *expr_columns(Node *expr);
 extern Expr *expr_subquery(Query *query);
@@ -23,6 +26,7 @@ extern Node *expr_move_item(Node *expr, int from, int to);
 extern Node *expr_shift_columns(Node *expr, int distance);
 extern Node *expr_substitute(Node *node, List *exprs);
 extern List *expr_conjuncts(Node *condition);
+extern bool is_numeric_arithmetic(Node *node);
 extern bool is_comparison(Node *node);
 extern bool is_equality(Node *node);
 extern bool is_builtin_comparison(const OpExpr *comparison);

@@ -14,10 +14,13 @@ use warnings;
 use Exporter 'import';
 use List::Util qw(shuffle);
 use PipelineTest qw(pick);
+use RandomQuery::Joins ();
+use RandomQuery::Subqueries ();
+use RandomQuery::Windows ();
 
 our @EXPORT = qw(random_tables random_changes random_query);
 
-my @types = qw(int int int numeric text bool date);
+our @types = qw(int int int numeric text bool date);
 my %values = (
 	int     => [ 0 .. 4 ],
 	numeric => [qw(0.0 1::numeric 1.0 1.00 1.5 2.0 2.50 2.5)],
@@ -36,7 +39,7 @@ my %tables = (
 my @tables = sort keys %tables;
 
 # Of the query being made.  $budget is how many more relations it may read.
-my ($names, $budget, $exact, $prefix, @views, @ctes);
+our ($names, $budget, $exact, $prefix, @views, @ctes);
 
 sub chance { return rand() < shift; }
 sub list { return join ', ', @_; }
@@ -189,64 +192,6 @@ sub condition
 	return "$sql " . pick(qw(<> <> < <= > >= =), 'IS DISTINCT FROM') . ' ' . ($other eq $sql ? constant($type) : $other);
 }
 
-# A condition between two scopes.  PostgreSQL needs an equality for a FULL JOIN.
-sub link_between
-{
-	my ($left, $right, $equality) = @_;
-	my @pairs = map { my $l = $_; map { [ $l, $_ ] } grep { $_->{type} eq $l->{type} } @$right } @$left;
-	my ($l, $r) = @pairs ? @{ pick(@pairs) } : map { column('(' . pick(@$_)->{sql} . ' IS NULL)', 'bool') } $left, $right;
-	my $default = constant($l->{type});
-
-	return "coalesce($l->{sql}, $default) = " . pick($r->{sql}, "coalesce($r->{sql}, $default)") if chance(0.12);
-	return "$l->{sql} = $r->{sql} + 1" if $l->{type} eq 'int' && chance(0.1);
-	return "$l->{sql} = $r->{sql}" if $equality || chance(0.7);
-	return "($l->{sql} = $r->{sql} OR " . pick($l, $r)->{sql} . ' IS NULL)' if chance(0.2);
-	return "$l->{sql} " . pick(qw(< <= > <>), 'IS NOT DISTINCT FROM') . " $r->{sql}";
-}
-
-sub clock_condition
-{
-	my $scope = own(shift);
-
-	return 'moment(' . leaf($scope, 'int') . ') ' . pick('<', '>=') . ' now()' if chance(0.5);
-	return leaf($scope, 'date') . ' ' . comparison() . ' current_date' . pick('', ' - 1');
-}
-
-sub visible_from_subquery
-{
-	my $scope = shift;
-
-	return chance(0.7) ? enclosing($scope) : [];
-}
-
-sub subquery_condition
-{
-	my $scope = shift;
-	my @left = some(pick(1, 1, 1, 2), @{ own($scope) });
-
-	return pick('', 'NOT ') . 'EXISTS (' . query(enclosing($scope), ['int']) . ')' if chance(0.4);
-	return $left[0]{sql} . ' ' . comparison() . ' ' . scalar_subquery($scope, $left[0]{type}) if chance(0.25);
-	return '(' . list(sql_of(@left)) . ') ' . pick('IN', 'IN', 'NOT IN', comparison() . pick(' ANY', ' ALL'))
-	  . ' (' . query(visible_from_subquery($scope), [ map { $_->{type} } @left ]) . ')';
-}
-
-sub scalar_subquery
-{
-	my ($scope, $type) = @_;
-	my $outer = visible_from_subquery($scope);
-
-	return '(' . limited($outer, [$type], 'LIMIT 1') . ')' if chance(0.25);
-	if (chance(0.15))
-	{
-		my $alias = 't' . ++$names;
-
-		$budget--;
-		return '(SELECT ' . leaf(table_columns('keyed', $alias), $type) . " FROM keyed $alias WHERE $alias.id = " . leaf($outer, 'int') . ')';
-	}
-	my ($from, $inner) = from_where($outer);
-	return '(SELECT ' . aggregate($inner, $type) . " $from)";
-}
-
 # With $windowed, only what a window allows.
 sub aggregate
 {
@@ -266,7 +211,9 @@ sub aggregate
 		],
 		numeric => [
 			(sub { "sum($distinct" . ($distinct ? $settled->() : $of->()) . ')' }) x 2,
-			sub { pick(qw(avg avg var_pop)) . "($distinct" . $of->(pick('int', 'numeric')) . ')' },
+			sub { pick(qw(avg avg var_pop variance stddev stddev_pop)) . "($distinct" . $of->(pick('int', 'numeric')) . ')' },
+			sub { pick(qw(sum avg var_samp stddev_pop)) . "($distinct(" . $of->('int') . ')::float8)' },
+			sub { pick(qw(covar_pop regr_sxx regr_avgy)) . '(' . list($of->('int'), $of->('int')) . ')' },
 			$extreme
 		],
 		text => [$extreme],
@@ -283,37 +230,10 @@ sub aggregate
 
 	$call .= ' FILTER (WHERE ' . condition(own($scope), 0) . ')' if chance(0.15);
 	$call .= " OVER ($windowed)" if $windowed;
-	return "round($call, 4)" if $call =~ /^(avg|var_pop)/;
+
+	# The last digits of a float depend on the order of rows, so a tie in rounding them is moved aside.
+	return "round(($call)::numeric + 0.000000123, 4)" if $type eq 'numeric' && $call =~ /^(avg|var|stddev|covar|regr|sum\(.*float8)/;
 	return $call =~ /^(count|sum|array_agg|jsonb_agg)/ && $type ne 'numeric' ? "($call)::$type" : $call;
-}
-
-# An order in which only indistinguishable rows tie.
-sub total_order
-{
-	my @columns = shuffle @_;
-
-	return list((map { $_->{sql} . direction() } @columns), map { "($_->{sql})::text" } grep { $exact && $_->{type} eq 'numeric' } @columns);
-}
-
-# Two functions that count rows could pair their results in either way among equal rows, so a query has one.
-sub window_function
-{
-	my ($scope, $type, $counts_rows) = @_;
-	my @own = @{ own($scope) };
-	my $partition = 'PARTITION BY ' . list(sql_of(some(2, @own)));
-
-	if (!$counts_rows)
-	{
-		my $order = ' ORDER BY ' . pick(@own)->{sql} . direction();
-
-		return pick('rank', 'dense_rank') . "() OVER ($partition$order)::int" if $type eq 'int' && chance(0.4);
-		return aggregate($scope, $type, $partition . pick('', $order, "$order GROUPS 1 PRECEDING"));
-	}
-	my $window = "$partition ORDER BY " . total_order(@own);
-
-	return pick('row_number()', 'row_number()', 'ntile(2)') . " OVER ($window)::int" if $type eq 'int' && chance(0.5);
-	return pick(qw(lag lead first_value)) . '(' . leaf(\@own, $type) . ") OVER ($window)" if chance(0.6);
-	return aggregate($scope, $type, "$window ROWS BETWEEN 1 PRECEDING AND " . pick('CURRENT ROW', '1 FOLLOWING'));
 }
 
 # ---- FROM.  Each function returns the text and the columns.
@@ -374,63 +294,6 @@ sub relation
 	return ("$sql $alias", $columns);
 }
 
-sub lateral_join
-{
-	my ($outer, $left, $columns) = @_;
-	my $alias = 't' . ++$names;
-	my $types = random_types();
-	my $item;
-
-	if (chance(0.25))
-	{
-		$types = [ pick(@types) ];
-		$item = $types->[0] eq 'int'
-		  ? 'generate_series(1, ' . leaf($columns, 'int') . ' % 3)'
-		  : 'unnest(ARRAY[' . list(map { leaf($columns, $types->[0]) } 1, 2) . '])';
-		$item .= " $alias (c0)";
-	}
-	else
-	{
-		$item = '(' . query([ @$outer, @{ enclosing($columns) } ], $types) . ") $alias";
-	}
-	my $added = output_columns($alias, $types);
-	my $on = chance(0.8) ? 'true' : link_between($columns, $added);
-
-	return ("($left " . pick('', 'LEFT ') . "JOIN LATERAL $item ON $on)", [ @$columns, @$added ]);
-}
-
-sub joined
-{
-	my $outer = shift;
-
-	return relation($outer) if $budget < 2 || chance(0.45);
-
-	$budget--;
-	my ($left, $left_columns) = joined($outer);
-	$budget++;
-	return lateral_join($outer, $left, $left_columns) if chance(0.2);
-
-	my ($right, $right_columns) = joined($outer);
-	my $kind = pick('', '', 'LEFT ', 'LEFT ', 'RIGHT ', 'FULL ');
-	my @columns = (@$left_columns, @$right_columns);
-
-	if ("$left $right" !~ /JOIN/ && chance(0.3))
-	{
-		my %on_left = map { $_->{sql} =~ /^\w+\.(\w+)$/ ? ($1 => $_->{type}) : () } @$left_columns;
-		my @shared = grep { $_->[1] eq ($on_left{ $_->[0] } // '') } map { $_->{sql} =~ /^\w+\.(\w+)$/ ? [ $1, $_->{type} ] : () } @$right_columns;
-		my @using = some(2, @shared);
-		my $alias = 't' . ++$names;
-
-		return ("($left ${kind}JOIN $right USING (" . list(map { $_->[0] } @using) . ") AS $alias)",
-			[ @columns, map { column("$alias.$_->[0]", $_->[1]) } @using ])
-		  if @using;
-	}
-	my $on = link_between($left_columns, $right_columns, $kind eq 'FULL ' || @columns > 14);
-
-	$on .= ' AND ' . (chance(0.4) ? link_between($left_columns, $right_columns) : condition([ @columns, @$outer ], 1)) if chance(0.25);
-	return ("($left ${kind}JOIN $right ON $on)", \@columns);
-}
-
 sub from_where
 {
 	my $outer = shift;
@@ -468,16 +331,27 @@ sub grouping_key
 {
 	my ($sql, $type) = @{ +shift }{qw(sql type)};
 
+	return column("date_trunc('" . pick(qw(day week)) . "', ($sql)::timestamp)::date", $type, 'private') if $type eq 'date' && chance(0.3);
 	$sql = settled(chance(0.15) ? "coalesce($sql, " . constant($type) . ')' : $sql, $type);
 	return column($sql, $type, $sql =~ /\(/ ? 'private' : ());
+}
+
+# The columns of one of the relations, so that a join can be grouped by subtotals of that one.
+sub one_relation
+{
+	my $scope = shift;
+	my ($alias) = pick(@{ own($scope) })->{sql} =~ /(t\d+)\./;
+
+	return $alias ? [ grep { $_->{sql} =~ /\b$alias\./ } @$scope ] : $scope;
 }
 
 sub grouped
 {
 	my ($outer, $types) = @_;
 	my ($from, $scope) = from_where($outer);
+	my $measured = chance(0.4) ? one_relation($scope) : $scope;
 	my @keys = chance(0.15) ? () : map { grouping_key($_) } some(pick(1, 2, 3), @{ own($scope) });
-	my @results = map { column(aggregate($scope, $_), $_, 'private') } @$types, 'int';
+	my @results = map { column(aggregate($measured, $_), $_, 'private') } @$types, 'int';
 	my $keys = list(sql_of(@keys));
 
 	if (@keys && chance(0.2))
@@ -490,79 +364,6 @@ sub grouped
 
 	$outputs[-1] = window_function([ @keys, $results[-1] ], $types->[-1], 0) if @keys && chance(0.05);
 	return 'SELECT ' . select_list(@outputs) . " $from GROUP BY " . ($keys || '()') . (chance(0.3) ? ' HAVING ' . condition($groups, 1) : '');
-}
-
-sub windowed
-{
-	my ($outer, $types) = @_;
-	my ($from, $scope) = from_where($outer);
-	my @outputs = map { chance(0.2) ? window_function($scope, $_, 0) : expression($scope, $_, 1) } @$types;
-	my $which = int rand @outputs;
-
-	$outputs[$which] = window_function($scope, $types->[$which], chance(0.6));
-	return 'SELECT ' . select_list(@outputs) . " $from";
-}
-
-sub distinct_on
-{
-	my ($outer, $types) = @_;
-	my ($from, $scope) = from_where($outer);
-	my $keys = list(sql_of(some(2, @{ own($scope) })));
-
-	return "SELECT DISTINCT ON ($keys) " . select_list(map { expression($scope, $_, 1) } @$types)
-	  . " $from ORDER BY $keys, " . total_order(@{ own($scope) });
-}
-
-sub limited
-{
-	my ($outer, $types, $limit) = @_;
-	my $count = pick(1, 2, 3, 5);
-
-	$limit //= pick(("LIMIT $count") x 3, "LIMIT $count OFFSET " . pick(1, 2), "FETCH FIRST $count ROWS WITH TIES");
-	if (chance(0.3))
-	{
-		my $query = pick(\&grouped, \&set_operation, \&plain)->($outer, $types);
-
-		return "$query ORDER BY " . list(map { $_ . direction() } shuffle 1 .. @$types) . " $limit" if !$exact || !grep { $_ eq 'numeric' } @$types;
-
-		my $alias = 't' . ++$names;
-		return "SELECT * FROM ($query) $alias ORDER BY " . total_order(@{ output_columns($alias, $types) }) . " $limit";
-	}
-	my ($from, $scope) = from_where($outer);
-
-	return 'SELECT ' . select_list(map { expression($scope, $_, 1) } @$types) . " $from ORDER BY " . total_order(@{ own($scope) }) . " $limit";
-}
-
-sub set_operation
-{
-	my ($outer, $types) = @_;
-	my $operator = pick('UNION ALL', 'UNION ALL', 'UNION', map { ($_, "$_ ALL") } qw(INTERSECT EXCEPT));
-
-	$budget--;
-	my @sides = query($outer, $types);
-	$budget++;
-	push @sides, query($outer, $types);
-
-	if ($exact && $operator ne 'UNION ALL' && grep { $_ eq 'numeric' } @$types)
-	{
-		$_ = 'SELECT ' . select_list(map { trimmed("c$_", $types->[$_]) } 0 .. $#$types) . " FROM ($_) t" . ++$names for @sides;
-	}
-	return "($sides[0]) $operator ($sides[1])";
-}
-
-sub with_cte
-{
-	my ($outer, $types) = @_;
-	my $cte = { name => 'w' . ++$names, types => random_types() };
-
-	$budget -= 2;
-	my $definition = pick('', '', 'MATERIALIZED ', 'NOT MATERIALIZED ') . '(' . query($outer, $cte->{types}) . ')';
-	$budget += 2;
-
-	push @ctes, $cte;
-	my $body = pick(\&plain, \&grouped, \&set_operation)->($outer, $types);
-	pop @ctes;
-	return "WITH $cte->{name} AS $definition $body";
 }
 
 sub query

@@ -113,10 +113,13 @@ sub run_batch
 		push @steps, map { [ $due[$_], $round, ($_ ? '' : "$data[$round]\n") . "SELECT '$due[$_]', $round, attempt('$due[$_]');" ] } 0 .. $#due;
 	}
 
+	# Tables as small as these get no subtotals by default.
+	my $settings = $batch % 2 ? '' : 'SET pipeline_ext.min_rows_per_subtotal = 0;';
+
 	# Dropping a database is much faster than dropping what is in it.
 	sql($node, 'DROP DATABASE IF EXISTS batch; CREATE DATABASE batch TEMPLATE postgres STRATEGY file_copy', 'template1');
 
-	my ($status, $stdout, $stderr) = $node->psql('batch', join "\n", "SET statement_timeout = '10s';", $data[0], map { $_->[2] } @steps);
+	my ($status, $stdout, $stderr) = $node->psql('batch', join "\n", "SET statement_timeout = '10s';", $settings, $data[0], map { $_->[2] } @steps);
 	my @results = map { [ split /\|/, $_, 3 ] } split /\n/, $stdout;
 
 	push @results, [ @{ $steps[@results] // $steps[-1] }[ 0, 1 ], $stderr ] if $status != 0;

@@ -1,0 +1,50 @@
+/*
+ * choices.c
+ *	  Choosing among the plans for one query.
+ *
+ * A query is first planned with no choice taken.  The choices that its stages were built with are
+ * part of the signature of the first one's table, so that every session arrives at the same plan.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "catalog/states.h"
+#include "delta/delta.h"
+
+/* The new plan lives as long as the old one. */
+static DeltaPlan *
+with_choices(DeltaPlan *plan, const char *choices)
+{
+	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(plan));
+	DeltaPlan *other = delta_plan(plan->query, plan->only_gains, pstrdup(choices));
+
+	MemoryContextSwitchTo(old);
+	return other->obstacle ? plan : other;
+}
+
+/* Returns the plan for the same query that these tables were made for, if there is one. */
+DeltaPlan *
+delta_plan_for_tables(DeltaPlan *plan, List *tables)
+{
+	StateLayout *layout;
+
+	if (plan->choice_count == 0 || plan->bound || tables == NIL)
+		return plan;
+	layout = state_layout_find(linitial_oid(tables));
+	if (layout == NULL || (plan->choices[0] == '\0' && strchr(layout->signature, ';') == NULL))
+		return plan;
+	return with_choices(plan, layout->signature);
+}
+
+/* Returns the plan for the same query that suits its sources as they are now. */
+DeltaPlan *
+delta_plan_for_data(DeltaPlan *plan)
+{
+	const char *choices;
+
+	if (plan->choice_count == 0)
+		return plan;
+	choices = delta_plan(plan->query, plan->only_gains, NULL)->choices;
+	return strcmp(choices, plan->choices) == 0 ? plan : with_choices(plan, choices);
+}

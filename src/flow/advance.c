@@ -1,0 +1,128 @@
+/*
+ * advance.c
+ *	  Moving a flow's checkpoint.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+
+#include "capture/checkpoint.h"
+#include "catalog/access.h"
+#include "catalog/manifest.h"
+#include "flow/flow.h"
+
+/* Whatever cast doubt on the old checkpoint goes with it. */
+static void
+move_checkpoint(Flow *flow, Checkpoint checkpoint)
+{
+	if (stamp_era(flow->progress.checkpoint.horizon) != stamp_era(checkpoint.horizon))
+		manifest_forget(flow->id);
+	flow->progress.checkpoint = checkpoint;
+	flow->progress.first_load = false;
+	flow->progress.missed = NULL;
+	flow_set_canary(flow);
+}
+
+/*
+ * A command can change privileges in a session that has not loaded this library, and a restore
+ * grants some by default.  Each of those does end the cached analysis.
+ */
+static void
+follow_privileges(FlowRun *run)
+{
+	if (!run->query->privileges_followed)
+		run->query->privileges_followed = access_sync_reader(run->dataset->relid, run->inputs);
+}
+
+/* Notes that the flow has read all that the refresh's snapshot sees.  The caller saves that. */
+void
+flow_advance(FlowRun *run)
+{
+	Progress *progress = &run->flow->progress;
+
+	follow_privileges(run);
+	move_checkpoint(run->flow, run->now);
+	progress->load_reason = NULL;
+	progress->tracked = run->whole && run->untracked == NULL;
+	progress->unplaced = false;
+	progress->polled =
+		run->kind->streams
+			? run->query->readers != NIL && !run->flow->once
+			: (!progress->tracked || run->query->reads_clock ||
+			   (OidIsValid(run->flow->clause) &&
+				contain_mutable_functions((Node *) target_clause(run->flow->clause))));
+}
+
+static LogMarks
+marks_of(const Progress *progress, Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, progress->pruned_sources)
+	{
+		if (lfirst_oid(lc) == source)
+			return progress->marks[foreach_current_index(lc)];
+	}
+	return (LogMarks){0};
+}
+
+/* Deletes from the flow's logs what it was the last to read, and notes how far that has come. */
+void
+flow_prune(FlowRun *run, bool will_be_saved)
+{
+	Progress *progress = &run->flow->progress;
+	LogMarks *marks = palloc(list_length(run->inputs) * sizeof(LogMarks));
+	List *sources = NIL;
+	ListCell *lc;
+
+	foreach (lc, run->inputs)
+	{
+		Input *input = lfirst(lc);
+		LogMarks *own = &marks[list_length(sources)];
+
+		if (!input->captured)
+			continue;
+		*own = marks_of(progress, input->source);
+		log_prune(run->flow, flow_batch(run, input), own, will_be_saved);
+		sources = lappend_oid(sources, input->source);
+	}
+	progress->pruned_sources = sources;
+	progress->marks = marks;
+}
+
+static void
+restart(Flow *flow, const char *reason, bool first_load)
+{
+	move_checkpoint(flow, checkpoint_latest());
+	flow->progress.load_reason = reason ? pstrdup(reason) : NULL;
+	flow->progress.first_load = first_load;
+	flow->progress.tracked = true;
+	flow->progress.pruned_sources = NIL;
+	flow_save_progress(flow);
+}
+
+/*
+ * Moves the checkpoint to the present.  With a reason, the next refresh reads everything; the
+ * checkpoint then keeps the logs from being pruned past that refresh's snapshot.
+ */
+void
+flow_restart(Flow *flow, const char *reason)
+{
+	restart(flow, reason, false);
+}
+
+/* Gives a new flow its first checkpoint.  Its first refresh reads everything. */
+void
+flow_start(Flow *flow)
+{
+	restart(flow, "this is the first load", true);
+}
+
+/* Has the next refresh read everything, for the reason that it has already if there is one. */
+void
+flow_redefined(Flow *flow)
+{
+	const char *reason = flow->progress.load_reason;
+
+	restart(flow, reason ? reason : "its definition has changed", flow->progress.first_load);
+}
