@@ -21,7 +21,7 @@ ALTER TABLE pipeline_internal.change_log ADD format int NOT NULL DEFAULT 1 CHECK
 ALTER TABLE pipeline_internal.progress
     ADD first_load bool NOT NULL DEFAULT false, -- the flow has read nothing yet
     ADD missed text,                   -- why changes since the checkpoint may be missing from the logs
-    ADD break_even bigint[],           -- for each source, how many changed rows cost as much as a recompute
+    ADD break_even bigint[],           -- for each source, the thousandths of a changed row that cost one recompute
     ADD cheaper_recomputes int NOT NULL DEFAULT 0; -- how many refreshes in a row have recomputed for that reason
 
 -- The attributes of a log's row type that some of its entries lack.
@@ -232,7 +232,6 @@ COMMENT ON FUNCTION pipeline_support.manifest IS 'The tables that hold rows for 
 COMMENT ON FUNCTION pipeline_support.has_lost_job IS 'Whether the pg_cron job that should refresh a dataset is gone';
 COMMENT ON FUNCTION pipeline_internal.refuse_old_library IS 'Stops a session that still runs the library of 0.1.0';
 COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a publisher''s rows out of a table that describes this server';
-COMMENT ON FUNCTION pipeline_internal.skip_row IS 'Keeps a second row out of the table installation';
 COMMENT ON FUNCTION pipeline_support.exact_sum_step(bigint[], float8) IS 'Transition function of exact_sum';
 COMMENT ON FUNCTION pipeline_support.exact_sum_step(bigint[], float8, float8) IS 'Transition function of exact_sum for products';
 COMMENT ON FUNCTION pipeline_support.exact_sum_add(bigint[], bigint[]) IS 'Adds two results of exact_sum';

@@ -127,12 +127,10 @@ explain_body(FunctionCallInfo fcinfo)
 	return explain_text(call_fragment(fcinfo, 0));
 }
 
-PG_FUNCTION_INFO_V1(pipeline_explain);
-Datum
-pipeline_explain(PG_FUNCTION_ARGS)
+static Datum
+return_lines(FunctionCallInfo fcinfo, List *lines)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	List *lines = call_giving_way(fcinfo, explain_body);
 	ListCell *lc;
 
 	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
@@ -140,6 +138,26 @@ pipeline_explain(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(set->setResult, set->setDesc,
 							 (Datum[]){CStringGetTextDatum(lfirst(lc))}, (bool[]){false});
 	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(pipeline_explain);
+Datum
+pipeline_explain(PG_FUNCTION_ARGS)
+{
+	return return_lines(fcinfo, call_giving_way(fcinfo, explain_body));
+}
+
+static List *
+explain_analyze_body(FunctionCallInfo fcinfo)
+{
+	return analyze_refresh(PG_GETARG_OID(0));
+}
+
+PG_FUNCTION_INFO_V1(pipeline_explain_analyze);
+Datum
+pipeline_explain_analyze(PG_FUNCTION_ARGS)
+{
+	return return_lines(fcinfo, call_giving_way(fcinfo, explain_analyze_body));
 }
 
 static List *

@@ -28,7 +28,7 @@ enum ProgressColumn
 	PROGRESS_RANGE_CLAUSE,
 	PROGRESS_RANGE_VALUES,
 	PROGRESS_RECOMPUTE_COST,
-	PROGRESS_CHANGE_COST,
+	PROGRESS_UNUSED,
 	PROGRESS_POLLED,
 	PROGRESS_UNPLACED,
 	PROGRESS_EVENT_TIMES,
@@ -36,7 +36,9 @@ enum ProgressColumn
 	PROGRESS_ROWS_NUMBERED,
 	PROGRESS_VERSION,
 	PROGRESS_FIRST_LOAD,
-	PROGRESS_MISSED
+	PROGRESS_MISSED,
+	PROGRESS_BREAK_EVEN,
+	PROGRESS_CHEAPER_RECOMPUTES
 };
 
 const char *const flow_type_names[] = {"append",		"replace_where",
@@ -101,7 +103,6 @@ progress_from_row(const SqlRow *row)
 	progress.range_clause = row_oid(row, PROGRESS_RANGE_CLAUSE);
 	progress.range_values = row_texts(row, PROGRESS_RANGE_VALUES);
 	progress.recompute_cost = row_float(row, PROGRESS_RECOMPUTE_COST);
-	progress.change_cost = row_float(row, PROGRESS_CHANGE_COST);
 	progress.polled = row_bool(row, PROGRESS_POLLED);
 	progress.unplaced = row_bool(row, PROGRESS_UNPLACED);
 	progress.event_times = row_bigints(row, PROGRESS_EVENT_TIMES, &progress.event_time_count);
@@ -112,6 +113,8 @@ progress_from_row(const SqlRow *row)
 	{
 		progress.first_load = row_bool(row, PROGRESS_FIRST_LOAD);
 		progress.missed = row_text(row, PROGRESS_MISSED);
+		progress.break_even = row_bigints(row, PROGRESS_BREAK_EVEN, &progress.break_even_count);
+		progress.cheaper_recomputes = row_int(row, PROGRESS_CHEAPER_RECOMPUTES);
 	}
 	return progress;
 }
@@ -268,12 +271,14 @@ flow_save_progress(const Flow *flow)
 				   arg_text(progress->load_reason), arg_bool(progress->tracked),
 				   arg_relations(progress->pruned_sources), arg_marks(progress),
 				   arg_relation(progress->range_clause), arg_texts(progress->range_values),
-				   arg_float(progress->recompute_cost), arg_float(progress->change_cost),
-				   arg_bool(progress->polled), arg_bool(progress->unplaced),
+				   arg_float(progress->recompute_cost), arg_float(0), arg_bool(progress->polled),
+				   arg_bool(progress->unplaced),
 				   arg_bigints(progress->event_times, progress->event_time_count),
 				   arg_time(progress->event_time_count > 0 ? progress->watermark : DT_NOBEGIN),
 				   arg_bigint(progress->rows_numbered), arg_bigint(catalog_next_version()),
-				   arg_bool(progress->first_load), arg_text(progress->missed));
+				   arg_bool(progress->first_load), arg_text(progress->missed),
+				   arg_bigints(progress->break_even, progress->break_even_count),
+				   arg_int(progress->cheaper_recomputes));
 }
 
 /* Finds the checkpoint that the flow has at that snapshot.  Returns false if it has none. */

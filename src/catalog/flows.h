@@ -50,11 +50,13 @@ typedef struct Progress
 	char *missed;	   /* why changes since the checkpoint may be missing from the logs, or NULL */
 	bool tracked;	   /* capture was whole at the checkpoint, and any state was up to date */
 	List *pruned_sources;
-	LogMarks *marks;		  /* for each of those */
-	Oid range_clause;		  /* the REPLACE WHERE predicate that was last applied */
-	List *range_values;		  /* and what its bounds came to, as text */
-	double recompute_cost;	  /* microseconds for each row of the sources, or zero */
-	double change_cost;		  /* microseconds for each changed row, or zero */
+	LogMarks *marks;	   /* for each of those */
+	Oid range_clause;	   /* the REPLACE WHERE predicate that was last applied */
+	List *range_values;	   /* and what its bounds came to, as text */
+	double recompute_cost; /* microseconds for each row of the sources, or zero */
+	int64 *break_even;	   /* for each input, in thousandths of a row; see flow/cost.c */
+	int break_even_count;
+	int cheaper_recomputes;	  /* how many refreshes in a row have recomputed to save time */
 	TimestampTz *event_times; /* the highest that each watermarked stream has read */
 	int event_time_count;
 	TimestampTz watermark; /* as users are shown it; minus infinity for none */

@@ -52,7 +52,7 @@ extern Stage *stage_of_item(DeltaPlan *plan, const RangeTblEntry *rte);
 extern int plan_count_readers(DeltaPlan *plan, Oid table);
 extern List *stage_key_columns(const Stage *stage);
 extern PlannedStmt *stage_body_plan(Stage *stage, DeltaRun *run);
-extern void stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes);
+extern int64 stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes);
 
 /* tables.c */
 extern void stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table);

@@ -12,6 +12,7 @@
 #include "delta/stage.h"
 #include "target/diff.h"
 #include "util/query.h"
+#include "util/trace.h"
 #include "util/types.h"
 
 static char *
@@ -170,8 +171,9 @@ stage_body_plan(Stage *stage, DeltaRun *run)
 
 /*
  * Makes the table hold the plan's rows.  The difference is added to the changes, if there are any.
+ * Returns the number of its rows.
  */
-void
+int64
 stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes)
 {
 	Diff *diff = diff_begin(table, NULL);
@@ -179,6 +181,7 @@ stage_replace_rows(Target *table, PlannedStmt *plan, Changes *changes)
 	diff->observer = changes ? &changes->rows->sink : NULL;
 	plan_run(plan, NIL, &diff->sink, false);
 	diff_finish(diff);
+	return diff->writer->inserted + diff->writer->deleted;
 }
 
 /* The scopes may be NIL. */
@@ -193,10 +196,14 @@ delta_rebuild_stages(DeltaPlan *plan, List *scopes)
 		Target *table = target_open_whole(stage->table);
 		Query *rows =
 			rows_in_scope(stage, scopes ? list_nth(scopes, foreach_current_index(lc)) : NULL);
-		stage_replace_rows(table, plan_query(rows), NULL);
+		int64 written;
+
+		trace_step_begin();
+		written = stage_replace_rows(table, plan_query(rows), NULL);
 		stage_prepare_table(plan, stage, table);
 		target_close(table);
 		snapshot_see_own_writes();
+		trace_step_end(written, "step %d, rebuilt", foreach_current_index(lc) + 1);
 	}
 }
 
@@ -232,10 +239,13 @@ delta_advance_stages(DeltaRun *run)
 		for (int i = 0; i < list_length(stage->inputs); i++)
 			run->careful |= linear_multiplies(list_nth(stage->inputs, i), run->changes);
 		run->scope = run->scopes ? list_nth(run->scopes, foreach_current_index(lc)) : NULL;
+		trace_step_begin();
 		own = stage->kind->advance(stage, run);
 		snapshot_see_own_writes();
 		if (own == NULL)
 			return false;
+		trace_step_end(own->rows->count, "step %d, %s", foreach_current_index(lc) + 1,
+					   stage->description);
 		run->changes = changes_add(run->changes, own);
 	}
 	return true;

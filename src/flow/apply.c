@@ -8,6 +8,8 @@
 #include "flow/maintain.h"
 #include "util/attempt.h"
 #include "util/query.h"
+#include "util/relation.h"
+#include "util/trace.h"
 
 typedef struct Application
 {
@@ -73,10 +75,14 @@ apply(void *argument)
 	{
 		Pending *table = lfirst(lc);
 		Expr *relevant = delta_relevant_rows(delta.plan, table->input->source);
+		Changes *changes;
 
-		delta.changes =
-			changes_add(delta.changes, changes_read_net(flow_batch(run, table->input), table->input,
-														table->counts, relevant));
+		trace_step_begin();
+		changes =
+			changes_read_net(flow_batch(run, table->input), table->input, table->counts, relevant);
+		if (trace_is_on())
+			trace_step_end(changes->rows->count, "source %s", relation_name(table->input->source));
+		delta.changes = changes_add(delta.changes, changes);
 	}
 	if (application->range && delta.plan->stages != NIL)
 		delta.scopes = delta_scopes(delta.plan, flow_conform(run, delta.plan->root, false),

@@ -92,7 +92,7 @@ explain_query(Query *analyzed)
 
 static const char *const policy_notes[] = {
 	[POLICY_AUTO] =
-		"Refresh policy AUTO: a change so large that recomputing is cheaper is recomputed.",
+		"Refresh policy AUTO: a change that has been found to cost more than a recompute is recomputed.",
 	[POLICY_INCREMENTAL] =
 		"Refresh policy INCREMENTAL: the size of a change never causes a recompute; a TRUNCATE or missed changes do.",
 	[POLICY_STRICT] =

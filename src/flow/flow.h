@@ -66,9 +66,10 @@ typedef struct FlowRun
 	List *batches;	 /* of its readers */
 	Query *override; /* selects a predicate for REPLACE WHERE, for this refresh alone */
 	bool allow_data_loss;
-	char *stale;  /* why the query may mean something else now, or NULL */
-	char *missed; /* why changes may be missing from the logs, or NULL */
-	bool whole;	  /* capture is working now */
+	char *stale;	 /* why the query may mean something else now, or NULL */
+	char *missed;	 /* why changes may be missing from the logs, or NULL */
+	bool whole;		 /* capture is working now */
+	bool saves_time; /* it recomputes only because that is expected to be cheaper */
 
 	/* The outcome. */
 	Technique technique;

@@ -88,7 +88,7 @@ maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 	DeltaPlan *plan = NULL;
 	ErrorData *error;
 
-	if (maintain_obstacle(run) == NULL)
+	if (maintain_obstacle(run) == NULL && !cost_spares_stages(run))
 		plan = run->query->delta = delta_plan_for_data(run->query->delta);
 	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
 		replace_state_tables(run, plan);
@@ -109,7 +109,7 @@ maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 void
 maintain_recompute(FlowRun *run, Expr *range, const char *reason)
 {
-	TimestampTz started = GetCurrentTimestamp();
+	Meter meter = meter_start();
 	Diff *diff = diff_begin(run->target, range);
 
 	run->technique = TECHNIQUE_RECOMPUTE;
@@ -121,23 +121,25 @@ maintain_recompute(FlowRun *run, Expr *range, const char *reason)
 	diff_finish(diff);
 	flow_take_counts(run, diff->writer);
 	if (run->override == NULL)
-		cost_record_recompute(run, GetCurrentTimestamp() - started);
+		cost_record_recompute(run, meter);
 }
 
 static const char *
-try_changes(FlowRun *run, Expr *range, const char *obstacle)
+try_changes(FlowRun *run, Expr *range, const char *obstacle, bool has_stages)
 {
-	TimestampTz started = GetCurrentTimestamp();
+	Meter meter = meter_start();
 	List *pending;
 	const char *reason = flow_pending_changes(run, &pending);
 
 	if (reason || (pending == NIL && !run->query->reads_clock))
 		return reason;
 	reason = obstacle ? obstacle : cost_prefers_recompute(run, pending);
+	if (reason == NULL && !has_stages)
+		reason = "it has kept no state while recomputing was cheaper";
 	if (reason == NULL)
 		reason = apply_changes(run, pending, range);
 	if (reason == NULL)
-		cost_record_changes(run, pending, GetCurrentTimestamp() - started);
+		cost_record_changes(run, pending, meter);
 	return reason;
 }
 
@@ -157,14 +159,17 @@ const char *
 maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
 {
 	const char *reason = run->flow->progress.load_reason;
+	bool has_stages;
 
 	if (reason)
 		return reason;
 	if (flow_is_restored(run->flow))
 		return "the database has been restored or moved, and rows may have been left out";
-	if (obstacle == NULL && run->stale == NULL && !bind_stored_stages(run))
+	has_stages = obstacle || run->stale || bind_stored_stages(run);
+	if (!has_stages &&
+		(run->dataset->policy != POLICY_AUTO || run->flow->progress.cheaper_recomputes == 0))
 		return "its stored state no longer fits its sources' keys and types";
-	reason = try_changes(run, range, obstacle);
+	reason = try_changes(run, range, obstacle, has_stages);
 	if (reason && run->dataset->policy == POLICY_STRICT)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("%s cannot be refreshed incrementally: %s", run->dataset->name, reason),

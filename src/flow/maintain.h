@@ -22,8 +22,16 @@ extern void maintain_loaded(FlowRun *run);
 extern const char *apply_changes(FlowRun *run, List *pending, Expr *range);
 
 /* cost.c */
+typedef struct Meter
+{
+	TimestampTz started;
+	int64 blocks;
+} Meter;
+
+extern Meter meter_start(void);
 extern const char *cost_prefers_recompute(FlowRun *run, List *pending);
-extern void cost_record_recompute(FlowRun *run, int64 microseconds);
-extern void cost_record_changes(FlowRun *run, List *pending, int64 microseconds);
+extern bool cost_spares_stages(FlowRun *run);
+extern void cost_record_recompute(FlowRun *run, Meter meter);
+extern void cost_record_changes(FlowRun *run, List *pending, Meter meter);
 
 #endif

@@ -86,6 +86,9 @@ extern void datasets_check_no_cycle(List *relids);
 extern Verdict verify_dataset(Oid relid);
 extern void verify_flow(FlowRun *run, Verdict *verdict);
 
+/* analyze.c */
+extern List *analyze_refresh(Oid relid);
+
 /* backlog.c */
 extern int max_change_log_kb; /* zero for no limit */
 

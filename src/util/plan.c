@@ -11,6 +11,7 @@
 #include "util/compat.h"
 #include "util/plan.h"
 #include "util/query.h"
+#include "util/trace.h"
 
 #define QUERY_TEXT "<pipeline_ext refresh>"
 
@@ -63,11 +64,13 @@ execute(PlannedStmt *plan, List *stores, RowSink *sink, bool weighted)
 	receiver.receiver.receiveSlot = receive_slot;
 	foreach (lc, stores)
 		register_ENR(environment, store_as_relation(lfirst(lc)));
-	desc = CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-						   &receiver.receiver, NULL, environment, 0);
+	desc =
+		CreateQueryDesc(plan, QUERY_TEXT, GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
+						NULL, environment, trace_is_on() ? INSTRUMENT_TIMER : 0);
 	ExecutorStart(desc, 0);
 	compat_executor_run(desc);
 	ExecutorFinish(desc);
+	trace_plan(desc);
 	ExecutorEnd(desc);
 	FreeQueryDesc(desc);
 	MemoryContextDelete(receiver.row_context);
