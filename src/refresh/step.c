@@ -17,6 +17,7 @@
 #include "util/identity.h"
 #include "util/progress.h"
 #include "util/query.h"
+#include "util/trace.h"
 
 static void
 restore_statement_timer(TimestampTz deadline)
@@ -241,7 +242,18 @@ step_start(Refresh *refresh, Step *step)
 void
 step_refresh(Refresh *refresh, Step *step)
 {
-	step->run->kind->refresh(step->run);
+	FlowRun *run = step->run;
+	TimestampTz started = GetCurrentTimestamp();
+
+	trace_step_begin();
+	run->kind->refresh(run);
+	if (!trace_is_on())
+		return;
+	trace_step_end(run->inserted + run->deleted, "result");
+	trace_flow_end(psprintf("Flow \"%s\" of %s: %s%s%s (%.3f ms)", step->flow->name,
+							run->dataset->name, technique_names[run->technique],
+							run->reason ? ", because " : "", run->reason ? run->reason : "",
+							(double) (GetCurrentTimestamp() - started) / 1000));
 }
 
 void
