@@ -110,9 +110,13 @@ flow_pending_changes(FlowRun *run, List **pending)
 	}
 	foreach (lc, run->inputs)
 	{
-		Pending changes = {lfirst(lc), flow_count_changes(run, lfirst(lc))};
-		const char *reason = why_changes_fall_short(changes.input->source, changes.counts);
+		Pending changes = {lfirst(lc)};
+		const char *reason;
 
+		if (!changes.input->captured)
+			continue;
+		changes.counts = flow_count_changes(run, changes.input);
+		reason = why_changes_fall_short(changes.input->source, changes.counts);
 		if (reason)
 			return reason;
 		if (change_total(changes.counts) > 0)
