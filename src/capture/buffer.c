@@ -26,11 +26,14 @@
 #include "util/heap_write.h"
 #include "util/wakeup.h"
 
-/* What is left of a page after the log row's header, fixed columns and padding. */
-#define BUFFER_CAPACITY ((int) (TOAST_TUPLE_TARGET_MAIN - 96))
+/* A log row's header, fixed columns and padding take this much of its page. */
+#define ENTRY_OVERHEAD 96
+#define BUFFER_CAPACITY ((int) (TOAST_TUPLE_TARGET_MAIN - ENTRY_OVERHEAD))
 
 /* What the columns of a sequenced log take, besides their places. */
 #define SEQUENCED_OVERHEAD 48
+
+#define MAX_BUFFER_CAPACITY (16 * 1024 * 1024)
 
 typedef struct ChangeBuffer
 {
@@ -41,6 +44,7 @@ typedef struct ChangeBuffer
 	StringInfoData kinds;
 	StringInfoData rows; /* composite datums, aligned as in an array */
 	int row_count;
+	int capacity;
 	StringInfoData places; /* one for each kind, in a sequenced log */
 	const Seal *seal;	   /* for its changes and the earlier ones, or NULL */
 } ChangeBuffer;
@@ -181,6 +185,29 @@ flush(ChangeBuffer *buffer)
 	write_out(buffer);
 }
 
+/*
+ * Returns whether the buffer has to be written out before it takes that many more bytes.
+ *
+ * The buffers of outer subtransactions are written with it, and written again if this one aborts.
+ * So it grows until it is as large as they are, which keeps that waste in proportion.
+ */
+static bool
+is_full(ChangeBuffer *buffer, int more)
+{
+	int64 earlier_size = 0;
+
+	if (buffer_size(buffer) + more <= buffer->capacity)
+		return false;
+	for (ChangeBuffer *earlier = previous(buffer); earlier; earlier = previous(earlier))
+	{
+		if (earlier->target.log == buffer->target.log &&
+			earlier->written_in == InvalidSubTransactionId)
+			earlier_size += buffer_size(earlier) + ENTRY_OVERHEAD;
+	}
+	buffer->capacity = (int) Max(BUFFER_CAPACITY, Min(earlier_size, MAX_BUFFER_CAPACITY));
+	return buffer_size(buffer) + more > buffer->capacity;
+}
+
 static ChangeBuffer *
 find_open(const LogTarget *target, SubTransactionId owner)
 {
@@ -209,6 +236,7 @@ open_buffer(const LogTarget *target)
 
 	buffer->target = *target;
 	buffer->owner = GetCurrentSubTransactionId();
+	buffer->capacity = BUFFER_CAPACITY;
 	buffer->kinds = small_string(8);
 	buffer->rows = small_string(256);
 	if (target->sequenced)
@@ -225,7 +253,7 @@ buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row, Change
 	int length = row ? (int) DOUBLEALIGN(HeapTupleHeaderGetDatumLength(row)) : 0;
 	ChangeBuffer *buffer = find_open(target, GetCurrentSubTransactionId());
 
-	if (buffer && buffer_size(buffer) + 1 + (int) sizeof(place) + length > BUFFER_CAPACITY)
+	if (buffer && is_full(buffer, 1 + (int) sizeof(place) + length))
 	{
 		flush(buffer);
 		buffer = NULL;
@@ -252,11 +280,11 @@ buffer_add(const LogTarget *target, ChangeKind kind, HeapTupleHeader row, Change
 	}
 	if (committing)
 		buffer_flush_all();
-	else if (buffer_size(buffer) > BUFFER_CAPACITY)
+	else if (is_full(buffer, 0))
 		flush(buffer);
 }
 
-/* Leaves those that a seal can go with. */
+/* Writes out the open buffers, except the last of each sequenced log, which takes its seal. */
 static void
 flush_open(void)
 {

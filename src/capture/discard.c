@@ -63,7 +63,7 @@ choose_cut(Relation log, Oid source, int64 limit)
 	List *readers = NIL;
 	ListCell *lc;
 
-	foreach (lc, input_list_checkpoints(source, NULL))
+	foreach (lc, input_list_checkpoints(source))
 	{
 		Reader *reader = palloc(sizeof(Reader));
 

@@ -31,6 +31,20 @@ typedef struct Pruning
 static List *postponed; /* in TopMemoryContext */
 static Stamp postponed_stamp;
 
+/*
+ * If each of a log's many readers looked at all the others, an update would take quadratic time.
+ * So those that were found to be behind are remembered, and while one still is, pruning is its job.
+ */
+#define MANY_READERS 8
+
+typedef struct Laggards
+{
+	Oid source;
+	List *flows; /* their ids */
+} Laggards;
+
+static List *all_laggards; /* in TopMemoryContext */
+
 static void
 forget_postponed(void)
 {
@@ -80,6 +94,82 @@ prune_entry(TupleTableSlot *entry, void *argument)
 		pruning->reached = Min(pruning->reached, entry_stamp(entry));
 }
 
+static Laggards *
+laggards_of(Oid source)
+{
+	MemoryContext old;
+	Laggards *laggards;
+	ListCell *lc;
+
+	foreach (lc, all_laggards)
+	{
+		laggards = lfirst(lc);
+		if (laggards->source == source)
+			return laggards;
+		if (laggards->flows == NIL)
+		{
+			all_laggards = foreach_delete_current(all_laggards, lc);
+			pfree(laggards);
+		}
+	}
+	old = MemoryContextSwitchTo(TopMemoryContext);
+	laggards = palloc(sizeof(Laggards));
+	*laggards = (Laggards){source, NIL};
+	all_laggards = lappend(all_laggards, laggards);
+	MemoryContextSwitchTo(old);
+	return laggards;
+}
+
+static bool
+is_behind(const Checkpoint *checkpoint, Batch batch)
+{
+	return checkpoint && checkpoint->horizon <= batch.after->horizon &&
+		   checkpoint->horizon < batch.through->horizon;
+}
+
+/* Returns whether a reader other than the given one is known to have yet to read the batch. */
+static bool
+has_laggard(const Flow *reader, Batch batch)
+{
+	Laggards *laggards = laggards_of(batch.source);
+
+	for (; laggards->flows != NIL; laggards->flows = list_delete_last(laggards->flows))
+	{
+		int32 flow = llast_int(laggards->flows);
+
+		if (flow != reader->id && is_behind(flow_last_checkpoint(flow), batch) &&
+			input_is_captured(flow, batch.source))
+			return true;
+	}
+	return false;
+}
+
+/* Returns the checkpoints of the log's readers, given the one that has just read the batch. */
+static List *
+list_checkpoints(const Flow *reader, Batch batch)
+{
+	List *flows = list_delete_int(input_list_reader_ids(batch.source), reader->id);
+	List *checkpoints = list_make1(unconstify(Checkpoint *, &reader->progress.checkpoint));
+	ListCell *lc;
+
+	foreach (lc, flows)
+	{
+		Checkpoint *checkpoint = flow_last_checkpoint(lfirst_int(lc));
+
+		if (checkpoint)
+			checkpoints = lappend(checkpoints, checkpoint);
+		if (list_length(flows) >= MANY_READERS && is_behind(checkpoint, batch))
+		{
+			Laggards *laggards = laggards_of(batch.source);
+			MemoryContext old = MemoryContextSwitchTo(TopMemoryContext);
+
+			laggards->flows = lappend_int(laggards->flows, lfirst_int(lc));
+			MemoryContextSwitchTo(old);
+		}
+	}
+	return checkpoints;
+}
+
 static Pruning
 plan_pruning(Relation log, List *checkpoints)
 {
@@ -109,9 +199,7 @@ prune_since(Pruning *pruning, Stamp since)
 static Stamp
 prune(Relation log, const Flow *reader, Batch batch, Stamp from)
 {
-	Pruning pruning =
-		plan_pruning(log, lcons(unconstify(Checkpoint *, &reader->progress.checkpoint),
-								input_list_checkpoints(batch.source, reader)));
+	Pruning pruning = plan_pruning(log, list_checkpoints(reader, batch));
 	Stamp since = pruning.reached > from ? from : batch_first_stamp(batch);
 
 	if (since >= pruning.limit)
@@ -160,7 +248,7 @@ log_prune(const Flow *reader, Batch batch, LogMarks *marks, bool sweep)
 		return;
 	if (sweep)
 		marks->swept = log_sweep(log, marks->swept, marks->pruned);
-	if (zones_count_pages(log, marks->pruned) > 0)
+	if (!has_laggard(reader, batch) && zones_count_pages(log, marks->pruned) > 0)
 		marks->pruned = prune(log, reader, batch, marks->pruned);
 	close_log(log, batch.source);
 }
@@ -186,7 +274,7 @@ log_prune_postponed(void)
 
 		if (log == NULL)
 			continue;
-		pruning = plan_pruning(log, input_list_checkpoints(lfirst_oid(lc), NULL));
+		pruning = plan_pruning(log, input_list_checkpoints(lfirst_oid(lc)));
 		prune_since(&pruning, postponed_stamp);
 		close_log(log, lfirst_oid(lc));
 	}

@@ -414,26 +414,59 @@ input_list_in_schema(Oid schema)
 		arg_relation(schema)));
 }
 
-/* The checkpoints of all that read the source's change log, but for one flow if it is given. */
+/* Returns the ids of the flows that read the source's change log. */
 List *
-input_list_checkpoints(Oid source, const Flow *except)
+input_list_reader_ids(Oid source)
 {
-	List *checkpoints = NIL;
+	List *ids = NIL;
 	ListCell *lc;
 
 	foreach (
 		lc,
 		sql_query(
 			"SELECT id FROM pipeline_internal.input i JOIN pipeline_internal.flow ON id = i.flow "
-			"WHERE source = $1 AND captured AND id <> $2",
-			arg_relation(source), arg_int(except ? except->id : 0)))
-	{
-		SqlRow *progress = catalog_last_row("progress", arg_int(row_int(lfirst(lc), 0)));
+			"WHERE source = $1 AND captured",
+			arg_relation(source)))
+		ids = lappend_int(ids, row_int(lfirst(lc), 0));
+	return ids;
+}
 
-		if (progress == NULL)
-			continue;
-		checkpoints = lappend(checkpoints, palloc(sizeof(Checkpoint)));
-		*(Checkpoint *) llast(checkpoints) = checkpoint_from_row(progress);
+/* Returns whether the flow with that id reads the source's change log. */
+bool
+input_is_captured(int32 flow, Oid source)
+{
+	Input *input = input_find(input_list(&(Flow){.id = flow}), source);
+
+	return input && input->captured;
+}
+
+/* Returns the last committed checkpoint of the flow with that id, or NULL. */
+Checkpoint *
+flow_last_checkpoint(int32 flow)
+{
+	SqlRow *progress = catalog_last_row("progress", arg_int(flow));
+	Checkpoint *checkpoint;
+
+	if (progress == NULL)
+		return NULL;
+	checkpoint = palloc(sizeof(Checkpoint));
+	*checkpoint = checkpoint_from_row(progress);
+	return checkpoint;
+}
+
+/* Returns the checkpoints of all that read the source's change log. */
+List *
+input_list_checkpoints(Oid source)
+{
+	List *checkpoints = NIL;
+	ListCell *lc;
+
+	foreach (lc, input_list_reader_ids(source))
+	{
+		Checkpoint *checkpoint = flow_last_checkpoint(lfirst_int(lc));
+
+		if (checkpoint)
+			checkpoints = lappend(checkpoints, checkpoint);
 	}
 	return checkpoints;
 }

@@ -150,9 +150,9 @@ cost_prefers_recompute(FlowRun *run, List *pending)
 		changed, source_rows(run));
 }
 
-/* Stages that two changes in a row have had no use for are not worth rebuilding. */
+/* Stages and indexes that two changes in a row have had no use for are not worth keeping up. */
 bool
-cost_spares_stages(FlowRun *run)
+cost_spares_state(FlowRun *run)
 {
 	return run->saves_time && run->flow->progress.cheaper_recomputes > 1;
 }

@@ -8,6 +8,7 @@
 
 #include "catalog/internal.h"
 #include "flow/maintain.h"
+#include "target/dormant.h"
 #include "target/locator.h"
 #include "util/attempt.h"
 #include "util/query.h"
@@ -88,7 +89,7 @@ maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 	DeltaPlan *plan = NULL;
 	ErrorData *error;
 
-	if (maintain_obstacle(run) == NULL && !cost_spares_stages(run))
+	if (maintain_obstacle(run) == NULL && !cost_spares_state(run))
 		plan = run->query->delta = delta_plan_for_data(run->query->delta);
 	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
 		replace_state_tables(run, plan);
@@ -110,8 +111,11 @@ void
 maintain_recompute(FlowRun *run, Expr *range, const char *reason)
 {
 	Meter meter = meter_start();
-	Diff *diff = diff_begin(run->target, range);
+	Diff *diff;
 
+	if (cost_spares_state(run) && run->flow->type == FLOW_VIEW)
+		hash_index_suspend(run->target);
+	diff = diff_begin(run->target, range);
 	run->technique = TECHNIQUE_RECOMPUTE;
 	run->reason = reason;
 	if (run->override)
@@ -136,6 +140,8 @@ try_changes(FlowRun *run, Expr *range, const char *obstacle, bool has_stages)
 	reason = obstacle ? obstacle : cost_prefers_recompute(run, pending);
 	if (reason == NULL && !has_stages)
 		reason = "it has kept no state while recomputing was cheaper";
+	if (reason == NULL && run->flow->progress.cheaper_recomputes > 0)
+		hash_index_resume(run->target);
 	if (reason == NULL)
 		reason = apply_changes(run, pending, range);
 	if (reason == NULL)
@@ -183,6 +189,8 @@ maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
 void
 maintain_loaded(FlowRun *run)
 {
-	if (maintain_obstacle(run) == NULL)
-		locator_ensure_index(run->target, run->target->compared, MATCH_IMAGE);
+	if (maintain_obstacle(run) || cost_spares_state(run))
+		return;
+	hash_index_resume(run->target);
+	locator_ensure_index(run->target, run->target->compared, MATCH_IMAGE);
 }

@@ -30,7 +30,7 @@ typedef struct Meter
 
 extern Meter meter_start(void);
 extern const char *cost_prefers_recompute(FlowRun *run, List *pending);
-extern bool cost_spares_stages(FlowRun *run);
+extern bool cost_spares_state(FlowRun *run);
 extern void cost_record_recompute(FlowRun *run, Meter meter);
 extern void cost_record_changes(FlowRun *run, List *pending, Meter meter);
 

@@ -24,6 +24,8 @@
 #if PG_VERSION_NUM >= 160000
 #define compat_is_json_format(node)                                                                \
 	(IsA(node, JsonFormat) || IsA(node, JsonReturning) || IsA(node, JsonValueExpr))
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
 #include "rewrite/rewriteManip.h"
 #include "varatt.h"
 
@@ -116,12 +118,14 @@ typedef RangeTblEntry RteRights;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#define compat_reindex_index(...) reindex_index(NULL, __VA_ARGS__)
 #define compat_reindex_relation(...) reindex_relation(NULL, __VA_ARGS__)
 #define compat_sets_expression(command) ((command)->subtype == AT_SetExpression)
 #define compat_is_json_clause(node) (compat_is_json_format(node) || IsA(node, JsonBehavior))
 #define compat_json_lexer(text, length)                                                            \
 	makeJsonLexContextCstringLen(NULL, text, length, GetDatabaseEncoding(), true)
 #else
+#define compat_reindex_index reindex_index
 #define compat_reindex_relation reindex_relation
 #define compat_sets_expression(command) false
 #define compat_is_json_clause(node) compat_is_json_format(node)
