@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include <float.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
@@ -17,6 +16,11 @@
 #include "utils/float.h"
 
 #include "delta/aggregate.h"
+
+/* These describe a float8. */
+#define FRACTION_BITS 52
+#define EXPONENT_MASK 0x7FF
+#define EXPONENT_BIAS 1023
 
 #define DIGIT_BITS 32
 #define DIGIT_MASK INT64CONST(0xFFFFFFFF)
@@ -181,10 +185,15 @@ exact_sum_combine(Datum a, Datum b, int sign)
 static inline uint64
 mantissa_of(float8 value, int *exponent)
 {
-	uint64 mantissa = (uint64) (frexp(fabs(value), exponent) * (UINT64CONST(1) << DBL_MANT_DIG));
+	uint64 implicit_one = UINT64CONST(1) << FRACTION_BITS;
+	uint64 bits;
+	int biased;
 
-	*exponent -= DBL_MANT_DIG;
-	return mantissa;
+	memcpy(&bits, &value, sizeof(bits));
+	biased = (int) (bits >> FRACTION_BITS) & EXPONENT_MASK;
+	*exponent = Max(biased, 1) - EXPONENT_BIAS - FRACTION_BITS;
+	bits &= implicit_one - 1;
+	return biased > 0 ? bits | implicit_one : bits;
 }
 
 /* Returns the transition state, which may be changed, with one more term counted. */

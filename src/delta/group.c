@@ -276,7 +276,7 @@ group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggregates)
 												 list_length(aggregates))));
 	}
 	foreach (lc, stage->partials)
-		query_output(stage->body, (Expr *) ((Partial *) lfirst(lc))->aggregate, NULL);
+		query_output(stage->body, ((Partial *) lfirst(lc))->of_rows, NULL);
 	stage->description = partials_describe(stage);
 	stage->shown = expr_columns((Node *) outputs);
 	query_from_subquery(result, stage_add(plan, stage, 0));

@@ -39,6 +39,7 @@ partial_of(Aggref *aggregate, MergeRule rule)
 	bool is_merged = rule != MERGE_NEVER && rule != MERGE_SET_ABOVE;
 
 	return (Partial){.aggregate = aggregate,
+					 .of_rows = (Expr *) aggregate,
 					 .of_changes = is_merged ? aggregate : NULL,
 					 .rule = rule,
 					 .count = -1,
@@ -173,6 +174,20 @@ runners_up_call(const char *name, Aggref *extreme, bool highest, int rows_per_va
 	return call;
 }
 
+static Expr *
+first_element(Aggref *array, const Aggref *element)
+{
+	SubscriptingRef *first = makeNode(SubscriptingRef);
+
+	first->refcontainertype = array->aggtype;
+	first->refelemtype = first->refrestype = element->aggtype;
+	first->reftypmod = -1;
+	first->refcollid = element->aggcollid;
+	first->refupperindexpr = list_make1(expr_int(1));
+	first->refexpr = (Expr *) array;
+	return (Expr *) first;
+}
+
 /* Where rows can be deleted, the next best values are kept with a minimum or maximum. */
 static int
 add_extreme(Stage *stage, Aggref *aggregate, Oid sort_operator)
@@ -182,6 +197,7 @@ add_extreme(Stage *stage, Aggref *aggregate, Oid sort_operator)
 	bool highest = sort_operator == entry->gt_opr;
 	Partial values;
 	Partial counts;
+	Partial best;
 
 	if (stage->only_gains || aggregate->aggfnoid >= FirstUnpinnedObjectId ||
 		type != aggregate->aggtype || !OidIsValid(get_array_type(type)) ||
@@ -206,9 +222,11 @@ add_extreme(Stage *stage, Aggref *aggregate, Oid sort_operator)
 	/* The value is found by its place, since bool_and() and every() have the same runners-up. */
 	if (find_partial(stage, values.aggregate) >= 0)
 		return find_partial(stage, values.aggregate) + 2;
+	best = partial_of(aggregate, MERGE_SET_ABOVE);
+	best.of_rows = first_element(values.aggregate, aggregate);
 	add_partial(stage, values);
 	add_partial(stage, counts);
-	return add_partial(stage, partial_of(aggregate, MERGE_SET_ABOVE));
+	return add_partial(stage, best);
 }
 
 static int

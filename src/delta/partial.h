@@ -27,6 +27,7 @@ typedef enum MergeRule
 typedef struct Partial
 {
 	Aggref *aggregate;
+	Expr *of_rows;		/* gives the aggregate's value, perhaps from other partials' aggregates */
 	Aggref *of_changes; /* what is computed over inserted and deleted rows; NULL if nothing is */
 	MergeRule rule;
 	Oid combine; /* a function: plus, or "is more extreme than" */

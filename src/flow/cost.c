@@ -28,6 +28,9 @@
 /* Each recompute raises the break-evens, so that the other way is measured again in the end. */
 #define DOUBT 1.25
 
+/* Until a recompute has been measured, it is taken to cost this many microseconds for each row. */
+#define FIRST_RECOMPUTE_COST 2.0
+
 /* A recompute that also rebuilds stages is taken to cost this many plain ones. */
 #define REBUILD_FACTOR 1.5
 
@@ -157,17 +160,24 @@ cost_spares_state(FlowRun *run)
 	return run->saves_time && run->flow->progress.cheaper_recomputes > 1;
 }
 
+/* A recompute of few rows is nearly all overhead, and would mislead once the sources have grown. */
 void
 cost_record_recompute(FlowRun *run, Meter meter)
 {
 	Progress *progress = &run->flow->progress;
 	double microseconds = (double) (GetCurrentTimestamp() - meter.started);
+	double rows = maintain_obstacle(run) ? 0 : source_rows(run);
 
 	if (!run->saves_time)
 		progress->cheaper_recomputes = 0;
+	if (progress->load_reason)
+		progress->break_even_count = 0;
 	if (run->flow->states != NIL)
 		microseconds /= REBUILD_FACTOR;
-	progress->recompute_cost = maintain_obstacle(run) ? 0 : microseconds / source_rows(run);
+	if (rows > 0 && (rows >= FEW_ROWS || run->saves_time))
+		progress->recompute_cost = microseconds / rows;
+	else
+		progress->recompute_cost = 0;
 }
 
 void
@@ -176,14 +186,16 @@ cost_record_changes(FlowRun *run, List *pending, Meter meter)
 	Progress *progress = &run->flow->progress;
 	double microseconds = (double) (GetCurrentTimestamp() - meter.started);
 	bool is_small = changed_rows(pending) < FEW_ROWS;
+	double per_row = progress->recompute_cost > 0 ? progress->recompute_cost : FIRST_RECOMPUTE_COST;
 	double expected;
 	double measured;
 
 	progress->cheaper_recomputes = 0;
-	if (progress->recompute_cost <= 0 || (is_small && blocks_used() - meter.blocks < FEW_BLOCKS))
+	if (run->dataset->policy != POLICY_AUTO ||
+		(is_small && blocks_used() - meter.blocks < FEW_BLOCKS))
 		return;
 	expected = expected_load(run, pending, false);
-	measured = microseconds / (progress->recompute_cost * source_rows(run));
+	measured = microseconds / (per_row * source_rows(run));
 
 	/* Overhead only makes rows seem dearer than they are, so a lower cost is always believed. */
 	if (expected > 0 && measured > 0 &&

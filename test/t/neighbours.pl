@@ -44,6 +44,31 @@ SKIP:
 	sql($node, 'DROP PUBLICATION everything');
 }
 
+# A sketch takes in new rows through its combine function, and is read again after a delete.
+my %sketches = (hll => 'hll_cardinality(hll_add_agg(hll_hash_integer(n)))', tdigest => 'round(tdigest_percentile(n, 100, 0.5) / 500)');
+for my $name (sort keys %sketches)
+{
+  SKIP:
+	{
+		skip "$name is not installed", 4 unless is_installed($node, $name);
+		my $query = "SELECT n % 2 AS parity, $sketches{$name} AS estimate FROM ${name}_input GROUP BY 1";
+		my $measured = qq{
+			BEGIN;
+			SELECT FROM pipeline.refresh('${name}_view');
+			SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = '${name}_input';
+			COMMIT};
+
+		sql($node, "CREATE EXTENSION $name; CREATE TABLE ${name}_input AS SELECT generate_series(1, 1000) n");
+		execute($node, "CREATE MATERIALIZED VIEW ${name}_view REFRESH POLICY INCREMENTAL STRICT AS $query");
+		sql($node, "INSERT INTO ${name}_input SELECT generate_series(1001, 3000)");
+		like(sql($node, $measured), qr/^\s*0$/, "$name: new rows make it read no others");
+		is_bag($node, "${name}_view", $query, "$name: they are in the sketch");
+		sql($node, "DELETE FROM ${name}_input WHERE n <= 2000");
+		like(sql($node, $measured), qr/^\s*[1-9]\d*$/, "$name: a delete makes it read the group");
+		is_bag($node, "${name}_view", $query, "$name: the deleted rows have left the sketch");
+	}
+}
+
 SKIP:
 {
 	skip 'PostGIS is not installed', 2 unless is_installed($node, 'postgis');

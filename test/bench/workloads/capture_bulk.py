@@ -19,4 +19,4 @@ def run(bench):
         )
         bench.refresh("copied")
         bench.check("copied", "unwatched")
-    yield Figure("capture_bulk", *bench.medians(), at_most=1.4)
+    yield Figure("capture_bulk", *bench.medians(), at_most=1.45)

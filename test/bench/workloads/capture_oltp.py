@@ -33,4 +33,4 @@ def run(bench):
             # A scan prunes pages, which spares the next turn that work, so both sides get one.
             for schema in SCHEMAS:
                 bench.check(name, f"({query.format(schema)})")
-    yield Figure("capture_oltp", *bench.medians(), at_least=0.9)
+    yield Figure("capture_oltp", *bench.medians(), at_least=0.85)

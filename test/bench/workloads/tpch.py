@@ -7,7 +7,7 @@ import tpch
 from figure import Figure
 
 FRACTIONS = {"0.1%": 0.001, "1%": 0.01}
-MEAN_SPEEDUPS = {"0.1%": 15, "1%": 4}
+MEAN_SPEEDUPS = {"0.1%": 25, "1%": 7}
 # With less data, some queries return no rows.
 SMALLEST_SCALE = 0.1
 
