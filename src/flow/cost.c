@@ -23,7 +23,7 @@
 
 /* A refresh that costs less than this load is mostly overhead, which does not grow with the rows.
  */
-#define TELLING_LOAD 0.25
+#define TELLING_LOAD 0.125
 
 /* Each recompute raises the break-evens, so that the other way is measured again in the end. */
 #define DOUBT 1.25
@@ -31,8 +31,12 @@
 /* Until a recompute has been measured, it is taken to cost this many microseconds for each row. */
 #define FIRST_RECOMPUTE_COST 2.0
 
-/* A recompute that also rebuilds stages is taken to cost this many plain ones. */
-#define REBUILD_FACTOR 1.5
+/* More rows share their probes and pages, so a load below one is scaled up with this much hope. */
+#define HOPE 2.0
+
+/* A row of a stage is taken to cost as much to rebuild as this many rows of a source cost to read.
+ */
+#define STAGE_ROW_COST 2
 
 /* A break-even is stored in this unit, since one row may cost several recomputes. */
 #define ROW 1000.0
@@ -60,6 +64,17 @@ source_rows(FlowRun *run)
 	foreach (lc, run->inputs)
 		rows += relation_estimate_rows(((Input *) lfirst(lc))->source);
 	return Max(rows, 1);
+}
+
+static double
+stage_rows(FlowRun *run)
+{
+	double rows = 0;
+	ListCell *lc;
+
+	foreach (lc, run->flow->states)
+		rows += relation_estimate_rows(lfirst_oid(lc));
+	return rows;
 }
 
 /* Returns where the source's break-even is kept.  It is zero until something is known of it. */
@@ -172,10 +187,8 @@ cost_record_recompute(FlowRun *run, Meter meter)
 		progress->cheaper_recomputes = 0;
 	if (progress->load_reason)
 		progress->break_even_count = 0;
-	if (run->flow->states != NIL)
-		microseconds /= REBUILD_FACTOR;
 	if (rows > 0 && (rows >= FEW_ROWS || run->saves_time))
-		progress->recompute_cost = microseconds / rows;
+		progress->recompute_cost = microseconds / (rows + STAGE_ROW_COST * stage_rows(run));
 	else
 		progress->recompute_cost = 0;
 }
@@ -196,6 +209,9 @@ cost_record_changes(FlowRun *run, List *pending, Meter meter)
 		return;
 	expected = expected_load(run, pending, false);
 	measured = microseconds / (per_row * source_rows(run));
+
+	if (measured < 1)
+		measured *= Max(measured, 1 / HOPE);
 
 	/* Overhead only makes rows seem dearer than they are, so a lower cost is always believed. */
 	if (expected > 0 && measured > 0 &&
