@@ -1,21 +1,27 @@
 /*
  * clock.c
- *	  Comparisons with the clock.
+ *	  Expressions that read the clock.
  *
  * A bound like "now() - interval '1 day'" becomes a subquery on a stage of one row, which each
  * refresh computes again.  From there on, time passing is a change to a table like any other.
+ *
+ * Elsewhere such a stage is joined to the rows, all of which then change when its value does.  That
+ * saves work only where they are totals.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 
 #include "delta/inspect.h"
 #include "delta/reach.h"
 #include "util/query.h"
+#include "util/types.h"
 
 typedef struct Replacement
 {
@@ -24,6 +30,13 @@ typedef struct Replacement
 	bool found;
 } Replacement;
 
+/* The values of the clock that one level of a query reads. */
+typedef struct ClockValues
+{
+	Query *body; /* has a column for each */
+	int item;	 /* the range table index that their stage is going to have */
+} ClockValues;
+
 static bool
 uses_rows(Node *node, void *context)
 {
@@ -31,7 +44,7 @@ uses_rows(Node *node, void *context)
 		return ((Query *) node)->rtable != NIL || is_correlated(node) ||
 			   ((Query *) node)->hasSubLinks;
 	if (node && (IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
-				 IsA(node, Param) || IsA(node, CaseTestExpr)))
+				 IsA(node, WindowFunc) || IsA(node, Param) || IsA(node, CaseTestExpr)))
 		return true;
 	return expression_tree_walker(node, uses_rows, context);
 }
@@ -53,8 +66,10 @@ replace_bound(Node *bound, Replacement *replacement)
 	body = query_new();
 	query_output(body, (Expr *) bound, NULL);
 	replacement->level->hasSubLinks = true;
-	return (Node *) expr_subquery(
-		keyed_stage(replacement->plan, body, NIL, NULL, "a comparison with the clock"));
+	replacement->plan->polled = true;
+	return (Node *) expr_subquery(keyed_stage(
+		replacement->plan, body, NIL, NULL,
+		"a comparison with the clock: its bound is kept, and the rows that it passes are looked at again"));
 }
 
 /* Subqueries are levels of their own, and stay where they are. */
@@ -96,6 +111,107 @@ void
 replace_clock(DeltaPlan *plan, Query *query)
 {
 	replace_in_levels(plan, query);
+}
+
+/* Returns whether the query's rows are groups of a table's rows, or are joined to such groups. */
+bool
+reads_totals(DeltaPlan *plan, Query *query)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	if (query_is_grouped(query))
+		return reads_tables((Node *) query);
+	foreach (lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+		Stage *stage = stage_of_item(plan, rte);
+
+		if (stage && stage->kind == &group_stage_kind)
+			return true;
+		if (rte->rtekind != RTE_SUBQUERY || !reads_tables((Node *) rte) ||
+			is_correlated((Node *) rte))
+			continue;
+		if (rte->subquery->distinctClause || query_is_limited(rte->subquery) ||
+			reads_totals(plan, rte->subquery))
+			return true;
+	}
+	return false;
+}
+
+/* Spells age(x) as age(current_date, x), which is how it is defined.  Returns others as they are.
+ */
+static Node *
+expand_age(Node *node)
+{
+	FuncExpr *call = (FuncExpr *) node;
+	SQLValueFunction *today;
+	Expr *midnight;
+
+	if (!IsA(node, FuncExpr) ||
+		(call->funcid != F_AGE_TIMESTAMP && call->funcid != F_AGE_TIMESTAMPTZ))
+		return node;
+	today = makeNode(SQLValueFunction);
+	today->op = SVFOP_CURRENT_DATE;
+	today->type = DATEOID;
+	today->typmod = -1;
+	today->location = -1;
+	midnight = expr_cast((Expr *) today, exprType(linitial(call->args)), -1);
+	return (Node *) expr_call(call->funcid == F_AGE_TIMESTAMP ? F_AGE_TIMESTAMP_TIMESTAMP
+															  : F_AGE_TIMESTAMPTZ_TIMESTAMPTZ,
+							  list_make2(midnight, linitial(call->args)));
+}
+
+/* Takes the largest expressions that it can, since date_trunc('day', now()) seldom changes. */
+static Node *
+replace_values(Node *node, ClockValues *values)
+{
+	if (node == NULL)
+		return NULL;
+	node = expand_age(node);
+	if ((IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, SQLValueFunction) ||
+		 IsA(node, CoerceViaIO)) &&
+		is_clock_bound(node) && !expression_returns_set(node) && type_can_be_stored(exprType(node)))
+		return expr_move_item((Node *) column_for(values->body, node), 1, values->item);
+	return expression_tree_mutator(node, replace_values, values);
+}
+
+/*
+ * Makes the select list and the WHERE clause read the clock from a stage of one row, which is added
+ * to the FROM clause.  The query must have neither groups nor windows.
+ */
+void
+join_clock(DeltaPlan *plan, Query *query)
+{
+	ClockValues values = {query_new(), list_length(query->rtable) + 1};
+
+	Assert(!query_is_grouped(query) && !query->hasWindowFuncs);
+	query->targetList = (List *) replace_values((Node *) query->targetList, &values);
+	query->jointree->quals = replace_values(query->jointree->quals, &values);
+	if (values.body->targetList == NIL)
+		return;
+	plan->polled = true;
+	query_from_subquery(
+		query,
+		keyed_stage(
+			plan, values.body, NIL, NULL,
+			"the clock in an output column: its value is kept, and when that changes the column is computed again from the totals"));
+}
+
+/* Returns whether the clock is still read by something that only follows changes. */
+bool
+plan_hides_clock(DeltaPlan *plan)
+{
+	ListCell *lc;
+
+	foreach (lc, plan->stages)
+	{
+		Stage *stage = lfirst(lc);
+
+		if (stage->inputs != NIL && inspect_reads_clock((Node *) stage->body))
+			return true;
+	}
+	return inspect_reads_clock((Node *) plan->root);
 }
 
 /*

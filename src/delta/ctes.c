@@ -56,14 +56,17 @@ wrap_recursion(RangeTblEntry *reference, const Inlining *inlining)
 	return query;
 }
 
-/* With nothing else in its FROM clause, such a query is never cut apart. */
+/* With nothing else to read and no order to keep, such a query is never cut apart. */
 static bool
 is_wrapped_recursion(Query *query)
 {
 	return list_length(query->cteList) == 1 && list_length(query->rtable) == 1 &&
 		   linitial_node(CommonTableExpr, query->cteList)->cterecursive &&
 		   linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_CTE &&
-		   linitial_node(RangeTblEntry, query->rtable)->ctelevelsup == 0;
+		   linitial_node(RangeTblEntry, query->rtable)->ctelevelsup == 0 &&
+		   query->sortClause == NIL &&
+		   !checkExprHasSubLink(
+			   (Node *) list_make3(query->targetList, query->jointree, query->havingQual));
 }
 
 /* OFFSET 0 keeps conditions from outside away from its rows, as MATERIALIZED did. */

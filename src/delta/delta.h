@@ -19,7 +19,11 @@ typedef struct DeltaPlan
 	List *probes;	  /* of Probe: what refreshes look rows up by */
 	List *uses;		  /* where the sources are read; see relevance.c */
 	bool only_gains;  /* no source ever loses a row */
-	bool bound;		  /* the stages have their tables */
+	bool polled;	  /* some stage has to be computed again by each refresh */
+	List *followed;	  /* with such a stage, the OIDs of the sources whose changes are of any use */
+	char *rewrites;	  /* see plan_note_rewrite() */
+	bool clock_is_left; /* the query reads the clock outside of comparisons */
+	bool bound;			/* the stages have their tables */
 
 	/* Where a rule goes by statistics, there is a choice of plans.  See choices.c. */
 	Query *query;

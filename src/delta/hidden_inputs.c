@@ -86,8 +86,9 @@ static const char *const clock_functions[] = {"now", "transaction_timestamp", "s
 
 typedef struct Search
 {
-	char *reason; /* the first hidden input that is not the clock */
-	char *clock;  /* something that reads the clock */
+	char *reason;	 /* the first hidden input that is not the clock */
+	char *clock;	 /* something that reads the clock */
+	bool exhaustive; /* the search goes on after it has found a reason */
 } Search;
 
 static bool
@@ -124,7 +125,7 @@ function_has_hidden_input(Oid function, void *context)
 		search->clock = psprintf("%s()", name);
 	else if (!name_is_among(name, settings_only, lengthof(settings_only)))
 		search->reason = psprintf("function %s() depends on more than its arguments", name);
-	return search->reason != NULL;
+	return search->reason != NULL && !search->exhaustive;
 }
 
 /* Every aggregate is marked IMMUTABLE, whatever it is made of. */
@@ -168,7 +169,7 @@ find_hidden_input(Node *node, Search *search)
 								: "current_timestamp or its like";
 		else
 			search->reason = "the query reads a property of the session, such as current_user";
-		return search->reason != NULL;
+		return search->reason != NULL && !search->exhaustive;
 	}
 	if ((IsA(node, Aggref) && aggregate_has_hidden_input(((Aggref *) node)->aggfnoid, search)) ||
 		(IsA(node, WindowFunc) &&
@@ -191,6 +192,17 @@ inspect_hidden_inputs(Node *node)
 	return search.reason;
 }
 
+/* Returns whether the clock is among the hidden inputs. */
+bool
+inspect_reads_clock(Node *node)
+{
+	Search search = {.exhaustive = true};
+
+	find_hidden_input(node, &search);
+	return search.clock != NULL;
+}
+
+/* Returns whether the clock is the one hidden input. */
 bool
 inspect_reads_only_clock(Node *node)
 {

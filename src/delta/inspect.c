@@ -5,16 +5,19 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "access/transam.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
 #include "capture/install.h"
+#include "catalog/internal.h"
 #include "delta/inspect.h"
 #include "source/stream.h"
 #include "util/compat.h"
 #include "util/query.h"
 #include "util/relation.h"
+#include "util/storage.h"
 
 static bool
 reads_tables_walker(Node *node, void *context)
@@ -66,6 +69,22 @@ is_correlated(Node *node)
 	return refers_outside(node, &depth);
 }
 
+/* Returns whether an expression of a subquery uses a column of a query around it. */
+bool
+reads_outer_query(Node *expr)
+{
+	int depth = 1;
+
+	return refers_outside(expr, &depth);
+}
+
+/* Returns whether the query forms groups, be it only the one of all its rows. */
+bool
+query_is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
+}
+
 /* The range table indexes of what a FROM clause, or a part of one, joins. */
 List *
 jointree_items(Node *jointree, bool with_joins)
@@ -99,6 +118,21 @@ reading_obstacle(RangeTblEntry *rte, const Bitmapset *selected)
 					 get_attname(rte->relid,
 								 (AttrNumber) (first + FirstLowInvalidHeapAttributeNumber), false));
 	return obstacle ? psprintf("%s %s", relation_name(rte->relid), obstacle) : NULL;
+}
+
+/*
+ * Returns whether a copy of the rows could be read in the table's place.  What another extension
+ * stores is taken to be large, and its queries to be better left to that extension.
+ */
+static bool
+can_be_copied(RangeTblEntry *rte, const Bitmapset *selected)
+{
+	int first = bms_next_member(selected, -1);
+
+	if (first >= 0 && first + FirstLowInvalidHeapAttributeNumber < 0)
+		return false;
+	return rte->tablesample == NULL && rte->relid >= FirstNormalObjectId &&
+		   !internal_is_relation(rte->relid) && storage_obstacle(rte->relid) == NULL;
 }
 
 static void
@@ -139,6 +173,7 @@ add_reading(List *readings, Query *query, RangeTblEntry *rte)
 	{
 		reading = palloc0(sizeof(Reading));
 		reading->input.source = rte->relid;
+		reading->can_be_copied = true;
 		readings = lappend(readings, reading);
 	}
 
@@ -157,6 +192,8 @@ add_reading(List *readings, Query *query, RangeTblEntry *rte)
 		add_columns(&reading->input, bms_copy(selected));
 		if (reading->obstacle == NULL)
 			reading->obstacle = reading_obstacle(rte, selected);
+		if (reading->obstacle && !can_be_copied(rte, selected))
+			reading->can_be_copied = false;
 	}
 	return readings;
 }

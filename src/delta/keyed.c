@@ -54,15 +54,12 @@ put_if_in_scope(RowSink *sink, Row row, int64 weight)
 }
 
 static void
-compute_keys(Stage *stage, DeltaRun *run, Target *table, Changes *changes)
+compute_keys(Stage *stage, DeltaRun *run, PlannedStmt *plan, Target *table, Changes *changes)
 {
-	PlannedStmt *plan = delta_find_plan(run, stage->name);
 	KeySink affected = {{put_key}, locator_begin(table, stage_key_columns(stage), MATCH_KEY)};
 	ScopeSink scoped = {{put_if_in_scope},
 						run->scope ? filter_begin(stage->desc, run->scope) : NULL};
 
-	if (plan == NULL)
-		plan = delta_add_plan(run, stage->name, reach_keys_query(stage->reach, run));
 	affected.diff = diff_begin_partial(table);
 	affected.diff->observer = &changes->rows->sink;
 	affected.keys = key_set_begin(stage);
@@ -101,8 +98,13 @@ keyed_advance(Stage *stage, DeltaRun *run)
 
 	if (stage->reach == NULL || reach_is_total(stage->reach, run, stage->name))
 		stage_replace_rows(table, stage_body_plan(stage, run), changes);
-	else if (reach_has_keys(stage->reach, run))
-		compute_keys(stage, run, table, changes);
+	else
+	{
+		PlannedStmt *keys = reach_keys_plan(stage->reach, run, stage->name);
+
+		if (keys)
+			compute_keys(stage, run, keys, table, changes);
+	}
 	target_close(table);
 	return changes;
 }
@@ -116,8 +118,7 @@ describe(const Stage *stage, const char *what)
 	ListCell *lc;
 
 	if (stage->reach == NULL)
-		return psprintf("%s: its bound is kept, and the rows that it passes are looked at again",
-						what);
+		return pstrdup(what);
 	if (stage->key_count == 0)
 		return psprintf("%s: computed again whenever what it reads changes", what);
 	foreach (lc, stage->reach->leaves)
@@ -134,7 +135,10 @@ describe(const Stage *stage, const char *what)
 			: "");
 }
 
-/* The keys are expressions on the body's FROM clause.  Without a reach, it is always computed. */
+/*
+ * The keys are expressions on the body's FROM clause.  Without a reach, the body must give one row,
+ * each refresh computes it, and "what" is its whole description.
+ */
 Query *
 keyed_stage(DeltaPlan *plan, Query *body, List *keys, Reach *reach, const char *what)
 {

@@ -194,7 +194,8 @@ trim(DeltaPlan *plan, Query *query)
 Query *
 normalize(DeltaPlan *plan, Query *query)
 {
-	bool grouped = query->hasAggs || query->groupClause || query->groupingSets || query->havingQual;
+	bool grouped = query_is_grouped(query);
+	bool joins_clock = plan->clock_is_left && !query->setOperations && reads_totals(plan, query);
 
 	check_stack_depth();
 	CHECK_FOR_INTERRUPTS();
@@ -214,6 +215,8 @@ normalize(DeltaPlan *plan, Query *query)
 	if (plan->obstacle)
 		return query;
 	trim(plan, query);
+	if (joins_clock)
+		join_clock(plan, query);
 	if (query->setOperations)
 		query = same_shape_over(query, split_set_operation(plan, query, query->setOperations));
 	else
@@ -248,7 +251,120 @@ uses_own_equality(Query *query)
 	return true;
 }
 
-/* The query must be rewritten, and have no hidden inputs as delta_hidden_inputs() sees them. */
+/*
+ * Records that the nth place of some kind has been rewritten.  Whether it is can change with a
+ * source's keys or rights, and tables of the same shape then hold other things.  So the records
+ * become a part of the first stage's signature.
+ */
+void
+plan_note_rewrite(DeltaPlan *plan, const char *what, int64 number)
+{
+	plan->rewrites = psprintf("%s %s " INT64_FORMAT ",", plan->rewrites, what, number);
+}
+
+/* Returns a copy of the plan's query that has WITH clauses only where it is recursive. */
+static Query *
+flattened_query(DeltaPlan *plan)
+{
+	Query *query = inline_ctes(plan->query);
+
+	if (query == NULL)
+	{
+		plan->obstacle = "the query uses its WITH queries too many times";
+		return NULL;
+	}
+
+	/* Inner levels first, since flattening a level copies its subqueries. */
+	for (List *levels = query_levels(query); levels != NIL; levels = list_delete_last(levels))
+	{
+		Query *level = llast(levels);
+
+		compat_flatten_groups(level);
+		if (level->cteList != NIL && plan->only_gains)
+			plan->obstacle = "the query is recursive";
+		else if (!uses_own_equality(level))
+			plan->obstacle = "the query groups by an operator that is not its type's own";
+	}
+	return query;
+}
+
+static List *
+add_tables_read(List *tables, Query *query)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (rte_is_table(lfirst(lc)))
+				tables = list_append_unique_oid(tables, lfirst_node(RangeTblEntry, lc)->relid);
+		}
+	}
+	return tables;
+}
+
+/* Returns the OIDs of the tables whose changes the root or some stage follows. */
+static List *
+followed_tables(DeltaPlan *plan)
+{
+	List *tables = add_tables_read(NIL, plan->root);
+	ListCell *stage;
+	ListCell *lc;
+
+	foreach (stage, plan->stages)
+	{
+		foreach (lc, ((Stage *) lfirst(stage))->inputs)
+			tables = add_tables_read(tables, lfirst(lc));
+	}
+	return tables;
+}
+
+/* Sets the plan's stages and its root, or else its obstacle. */
+static void
+cut_query(DeltaPlan *plan)
+{
+	Query *query = flattened_query(plan);
+	char *hidden_input = NULL;
+	ListCell *lc;
+
+	if (plan->obstacle == NULL && !plan->only_gains)
+		replace_parts(plan, query);
+	if (plan->obstacle == NULL)
+		check_order_is_kept(plan, query);
+	if (plan->obstacle)
+		return;
+	foreach (lc, query_levels(query))
+	{
+		factor_conditions(lfirst(lc));
+		limit_ranked_rows(lfirst(lc));
+	}
+
+	/* Outer levels first, since what they leave unread frees more below. */
+	foreach (lc, query_levels(query))
+		prune_columns(lfirst(lc));
+	replace_clock(plan, query);
+	if (!plan->only_gains)
+	{
+		hidden_input = inspect_hidden_inputs((Node *) query);
+		if (hidden_input && !inspect_reads_only_clock((Node *) query))
+		{
+			plan->obstacle = hidden_input;
+			return;
+		}
+		plan->clock_is_left = hidden_input != NULL;
+		count_subquery_keys(plan, query);
+	}
+	plan->root = normalize(plan, query);
+	if (plan->obstacle == NULL && plan->clock_is_left && plan_hides_clock(plan))
+		plan->obstacle = hidden_input;
+}
+
+/*
+ * Takes a rewritten query, and plans it as the current user's.  With only_gains, the caller answers
+ * for its hidden inputs and for its sources.  The choices are as choices.c describes them.
+ */
 DeltaPlan *
 delta_plan(Query *query, bool only_gains, const char *choices)
 {
@@ -256,47 +372,25 @@ delta_plan(Query *query, bool only_gains, const char *choices)
 
 	plan->only_gains = only_gains;
 	plan->query = query;
+	plan->rewrites = "";
 	plan->choices = "";
 	plan->given_choices = choices;
-	query = inline_ctes(query);
-	if (query == NULL)
-		plan->obstacle = "the query uses its WITH queries too many times";
-	/* Inner levels first, since flattening a level copies its subqueries. */
-	for (List *levels = query ? query_levels(query) : NIL; levels != NIL;
-		 levels = list_delete_last(levels))
-	{
-		Query *level = llast(levels);
-
-		compat_flatten_groups(level);
-		if (level->cteList != NIL)
-			plan->obstacle = "the query is recursive";
-		else if (!uses_own_equality(level))
-			plan->obstacle = "the query groups by an operator that is not its type's own";
-	}
-	if (plan->obstacle == NULL)
-		check_order_is_kept(plan, query);
-	if (plan->obstacle == NULL)
-	{
-		ListCell *lc;
-
-		foreach (lc, query_levels(query))
-		{
-			factor_conditions(lfirst(lc));
-			limit_ranked_rows(lfirst(lc));
-		}
-
-		/* Outer levels first, since what they leave unread frees more below. */
-		foreach (lc, query_levels(query))
-			prune_columns(lfirst(lc));
-		replace_clock(plan, query);
-		plan->root = normalize(plan, query);
-	}
+	cut_query(plan);
 	if (plan->obstacle)
-		plan->stages = plan->key_columns = NIL;
-	else
 	{
-		find_probes(plan);
-		find_source_uses(plan);
+		plan->stages = plan->key_columns = NIL;
+		return plan;
 	}
+	if (plan->stages != NIL)
+	{
+		Stage *first = linitial(plan->stages);
+
+		first->signature =
+			psprintf("%s%s", first->signature ? first->signature : "", plan->rewrites);
+	}
+	if (plan->polled)
+		plan->followed = followed_tables(plan);
+	find_probes(plan);
+	find_source_uses(plan);
 	return plan;
 }

@@ -57,8 +57,7 @@ extern Query *split_joins(DeltaPlan *plan, Query *query);
 
 /* reach_query.c */
 extern bool reach_is_total(Reach *reach, DeltaRun *run, const char *stage);
-extern bool reach_has_keys(Reach *reach, DeltaRun *run);
-extern Query *reach_keys_query(Reach *reach, DeltaRun *run);
+extern PlannedStmt *reach_keys_plan(Reach *reach, DeltaRun *run, const char *stage);
 
 /* row_key.c */
 extern List *expose_row_key(DeltaPlan *plan, Query *query, int item, StringInfo signature);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_oper.h"
@@ -15,6 +16,7 @@
 #include "util/compat.h"
 #include "util/net.h"
 #include "util/query.h"
+#include "util/types.h"
 
 typedef struct Counter
 {
@@ -90,9 +92,25 @@ filter_between(Query *query, int *items, const Leaf *leaf, DeltaRun *run)
 	free_parsestate(pstate);
 }
 
-/* The leaf's changes, joined to the leaves on the way to the root as they are now. */
 static Query *
-chain_query(Reach *reach, const Leaf *start, DeltaRun *run)
+leaf_changes(const Leaf *leaf, RowStore *netted, DeltaRun *run)
+{
+	Query *query;
+
+	if (netted == NULL)
+		return linear_delta(leaf->query, run);
+	query = query_new();
+	query_output_all(query,
+					 query_from_store(query, netted->name, netted->desc, (double) netted->count));
+	return query;
+}
+
+/*
+ * The leaf's changes, joined to the leaves on the way to the root as they are now.  They are read
+ * from the store, if one is given.
+ */
+static Query *
+chain_query(Reach *reach, const Leaf *start, RowStore *netted, DeltaRun *run)
 {
 	int *items = palloc0((list_length(reach->leaves) + 1) * sizeof(int));
 	Query *query = query_new();
@@ -101,7 +119,7 @@ chain_query(Reach *reach, const Leaf *start, DeltaRun *run)
 
 	if (start->comparison == NULL)
 	{
-		Query *changed = linear_delta(start->query, run);
+		Query *changed = leaf_changes(start, netted, run);
 
 		/* If the link does not read the changes, one of them does as well as all. */
 		if (start->toward && !bms_is_member(start->number, expr_items((Node *) start->links)))
@@ -137,7 +155,7 @@ has_net_change(Reach *reach, const Leaf *leaf, DeltaRun *run, const char *stage)
 	Counter counter = {{count_row}};
 
 	if (plan == NULL)
-		plan = delta_add_plan(run, name, chain_query(reach, leaf, run));
+		plan = delta_add_plan(run, name, chain_query(reach, leaf, NULL, run));
 	delta_execute(run, plan, net_sink(netter), true);
 	net_finish(netter, &counter.sink, false);
 	return counter.count > 0;
@@ -166,33 +184,119 @@ is_followed(Reach *reach, const Leaf *leaf, List *changes)
 	return (leaf == reach->root || leaf->toward) && linear_is_changed(leaf->query, changes);
 }
 
-bool
-reach_has_keys(Reach *reach, DeltaRun *run)
+/*
+ * Returns whether rows that differ in a table can be the same in the query's result.  The changes
+ * of tables and stages themselves are netted already.
+ */
+static bool
+can_hide_changes(Query *query)
 {
 	ListCell *lc;
 
-	foreach (lc, reach->leaves)
+	check_stack_depth();
+	if (query->jointree->quals || list_length(query->rtable) > 1)
+		return true;
+	foreach (lc, query->rtable)
 	{
-		if (is_followed(reach, lfirst(lc), run->changes))
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (rte->rtekind == RTE_SUBQUERY && can_hide_changes(rte->subquery))
+			return true;
+	}
+	foreach (lc, query_outputs(query))
+	{
+		if (!IsA(lfirst(lc), Var) && !IsA(lfirst(lc), Const))
 			return true;
 	}
 	return false;
 }
 
-/* Each key that the linked leaves' changes reach, once. */
-Query *
-reach_keys_query(Reach *reach, DeltaRun *run)
+/* A change of the root reaches just its own key.  One of another leaf may reach any number. */
+static bool
+is_worth_netting(const Reach *reach, const Leaf *leaf)
+{
+	ListCell *lc;
+
+	if (leaf == reach->root || leaf->comparison)
+		return false;
+	foreach (lc, query_outputs(leaf->query))
+	{
+		if (!type_can_be_stored(exprType(lfirst(lc))))
+			return false;
+	}
+	return can_hide_changes(leaf->query);
+}
+
+/* Returns the leaf's net changes, in a store that lasts as long as the run. */
+static RowStore *
+net_leaf_changes(const Leaf *leaf, DeltaRun *run, const char *stage)
+{
+	char *name = psprintf(STORE_PREFIX "%s leaf %d", stage, leaf->number);
+	PlannedStmt *plan = delta_find_plan(run, name);
+	TupleDesc desc = query_result_desc(leaf->query);
+	RowStore *store = store_begin(name, desc, true);
+	Netter *netter = net_begin_whole_rows(desc);
+
+	if (plan == NULL)
+		plan = delta_add_plan(run, name, linear_delta(leaf->query, run));
+	delta_execute(run, plan, net_sink(netter), true);
+	net_finish(netter, &store->sink, false);
+	run->netted = lappend(run->netted, store);
+	return store;
+}
+
+/* "netted" has a store or NULL for each of the leaves. */
+static Query *
+keys_query(Reach *reach, List *leaves, List *netted, DeltaRun *run)
 {
 	Query *query = query_new();
 	List *chains = NIL;
+	ListCell *leaf;
+	ListCell *lc;
+
+	forboth (leaf, leaves, lc, netted)
+		chains = list_append_unique(chains, chain_query(reach, lfirst(leaf), lfirst(lc), run));
+	foreach (lc, query_from_subquery(query, query_union_all(chains)))
+		query_group_by(query, lfirst(lc));
+	return query;
+}
+
+/*
+ * Returns a plan for delta_execute() that gives each key that the linked leaves' changes reach,
+ * once.  Returns NULL if no such leaf has a net change.
+ */
+PlannedStmt *
+reach_keys_plan(Reach *reach, DeltaRun *run, const char *stage)
+{
+	List *stores = changes_stores(run->changes);
+	List *leaves = NIL;
+	List *netted = NIL;
+	PlannedStmt *plan;
 	ListCell *lc;
 
 	foreach (lc, reach->leaves)
 	{
-		if (is_followed(reach, lfirst(lc), run->changes))
-			chains = list_append_unique(chains, chain_query(reach, lfirst(lc), run));
+		Leaf *leaf = lfirst(lc);
+		RowStore *store = NULL;
+
+		if (!is_followed(reach, leaf, run->changes))
+			continue;
+		if (is_worth_netting(reach, leaf))
+		{
+			store = net_leaf_changes(leaf, run, stage);
+			if (store->count == 0)
+				continue;
+			stores = lappend(stores, store);
+		}
+		leaves = lappend(leaves, leaf);
+		netted = lappend(netted, store);
 	}
-	foreach (lc, query_from_subquery(query, query_union_all(chains)))
-		query_group_by(query, lfirst(lc));
-	return query;
+	if (leaves == NIL)
+		return NULL;
+	if (run->careful)
+		return plan_query(keys_query(reach, leaves, netted, run));
+	plan = plan_cache_find(run->cache, stage, stores);
+	if (plan == NULL)
+		plan = plan_cache_add(run->cache, stage, stores, keys_query(reach, leaves, netted, run));
+	return plan;
 }

@@ -74,6 +74,21 @@ extern bool compute_in_slices(Stage *stage, RowStore *keys, PlannedStmt *at_once
 /* normalize.c */
 extern Query *normalize(DeltaPlan *plan, Query *query);
 extern bool joins_are_linear(Query *query);
+extern void plan_note_rewrite(DeltaPlan *plan, const char *what, int64 number);
+
+/* parts.c, subqueries.c */
+extern void replace_parts(DeltaPlan *plan, Query *query);
+extern void count_subquery_keys(DeltaPlan *plan, Query *query);
+
+/* unique.c */
+extern bool result_is_unique(Query *query);
+extern bool from_is_unique_by(Query *query, List *exprs);
+
+/* clock.c */
+extern void replace_clock(DeltaPlan *plan, Query *query);
+extern bool reads_totals(DeltaPlan *plan, Query *query);
+extern void join_clock(DeltaPlan *plan, Query *query);
+extern bool plan_hides_clock(DeltaPlan *plan);
 
 /* order.c */
 extern void check_order_is_kept(DeltaPlan *plan, Query *query);
@@ -104,7 +119,6 @@ extern Query *group_stage(DeltaPlan *plan, Query *input, List *keys, List *aggre
 extern Query *keyed_stage(DeltaPlan *plan, Query *body, List *keys, Reach *reach, const char *what);
 extern Node *keyed_condition_on_input(const Stage *stage, Node *condition);
 extern Query *top_stage(DeltaPlan *plan, Query *ordered, int64 needed);
-extern void replace_clock(DeltaPlan *plan, Query *query);
 
 /* linear.c, careful.c */
 extern bool item_is_changed(RangeTblEntry *rte, List *changes);

@@ -32,6 +32,38 @@ flow_kind(FlowType type)
 	return kinds[type];
 }
 
+/* Returns why the changes of the query's tables do not tell whether its result has changed. */
+static char *
+find_obstacle(FlowQuery *query)
+{
+	char *obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
+	ListCell *lc;
+
+	foreach (lc, query->readings)
+	{
+		if (obstacle == NULL)
+			obstacle = ((Reading *) lfirst(lc))->obstacle;
+	}
+	return obstacle;
+}
+
+/* Takes note that the plan's stages poll whatever the logs cannot tell. */
+static void
+rely_on_polling(FlowQuery *query)
+{
+	ListCell *lc;
+
+	query->obstacle = NULL;
+	query->reads_clock = true;
+	foreach (lc, query->readings)
+	{
+		Reading *reading = lfirst(lc);
+
+		reading->polled = reading->obstacle != NULL ||
+						  !list_member_oid(query->delta->followed, reading->input.source);
+	}
+}
+
 FlowQuery *
 flow_query_analyze(Query *analyzed)
 {
@@ -42,12 +74,17 @@ flow_query_analyze(Query *analyzed)
 	query->desc = desc_without_hidden(query_result_desc(query->query));
 	query->readings = inspect_readings(query->query);
 	query->readers = readers_of_streams(query->query);
-	query->obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
-	foreach (lc, query->readings)
-		query->obstacle = query->obstacle ? query->obstacle : ((Reading *) lfirst(lc))->obstacle;
-	if (query->obstacle || query_reads_stream(query->query))
+	query->obstacle = find_obstacle(query);
+	if (query_reads_stream(query->query))
 		return query;
 	query->delta = delta_plan(query->query, false, "");
+	if (query->obstacle && query->delta->polled && query->delta->obstacle == NULL)
+		rely_on_polling(query);
+	if (query->obstacle)
+	{
+		query->delta = NULL;
+		return query;
+	}
 	foreach (lc, query->delta->key_columns)
 		inspect_add_columns(query->readings, ((Probe *) lfirst(lc))->source,
 							((Probe *) lfirst(lc))->columns);

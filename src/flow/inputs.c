@@ -4,10 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "capture/install.h"
@@ -16,6 +18,10 @@
 #include "flow/flow.h"
 #include "util/relation.h"
 #include "util/storage.h"
+
+/* Sources that cannot be captured are copied up to this many rows, or this share of the others'. */
+#define FEW_COPIED_ROWS 10000
+#define MAX_COPIED_SHARE 0.1
 
 /* The OIDs of the datasets whose refreshes have found too little capture, in TopMemoryContext. */
 static List *short_of_capture;
@@ -46,6 +52,75 @@ check_stream(FlowRun *run, const Reading *reading)
 				errhint("The owner of %s needs the TRIGGER privilege on it.", run->dataset->name));
 }
 
+/* Returns the estimated rows of the tables that are polled, or of those that are not. */
+static double
+estimate_sources(const FlowQuery *query, bool polled)
+{
+	double rows = 0;
+	ListCell *each;
+	ListCell *lc;
+
+	foreach (each, query->readings)
+	{
+		Reading *reading = lfirst(each);
+
+		if (reading->polled != polled)
+			continue;
+		foreach (lc, find_all_inheritors(reading->input.source, AccessShareLock, NULL))
+		{
+			if (get_rel_relkind(lfirst_oid(lc)) != RELKIND_PARTITIONED_TABLE)
+				rows += Max(relation_estimate_rows(lfirst_oid(lc)), 0);
+		}
+	}
+	return rows;
+}
+
+static bool
+captures_anything(const FlowRun *run)
+{
+	ListCell *lc;
+
+	foreach (lc, run->inputs)
+	{
+		if (((Input *) lfirst(lc))->captured)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns why keeping copies of the sources that cannot be captured would save no work, or NULL.  A
+ * policy other than AUTO is held to this when capture starts, and not when a source grows later.
+ */
+static char *
+why_copies_do_not_pay(FlowRun *run)
+{
+	bool is_auto = run->dataset->policy == POLICY_AUTO;
+	Reading *copied = NULL;
+	double rows;
+	ListCell *lc;
+
+	foreach (lc, run->query->readings)
+	{
+		Reading *reading = lfirst(lc);
+
+		if (!reading->polled || reading->obstacle == NULL)
+			continue;
+		copied = reading;
+
+		/* A recompute sends its range to the remote server, and a copy would take every row. */
+		if (is_auto && run->flow->type == FLOW_REPLACE_WHERE &&
+			get_rel_relkind(reading->input.source) == RELKIND_FOREIGN_TABLE)
+			return reading->obstacle;
+	}
+	if (copied == NULL || (!is_auto && captures_anything(run)))
+		return NULL;
+	rows = estimate_sources(run->query, true);
+	if (rows <= FEW_COPIED_ROWS || rows <= MAX_COPIED_SHARE * estimate_sources(run->query, false))
+		return NULL;
+	return psprintf("%s, and what cannot be captured is too large to copy", copied->obstacle);
+}
+
 static char *
 why_untracked(FlowRun *run)
 {
@@ -59,11 +134,11 @@ why_untracked(FlowRun *run)
 	{
 		Oid source = ((Reading *) lfirst(lc))->input.source;
 
-		if (!may_capture(run, source))
+		if (!((Reading *) lfirst(lc))->polled && !may_capture(run, source))
 			return psprintf("the dataset's owner lacks the TRIGGER privilege on %s",
 							relation_name(source));
 	}
-	return NULL;
+	return why_copies_do_not_pay(run);
 }
 
 /* A table can be handed to another extension without any sign that the plan cache would see. */
@@ -104,8 +179,10 @@ flow_choose_inputs(FlowRun *run)
 		Input *input = palloc(sizeof(Input));
 
 		*input = reading->input;
-		input->captured =
-			run->kind->streams ? input->stream && !run->flow->once : run->untracked == NULL;
+		if (run->kind->streams)
+			input->captured = input->stream && !run->flow->once;
+		else
+			input->captured = run->untracked == NULL && !reading->polled;
 		if (input->captured && input->stream)
 			check_stream(run, reading);
 		inputs = lappend(inputs, input);

@@ -1,0 +1,269 @@
+/*
+ * subqueries.c
+ *	  Making IN and EXISTS read each of their subquery's keys once.
+ *
+ * Neither can tell how many rows have a key.  So the subquery is grouped by its keys, and the stage
+ * that counts each group's rows passes on only the keys that come or go.  The README has the rule.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "delta/inspect.h"
+#include "delta/stage.h"
+#include "util/plan.h"
+#include "util/query.h"
+#include "util/types.h"
+
+typedef struct SublinkWalk
+{
+	DeltaPlan *plan;
+	Query *level; /* the query whose expressions are being walked */
+	int count;	  /* of the IN and EXISTS subqueries seen so far */
+} SublinkWalk;
+
+/* A subquery, cut into the part that reads the outer query and the part that does not. */
+typedef struct Decorrelation
+{
+	Query *keys;		  /* uncorrelated; has a column for each key */
+	Query *lookup;		  /* the rest; its first item is to be the keys */
+	List *outer_operands; /* what the keys are equated with, as the outer query would write them */
+} Decorrelation;
+
+/* Returns false only if the query or expression has a value for any rows. */
+static bool
+may_raise_error(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, may_raise_error, context, QTW_IGNORE_JOINALIASES);
+	if (IsA(node, List) || IsA(node, FromExpr) || IsA(node, JoinExpr) || IsA(node, RangeTblRef) ||
+		IsA(node, SetOperationStmt) || IsA(node, TargetEntry) || IsA(node, BoolExpr) ||
+		(is_comparison(node) && is_builtin_comparison((OpExpr *) node)))
+		return expression_tree_walker(node, may_raise_error, context);
+	return contain_leaked_vars(node);
+}
+
+/* Returns whether the test, if one is known, gives the same for all values of a key's group. */
+static bool
+can_group_by(Node *key, const OpExpr *test)
+{
+	Oid type = exprType(key);
+
+	if (!type_can_be_key(type))
+		return false;
+	if (type_equal_means_identical(type, exprTypmod(key), exprCollation(key)))
+		return true;
+	return test != NULL && !type_is_collatable(type) &&
+		   test->opno == lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+/* Returns the comparison of IN or its like that takes the subquery's column as it is, or NULL. */
+static OpExpr *
+test_of_column(const SubLink *sublink, int column)
+{
+	Node *test = sublink->testexpr;
+
+	if (IsA(test, BoolExpr))
+		test = list_nth(((BoolExpr *) test)->args, column);
+	if (is_comparison(test) && IsA(lsecond(((OpExpr *) test)->args), Param))
+		return (OpExpr *) test;
+	return NULL;
+}
+
+static bool
+can_group_by_outputs(const SubLink *sublink)
+{
+	ListCell *lc;
+
+	foreach (lc, query_outputs((Query *) sublink->subselect))
+	{
+		if (!can_group_by(lfirst(lc), test_of_column(sublink, foreach_current_index(lc))))
+			return false;
+	}
+	return true;
+}
+
+static Query *
+distinct_rows(Query *rows)
+{
+	Query *query = query_new();
+	ListCell *lc;
+
+	foreach (lc, query_from_subquery(query, rows))
+		query_group_by(query, lfirst(lc));
+	return query;
+}
+
+/* Moves "key = outer value" to the lookup.  Returns false if the condition is anything else. */
+static bool
+add_correlation(Decorrelation *cut, Node *condition)
+{
+	if (!is_equality(condition))
+		return false;
+	for (int side = 0; side < 2; side++)
+	{
+		OpExpr *equality = copyObject((OpExpr *) condition);
+		Node *key = list_nth(equality->args, side);
+		Node *outer = copyObject(list_nth(equality->args, 1 - side));
+
+		if (reads_outer_query(key) || contain_vars_of_level(outer, 0) ||
+			!can_group_by(key, equality))
+			continue;
+		lfirst(list_nth_cell(equality->args, side)) = column_for(cut->keys, key);
+		query_filter(cut->lookup, (Expr *) equality);
+		IncrementVarSublevelsUp(outer, -1, 1);
+		cut->outer_operands = lappend(cut->outer_operands, outer);
+		return true;
+	}
+	return false;
+}
+
+/* Returns whether the subquery's answer follows from the set of rows that pass its WHERE clause. */
+static bool
+is_plain_subquery(const SubLink *sublink)
+{
+	Query *query = (Query *) sublink->subselect;
+
+	if (query_is_grouped(query) || query->hasWindowFuncs || query->hasTargetSRFs ||
+		query->hasDistinctOn || query->setOperations || query->limitOffset)
+		return false;
+	return query->limitCount == NULL || sublink->subLinkType == EXISTS_SUBLINK;
+}
+
+/* Returns false unless the subquery is tied to the outer query by equalities alone, if at all. */
+static bool
+decorrelate(const SubLink *sublink, Decorrelation *cut)
+{
+	Query *subquery = (Query *) sublink->subselect;
+	ListCell *lc;
+
+	*cut = (Decorrelation){from_and_where(subquery), query_new()};
+	cut->keys->jointree->quals = NULL;
+	cut->lookup->limitCount = subquery->limitCount;
+	cut->lookup->limitOption = subquery->limitOption;
+	cut->lookup->hasSubLinks = checkExprHasSubLink(subquery->limitCount);
+	foreach (lc, expr_conjuncts(subquery->jointree->quals))
+	{
+		if (!reads_outer_query(lfirst(lc)))
+			query_filter(cut->keys, lfirst(lc));
+		else if (!contain_vars_of_level(lfirst(lc), 0))
+			query_filter(cut->lookup, lfirst(lc));
+		else if (!add_correlation(cut, lfirst(lc)))
+			return false;
+	}
+	if (sublink->subLinkType != EXISTS_SUBLINK)
+	{
+		foreach (lc, query_outputs(subquery))
+			query_output(cut->lookup, (Expr *) column_for(cut->keys, lfirst(lc)), NULL);
+	}
+
+	/* Without a key, all rows are one group. */
+	if (cut->keys->targetList == NIL)
+		query_output(cut->keys, (Expr *) makeBoolConst(true, false), NULL);
+	foreach (lc, query_levels(cut->keys))
+		prune_columns(lfirst(lc));
+
+	/* The stage takes in rows that no outer row asks for. */
+	return !is_correlated((Node *) cut->keys) && !may_raise_error((Node *) cut->keys, NULL);
+}
+
+/*
+ * Where a key leads to one outer row, all that its count can save is a look at the key's own rows.
+ * That is worth a stage only if statistics promise many.
+ */
+static bool
+has_many_rows_per_key(DeltaPlan *plan, Query *keys)
+{
+	char *choice = psprintf(" count keys %d;", ++plan->choice_count);
+	bool chosen;
+
+	if (plan->given_choices)
+		chosen = strstr(plan->given_choices, choice) != NULL;
+	else
+		chosen = plan_query(keys)->planTree->plan_rows >=
+				 pregroup_min_rows * plan_query(distinct_rows(keys))->planTree->plan_rows;
+	if (chosen)
+		plan->choices = psprintf("%s%s", plan->choices, choice);
+	return chosen;
+}
+
+static void
+rewrite_as_lookup(SublinkWalk *walk, SubLink *sublink)
+{
+	Decorrelation cut;
+
+	if (!is_plain_subquery(sublink) || !decorrelate(sublink, &cut))
+		return;
+
+	/* Unique keys need no count.  As a leaf of their own, their changes are still netted. */
+	if (result_is_unique(cut.keys))
+		plan_note_rewrite(walk->plan, "unique keys", walk->count);
+	else if (from_is_unique_by(walk->level, cut.outer_operands) &&
+			 !has_many_rows_per_key(walk->plan, cut.keys))
+		return;
+	else
+	{
+		cut.keys = distinct_rows(cut.keys);
+		plan_note_rewrite(walk->plan, "counted keys", walk->count);
+	}
+	query_from_subquery(cut.lookup, cut.keys);
+	sublink->subselect = (Node *) cut.lookup;
+}
+
+static void
+rewrite_sublink(SublinkWalk *walk, SubLink *sublink)
+{
+	Query *subquery = (Query *) sublink->subselect;
+	bool is_exists = sublink->subLinkType == EXISTS_SUBLINK;
+
+	if (!is_exists && sublink->subLinkType != ANY_SUBLINK && sublink->subLinkType != ALL_SUBLINK)
+		return;
+	walk->count++;
+	if (!reads_tables((Node *) subquery) || (!is_exists && !can_group_by_outputs(sublink)))
+		return;
+	if (is_exists || is_correlated((Node *) subquery))
+		rewrite_as_lookup(walk, sublink);
+	else if (!query_is_limited(subquery) && !result_is_unique(subquery))
+	{
+		sublink->subselect = (Node *) distinct_rows(subquery);
+		plan_note_rewrite(walk->plan, "counted keys", walk->count);
+	}
+}
+
+/* Inner subqueries come first, since rewriting one copies those within it. */
+static bool
+walk_sublinks(Node *node, SublinkWalk *walk)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Query *outer = walk->level;
+
+		walk->level = (Query *) node;
+		query_tree_walker((Query *) node, walk_sublinks, walk, 0);
+		walk->level = outer;
+		return false;
+	}
+	expression_tree_walker(node, walk_sublinks, walk);
+	if (IsA(node, SubLink))
+		rewrite_sublink(walk, (SubLink *) node);
+	return false;
+}
+
+/* Rewrites the subqueries at all levels of the query, in place.  It must have no WITH clause. */
+void
+count_subquery_keys(DeltaPlan *plan, Query *query)
+{
+	SublinkWalk walk = {plan};
+
+	walk_sublinks((Node *) query, &walk);
+}
