@@ -52,6 +52,9 @@ sql($node, q{
 			ELSIF definition IS NOT NULL THEN
 				PERFORM pipeline.execute(definition);
 			ELSE
+				IF dataset LIKE '%7' THEN
+					PERFORM pipeline.explain_analyze(dataset::regclass);
+				END IF;
 				SELECT * INTO STRICT result FROM pipeline.refresh(dataset::regclass);
 				IF result.technique NOT IN ('incremental', 'no_op') THEN
 					problem := format('%s: %s', result.technique, result.reason);
