@@ -199,8 +199,12 @@ row_oids(const SqlRow *row, int column)
 int64 *
 row_bigints(const SqlRow *row, int column, int *count)
 {
-	ArrayType *array = DatumGetArrayTypePCopy(row_datum(row, column));
+	ArrayType *array;
 
+	*count = 0;
+	if (row_is_null(row, column))
+		return NULL;
+	array = DatumGetArrayTypePCopy(row_datum(row, column));
 	*count = ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
 	return (int64 *) ARR_DATA_PTR(array);
 }
