@@ -12,6 +12,7 @@
 #include "ddl/cluster_auto.h"
 #include "ddl/elements.h"
 #include "ddl/table.h"
+#include "flow/upstream.h"
 #include "target/cluster.h"
 #include "target/quarantine.h"
 #include "util/identity.h"
@@ -115,8 +116,8 @@ define_clustering(Execution *execution, const Mention *mention)
 }
 
 /* For the user's idle datasets with CLUSTER BY AUTO, among these and their sources. */
-void
-define_automatic_clustering(Execution *execution, List *relids)
+static void
+choose_clustering(Execution *execution, List *relids)
 {
 	List *affected = list_copy(relids);
 	ListCell *lc;
@@ -135,6 +136,27 @@ define_automatic_clustering(Execution *execution, List *relids)
 			continue;
 		dataset_save(dataset);
 		execution_note_change(execution, dataset->relid, CLUSTERING_CHANGES);
+	}
+}
+
+/*
+ * Makes the indexes that follow from how these datasets are read, and from what they read.  The
+ * clustering comes first, since its index may serve a lookup too.
+ */
+void
+define_automatic_clustering(Execution *execution, List *relids)
+{
+	ListCell *lc;
+
+	choose_clustering(execution, relids);
+	foreach (lc, relids)
+	{
+		Mention *mention = execution_mention(execution, lfirst_oid(lc), (Fragment){0});
+
+		if (mention->defined)
+			upstream_index_at_definition(mention->relid);
+		if (mention->defined && mention->changes != NIL && !mention->created)
+			upstream_index_for_readers(mention->relid);
 	}
 }
 

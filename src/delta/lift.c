@@ -191,6 +191,30 @@ expression_of_ref(Query *query, Index ref)
 	return (Node *) get_sortgroupref_tle(ref, query->targetList)->expr;
 }
 
+/*
+ * Returns what to lift for an argument of an aggregate with that FILTER, which may be NULL.  A
+ * subquery is computed below for every row, so there it has to skip the rows that are rejected.
+ */
+Expr *
+argument_under_filter(Expr *argument, Expr *filter)
+{
+	CaseWhen *when;
+	CaseExpr *choice;
+
+	if (filter == NULL || !reads_tables((Node *) argument))
+		return argument;
+	when = makeNode(CaseWhen);
+	when->expr = copyObject(filter);
+	when->result = argument;
+	choice = makeNode(CaseExpr);
+	choice->casetype = exprType((Node *) argument);
+	choice->casecollid = exprCollation((Node *) argument);
+	choice->args = list_make1(when);
+	choice->defresult = expr_null_like(argument);
+	choice->location = when->location = -1;
+	return (Expr *) choice;
+}
+
 /* A copy, with each expression that it takes from a row lifted by the function. */
 Aggref *
 lift_aggregate(Aggref *aggregate, Query *rows, Node *(*lift_one)(Node *expr, Query *rows))
@@ -199,8 +223,12 @@ lift_aggregate(Aggref *aggregate, Query *rows, Node *(*lift_one)(Node *expr, Que
 
 	aggregate = copyObject(aggregate);
 	foreach (lc, aggregate->args)
-		lfirst_node(TargetEntry, lc)->expr =
-			(Expr *) lift_one((Node *) lfirst_node(TargetEntry, lc)->expr, rows);
+	{
+		TargetEntry *entry = lfirst(lc);
+		Expr *argument = argument_under_filter(entry->expr, aggregate->aggfilter);
+
+		entry->expr = (Expr *) lift_one((Node *) argument, rows);
+	}
 	foreach (lc, aggregate->aggdirectargs)
 		lfirst(lc) = lift_operand(lfirst(lc), rows);
 	aggregate->aggfilter = (Expr *) lift_one((Node *) aggregate->aggfilter, rows);

@@ -17,6 +17,7 @@ extern Node *lift_columns(Node *expr, Query *below);
 extern Node *lift_atoms(Node *expr, List *keys, List **atoms);
 extern Node *lift_operand(Node *argument, Query *rows);
 extern Node *expression_of_ref(Query *query, Index ref);
+extern Expr *argument_under_filter(Expr *argument, Expr *filter);
 extern Aggref *lift_aggregate(Aggref *aggregate, Query *rows,
 							  Node *(*lift_one)(Node *expr, Query *rows));
 extern bool aggregates_need_first_row(List *lifted);

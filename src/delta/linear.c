@@ -12,12 +12,11 @@
 #include "utils/fmgroids.h"
 
 #include "delta/inspect.h"
-#include "delta/stage.h"
+#include "delta/joins.h"
 #include "util/compat.h"
 #include "util/query.h"
 
 #define NO_ITEM 0
-#define MAX_CHANGED_IN_ONE_JOIN 4
 
 /* The planner searches all orders of the items in one list, so a longer join is cut into these. */
 #define ITEMS_PLANNED_TOGETHER 6
@@ -79,29 +78,11 @@ changed_items(Query *query, List *changes)
 	return items;
 }
 
-static int
-changed_tables_joined(Query *query, List *changes)
-{
-	int count = 0;
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach (lc, query->rtable)
-	{
-		RangeTblEntry *rte = lfirst(lc);
-		int own = rte->rtekind == RTE_SUBQUERY ? changed_tables_joined(rte->subquery, changes)
-											   : item_is_changed(rte, changes);
-
-		count = query->setOperations ? Max(count, own) : count + own;
-	}
-	return count;
-}
-
-/* Does it join so many changed tables that their old and new rows must be netted on the way? */
+/* No join needs a careful run for its size, since netted_join.c nets within the query. */
 bool
 linear_multiplies(Query *query, List *changes)
 {
-	return changed_tables_joined(query, changes) > MAX_CHANGED_IN_ONE_JOIN;
+	return false;
 }
 
 static Query *
@@ -124,17 +105,29 @@ with_weight(Query *query, bool negate_own)
 	return weighted;
 }
 
+/* Where the tables as they were must not meet, it is the result now less its netted changes. */
+static Query *
+subquery_old(Query *subquery, DeltaRun *run)
+{
+	Query *delta;
+
+	if (!run->careful && !join_multiplies(subquery, run->changes))
+		return linear_old(subquery, run);
+	delta = linear_delta(subquery, run);
+	if (!run->careful)
+		delta = netted_query(delta);
+	return query_union_all(
+		list_make2(with_weight(copyObject(subquery), false), with_weight(delta, true)));
+}
+
 /* An item as it was: its rows now, and its changes negated. */
 static Query *
 item_old(RangeTblEntry *rte, DeltaRun *run)
 {
 	Changes *changed;
 
-	if (rte->rtekind == RTE_SUBQUERY && run->careful)
-		return query_union_all(list_make2(with_weight(copyObject(rte->subquery), false),
-										  with_weight(linear_delta(rte->subquery, run), true)));
 	if (rte->rtekind == RTE_SUBQUERY)
-		return linear_old(rte->subquery, run);
+		return subquery_old(rte->subquery, run);
 	changed = changes_find(run->changes, rte->relid);
 
 	return query_union_all(
@@ -176,21 +169,28 @@ flatten_inner_joins(Query *query)
 	return true;
 }
 
-/* An item that a condition ties to those joined so far, or else any that is left. */
+/* Returns an item that an equality, or else a condition, ties to those joined; or else any left. */
 static int
 next_item(List *conditions, Bitmapset *joined, Bitmapset *left)
 {
+	int tied = 0;
 	ListCell *lc;
-	int item;
 
 	foreach (lc, conditions)
 	{
 		Bitmapset *items = expr_items(lfirst(lc));
+		int item;
 
-		if (bms_overlap(items, joined) &&
-			bms_get_singleton_member(bms_intersect(items, left), &item))
+		if (!bms_overlap(items, joined) ||
+			!bms_get_singleton_member(bms_intersect(items, left), &item))
+			continue;
+		if (is_equality(lfirst(lc)))
 			return item;
+		if (tied == 0)
+			tied = item;
 	}
+	if (tied > 0)
+		return tied;
 	return bms_next_member(left, -1);
 }
 
@@ -226,9 +226,9 @@ join_order(Query *query, int first)
 	return order;
 }
 
-/* Makes a long join start from the changes, wherever the query names their table. */
-static void
-order_from(Query *query, int first)
+/* Makes a long inner join start from the given item, wherever the query names it. */
+void
+join_start_from(Query *query, int first)
 {
 	List *list = NIL;
 	ListCell *lc;
@@ -258,7 +258,7 @@ linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
 	CHECK_FOR_INTERRUPTS();
 	query = copyObject(query);
 	if (changed_item != NO_ITEM)
-		order_from(query, changed_item);
+		join_start_from(query, changed_item);
 	foreach (lc, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(lc);
@@ -302,6 +302,13 @@ linear_terms(Query *query, DeltaRun *run)
 	List *items = changed_items(query, run->changes);
 	List *terms = NIL;
 
+	if (query->setOperations == NULL && join_multiplies(query, run->changes))
+	{
+		Query *netted = netted_join_terms(query, run);
+
+		if (netted)
+			return netted;
+	}
 	while (items != NIL)
 	{
 		int item = linitial_int(items);

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
@@ -48,14 +49,21 @@ typedef struct HashKey
 	Oid collation;
 } HashKey;
 
-typedef struct ProbeScanState
+/* A HashKey at run time. */
+typedef struct HashKeyState
 {
-	CustomScanState scan;
-	int column; /* -1 if all rows are in one bucket */
+	int column;
 	ExprState *sought;
 	FmgrInfo column_hash;
 	FmgrInfo sought_hash;
 	Oid collation;
+} HashKeyState;
+
+typedef struct ProbeScanState
+{
+	CustomScanState scan;
+	int key_count; /* without keys, all rows are in one bucket */
+	HashKeyState *keys;
 	Entry **buckets; /* NULL until the first row is asked for */
 	uint32 mask;
 	bool started;
@@ -65,6 +73,46 @@ typedef struct ProbeScanState
 } ProbeScanState;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
+
+static uint32
+add_to_hash(uint32 hash, FmgrInfo *function, Oid collation, Datum value)
+{
+	return hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(function, collation, value)));
+}
+
+/* Returns false if a key of the row is NULL, so that it equals nothing. */
+static bool
+hash_stored(ProbeScanState *state, Row row, uint32 *hash)
+{
+	*hash = 0;
+	for (int i = 0; i < state->key_count; i++)
+	{
+		HashKeyState *key = &state->keys[i];
+
+		if (row.isnull[key->column])
+			return false;
+		*hash = add_to_hash(*hash, &key->column_hash, key->collation, row.values[key->column]);
+	}
+	return true;
+}
+
+/* Does the same for the values that are sought. */
+static bool
+hash_sought(ProbeScanState *state, ExprContext *context, uint32 *hash)
+{
+	*hash = 0;
+	for (int i = 0; i < state->key_count; i++)
+	{
+		HashKeyState *key = &state->keys[i];
+		bool isnull;
+		Datum value = ExecEvalExpr(key->sought, context, &isnull);
+
+		if (isnull)
+			return false;
+		*hash = add_to_hash(*hash, &key->sought_hash, key->collation, value);
+	}
+	return true;
+}
 
 static void
 load_buckets(ProbeScanState *state)
@@ -76,23 +124,20 @@ load_buckets(ProbeScanState *state)
 	MemoryContext old = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	state->stored = ExecInitExtraTupleSlot(estate, rows->md.tupdesc, &TTSOpsMinimalTuple);
-	state->mask = state->column < 0 ? 0 : pg_nextpower2_32((uint32) Max(rows->md.enrtuples, 1)) - 1;
+	if (state->key_count > 0)
+		state->mask = pg_nextpower2_32((uint32) Max(rows->md.enrtuples, 1)) - 1;
 	state->buckets = palloc0(((Size) state->mask + 1) * sizeof(Entry *));
 	tuplestore_select_read_pointer(rows->reldata, 0);
 	tuplestore_rescan(rows->reldata);
 	while (tuplestore_gettupleslot(rows->reldata, true, false, state->stored))
 	{
-		Row row = row_of_slot(state->stored);
-		uint32 hash = 0;
+		uint32 hash;
 		bool copied;
 		Entry *entry;
 
 		CHECK_FOR_INTERRUPTS();
-		if (state->column >= 0 && row.isnull[state->column])
+		if (!hash_stored(state, row_of_slot(state->stored), &hash))
 			continue;
-		if (state->column >= 0)
-			hash = DatumGetUInt32(FunctionCall1Coll(&state->column_hash, state->collation,
-													row.values[state->column]));
 		entry = palloc(sizeof(Entry));
 		*entry = (Entry){state->buckets[hash & state->mask],
 						 tuplestore_in_memory(rows->reldata)
@@ -109,23 +154,19 @@ first_entry(ProbeScanState *state)
 {
 	ExprContext *context = state->scan.ss.ps.ps_ExprContext;
 	MemoryContext old;
-	Datum sought;
-	bool isnull;
+	bool can_match;
 
 	if (state->buckets == NULL)
 		load_buckets(state);
-	if (state->column < 0)
-		return state->buckets[0];
 	old = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	sought = ExecEvalExpr(state->sought, context, &isnull);
-	state->hash =
-		isnull ? 0
-			   : DatumGetUInt32(FunctionCall1Coll(&state->sought_hash, state->collation, sought));
+	can_match = hash_sought(state, context, &state->hash);
 	MemoryContextSwitchTo(old);
-	return isnull ? NULL : state->buckets[state->hash & state->mask];
+	if (!can_match)
+		return NULL;
+	return state->buckets[state->hash & state->mask];
 }
 
-/* The plan's conditions, the hashed one too, are checked by ExecScan(). */
+/* The plan's conditions, the hashed ones too, are checked by ExecScan(). */
 static TupleTableSlot *
 next_candidate(ScanState *node)
 {
@@ -154,15 +195,22 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 {
 	ProbeScanState *state = (ProbeScanState *) node;
 	CustomScan *plan = (CustomScan *) node->ss.ps.plan;
-	List *key = lsecond(plan->custom_private);
+	List *keys = lsecond(plan->custom_private);
 
-	state->column = key ? (int) linitial_oid(key) : -1;
-	if (key == NIL)
-		return;
-	fmgr_info(lsecond_oid(key), &state->column_hash);
-	fmgr_info(lthird_oid(key), &state->sought_hash);
-	state->collation = lfourth_oid(key);
-	state->sought = ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps);
+	Assert(list_length(keys) == list_length(plan->custom_exprs));
+	state->key_count = list_length(keys);
+	state->keys = palloc(state->key_count * sizeof(HashKeyState));
+	for (int i = 0; i < state->key_count; i++)
+	{
+		List *planned = list_nth(keys, i);
+		HashKeyState *key = &state->keys[i];
+
+		key->column = (int) linitial_oid(planned);
+		fmgr_info(lsecond_oid(planned), &key->column_hash);
+		fmgr_info(lthird_oid(planned), &key->sought_hash);
+		key->collation = lfourth_oid(planned);
+		key->sought = ExecInitExpr(list_nth(plan->custom_exprs, i), &node->ss.ps);
+	}
 }
 
 static void
@@ -191,9 +239,11 @@ create_state(CustomScan *plan)
 static const CustomScanMethods scan_methods = {.CustomName = SCAN_NAME,
 											   .CreateCustomScanState = create_state};
 
-static bool
-find_hash_key(RelOptInfo *rel, List *clauses, HashKey *key)
+/* Returns a HashKey for each clause that can be one.  Any one alone may match most rows. */
+static List *
+find_hash_keys(RelOptInfo *rel, List *clauses)
 {
+	List *keys = NIL;
 	ListCell *lc;
 
 	foreach (lc, clauses)
@@ -208,18 +258,20 @@ find_hash_key(RelOptInfo *rel, List *clauses, HashKey *key)
 		for (int side = 0; side < 2; side++)
 		{
 			Node *column = list_nth(test->args, side);
+			HashKey *key;
 
 			column = IsA(column, RelabelType) ? (Node *) ((RelabelType *) column)->arg : column;
 			if (!IsA(column, Var) || ((Var *) column)->varno != (int) rel->relid ||
 				bms_is_member((int) rel->relid,
 							  side == 0 ? clause->right_relids : clause->left_relids))
 				continue;
+			key = palloc(sizeof(HashKey));
 			*key = (HashKey){(Var *) column, list_nth(test->args, 1 - side), hashes[side],
 							 hashes[1 - side], test->inputcollid};
-			return true;
+			keys = lappend(keys, key);
 		}
 	}
-	return false;
+	return keys;
 }
 
 static Plan *
@@ -228,8 +280,7 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_l
 {
 	RangeTblEntry *rte = planner_rt_fetch(rel->relid, root);
 	CustomScan *plan = makeNode(CustomScan);
-	HashKey key;
-	bool hashed = find_hash_key(rel, path->path.param_info->ppi_clauses, &key);
+	List *keys = NIL;
 	ListCell *lc;
 
 	plan->methods = &scan_methods;
@@ -240,11 +291,15 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *target_l
 		plan->custom_scan_tlist = lappend(
 			plan->custom_scan_tlist,
 			makeTargetEntry(lfirst(lc), (AttrNumber) (foreach_current_index(lc) + 1), NULL, false));
-	plan->custom_private = list_make2(
-		makeString(rte->enrname), hashed ? list_make4_oid(key.column->varattno - 1, key.column_hash,
-														  key.sought_hash, key.collation)
-										 : NIL);
-	plan->custom_exprs = hashed ? list_make1(key.sought) : NIL;
+	foreach (lc, find_hash_keys(rel, path->path.param_info->ppi_clauses))
+	{
+		HashKey *key = lfirst(lc);
+
+		keys = lappend(keys, list_make4_oid(key->column->varattno - 1, key->column_hash,
+											key->sought_hash, key->collation));
+		plan->custom_exprs = lappend(plan->custom_exprs, key->sought);
+	}
+	plan->custom_private = list_make2(makeString(rte->enrname), keys);
 	return &plan->scan.plan;
 }
 
@@ -255,14 +310,13 @@ static void
 add_probe_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 {
 	CustomPath *path = makeNode(CustomPath);
-	HashKey key;
 	bool hashed;
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = rel;
 	path->path.pathtarget = rel->reltarget;
 	path->path.param_info = get_baserel_parampathinfo(root, rel, outer);
-	hashed = find_hash_key(rel, path->path.param_info->ppi_clauses, &key);
+	hashed = find_hash_keys(rel, path->path.param_info->ppi_clauses) != NIL;
 
 	path->path.rows = path->path.param_info->ppi_rows;
 

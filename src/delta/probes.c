@@ -10,6 +10,7 @@
 #include "parser/parsetree.h"
 
 #include "delta/inspect.h"
+#include "delta/joins.h"
 #include "delta/partial.h"
 #include "delta/reach.h"
 #include "util/compat.h"
@@ -46,7 +47,8 @@ columns_of_item(List *exprs, int item)
 		Var *column =
 			(Var *) (IsA(lfirst(lc), RelabelType) ? lfirst_node(RelabelType, lc)->arg : lfirst(lc));
 
-		if (IsA(column, Var) && column->varno == item && column->varattno > 0)
+		if (IsA(column, Var) && column->varno == item && column->varattno > 0 &&
+			column->varlevelsup == 0)
 			columns = list_append_unique_int(columns, column->varattno - 1);
 	}
 	return columns;
@@ -74,22 +76,42 @@ probe_outputs(DeltaPlan *plan, Query *query, List *columns)
 		probe_expressions(plan, query, list_select(query_outputs(query), columns));
 }
 
-/*
- * For each pair of items that a linear query joins by equality, either is looked up from the other.
- */
+/* Returns the conjuncts of all the WHERE and ON clauses in a FROM clause. */
+static List *
+jointree_conditions(Node *tree)
+{
+	List *conditions = NIL;
+	ListCell *lc;
+
+	check_stack_depth();
+	if (IsA(tree, JoinExpr))
+	{
+		JoinExpr *join = (JoinExpr *) tree;
+
+		conditions = list_concat(jointree_conditions(join->larg), jointree_conditions(join->rarg));
+		conditions = list_concat(conditions, expr_conjuncts(join->quals));
+	}
+	else if (IsA(tree, FromExpr))
+	{
+		foreach (lc, ((FromExpr *) tree)->fromlist)
+			conditions = list_concat(conditions, jointree_conditions(lfirst(lc)));
+		conditions = list_concat(conditions, expr_conjuncts(((FromExpr *) tree)->quals));
+	}
+	return conditions;
+}
+
+/* For each pair of items that a query joins by equality, either is looked up from the other. */
 static void
-probe_joins(DeltaPlan *plan, Query *linear)
+probe_joins(DeltaPlan *plan, Query *joins)
 {
 	ListCell *level;
 
-	foreach (level, query_levels(linear))
+	foreach (level, query_levels(joins))
 	{
-		Query *query = copyObject(lfirst_node(Query, level));
-		List *conditions;
+		Query *query = lfirst(level);
+		List *conditions = jointree_conditions((Node *) query->jointree);
 
-		if (!reads_tables((Node *) query) || !flatten_inner_joins(query))
-			continue;
-		conditions = expr_conjuncts(compat_flatten_join_vars(query, query->jointree->quals));
+		conditions = (List *) compat_flatten_join_vars(query, (Node *) conditions);
 		while (conditions != NIL)
 		{
 			Bitmapset *pair = expr_items(linitial(conditions));
@@ -107,6 +129,16 @@ probe_joins(DeltaPlan *plan, Query *linear)
 			probe_expressions(plan, query, sides);
 		}
 	}
+}
+
+/* Returns a Probe for each table that a rewritten query joins by equality.  It needs no plan. */
+List *
+probes_of_joins(Query *query)
+{
+	DeltaPlan plan = {0};
+
+	probe_joins(&plan, query);
+	return plan.probes;
 }
 
 static void

@@ -7,14 +7,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
-#include "utils/lsyscache.h"
 
+#include "delta/conditions.h"
 #include "delta/inspect.h"
 #include "delta/reach.h"
 #include "util/attempt.h"
@@ -26,46 +25,6 @@ typedef struct Use
 	Oid source;
 	List *filters;
 } Use;
-
-/* Those of numeric are not marked leakproof only because they allocate memory. */
-static bool
-operator_cannot_fail(Oid operator_id, List *operands)
-{
-	return get_func_leakproof(get_opcode(operator_id)) ||
-		   (exprType(linitial(operands)) == NUMERICOID &&
-			is_builtin_comparison(&(OpExpr){.opno = operator_id}));
-}
-
-static bool
-can_fail(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	switch (nodeTag(node))
-	{
-		case T_Var:
-			return ((Var *) node)->varattno <= 0 || ((Var *) node)->varlevelsup > 0;
-		case T_OpExpr:
-			if (!operator_cannot_fail(((OpExpr *) node)->opno, ((OpExpr *) node)->args))
-				return true;
-			break;
-		case T_ScalarArrayOpExpr:
-			if (!operator_cannot_fail(((ScalarArrayOpExpr *) node)->opno,
-									  ((ScalarArrayOpExpr *) node)->args))
-				return true;
-			break;
-		case T_BoolExpr:
-		case T_BooleanTest:
-		case T_Const:
-		case T_List:
-		case T_NullTest:
-		case T_RelabelType:
-			break;
-		default:
-			return true;
-	}
-	return expression_tree_walker(node, can_fail, context);
-}
 
 /* The conditions that are on that item alone, moved to the first item. */
 static List *
@@ -128,7 +87,7 @@ static List *
 safe_filters(const Use *use)
 {
 	Node *filters = (Node *) use->filters;
-	ErrorData *error = can_fail(filters, NULL) ? attempt(fold_constants, &filters) : NULL;
+	ErrorData *error = condition_can_fail(filters) ? attempt(fold_constants, &filters) : NULL;
 	List *safe = NIL;
 	ListCell *lc;
 
@@ -136,7 +95,7 @@ safe_filters(const Use *use)
 		ReThrowError(error);
 	foreach (lc, (List *) filters)
 	{
-		if (!can_fail(lfirst(lc), NULL))
+		if (!condition_can_fail(lfirst(lc)))
 			safe = lappend(safe, lfirst(lc));
 	}
 	return safe;

@@ -82,29 +82,62 @@ count_sides(DeltaPlan *plan, const SetOperationStmt *operation, Query *left, Que
 	return result;
 }
 
+/* Returns whether the node is a union whose arms can be those of the union above it. */
+static bool
+continues_union(const SetOperationStmt *above, Node *node)
+{
+	SetOperationStmt *below = (SetOperationStmt *) node;
+
+	return IsA(node, SetOperationStmt) && above->op == SETOP_UNION && below->op == SETOP_UNION &&
+		   (below->all || !above->all) && equal(below->colTypes, above->colTypes) &&
+		   equal(below->colCollations, above->colCollations);
+}
+
+/*
+ * Appends a linear query for each of the operation's arms that lie under the node.  A chain of
+ * unions gives one list, since each level of nesting would be copied with all those below it.
+ */
+static List *
+add_arms(List *arms, DeltaPlan *plan, Query *query, SetOperationStmt *operation, Node *node)
+{
+	Query *arm;
+
+	check_stack_depth();
+	if (continues_union(operation, node))
+	{
+		arms = add_arms(arms, plan, query, operation, ((SetOperationStmt *) node)->larg);
+		return add_arms(arms, plan, query, operation, ((SetOperationStmt *) node)->rarg);
+	}
+	arm = split_set_operation(plan, query, node);
+	if (plan->obstacle)
+		return arms;
+	return lappend(arms, coerce_arm(arm, operation));
+}
+
 /* Takes a node of the query's tree of set operations. */
 Query *
 split_set_operation(DeltaPlan *plan, Query *query, Node *node)
 {
 	SetOperationStmt *operation = (SetOperationStmt *) node;
-	Query *left;
-	Query *right;
-	Query *both;
+	List *arms;
+	Query *all;
 
-	check_stack_depth();
 	if (IsA(node, RangeTblRef))
 		return normalize(plan, rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery);
-	left = split_set_operation(plan, query, operation->larg);
-	right = split_set_operation(plan, query, operation->rarg);
+	arms = add_arms(NIL, plan, query, operation, operation->larg);
+	arms = add_arms(arms, plan, query, operation, operation->rarg);
 	if (plan->obstacle == NULL && operation->colTypes == NIL &&
 		!(operation->op == SETOP_UNION && operation->all))
 		plan->obstacle = "the query has a set operation on no columns";
 	if (plan->obstacle)
 		return query;
-	left = coerce_arm(left, operation);
-	right = coerce_arm(right, operation);
 	if (operation->op != SETOP_UNION)
-		return count_sides(plan, operation, left, right);
-	both = query_union_all(list_make2(left, right));
-	return operation->all ? both : group_stage(plan, both, query_outputs(both), NIL);
+	{
+		Assert(list_length(arms) == 2);
+		return count_sides(plan, operation, linitial(arms), lsecond(arms));
+	}
+	all = query_union_all(arms);
+	if (operation->all)
+		return all;
+	return group_stage(plan, all, query_outputs(all), NIL);
 }

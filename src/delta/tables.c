@@ -10,7 +10,7 @@
 #include "catalog/internal.h"
 #include "catalog/states.h"
 #include "catalog/upkeep.h"
-#include "delta/stage.h"
+#include "delta/reach.h"
 #include "target/locator.h"
 #include "util/query.h"
 #include "util/relation.h"
@@ -19,11 +19,25 @@
 /* Below this, the planner's guesses about a table cannot cost much. */
 #define ANALYZED_ROWS 1000
 
+/*
+ * Which table is a keyed block's root, and which of its columns are the key, follows from the form
+ * of the conditions.  A table that was built with another choice must not be taken for this one's.
+ */
+static char *
+root_signature(const Stage *stage)
+{
+	Reach *reach = stage->reach;
+
+	if (reach == NULL || reach->signature == NULL || reach->root == NULL)
+		return "";
+	return psprintf(" root %d %s", reach->root->number, nodeToString(reach->keys));
+}
+
 static char *
 signature_of(const DeltaPlan *plan, const Stage *stage)
 {
-	return psprintf("%d keys %s%s", stage->key_count, stage->signature ? stage->signature : "",
-					stage == linitial(plan->stages) ? plan->choices : "");
+	return psprintf("%d keys %s%s%s", stage->key_count, stage->signature ? stage->signature : "",
+					root_signature(stage), stage == linitial(plan->stages) ? plan->choices : "");
 }
 
 static Oid
@@ -113,14 +127,33 @@ delta_bind(DeltaPlan *plan, PlanCache *cache, List *tables)
 	return true;
 }
 
+/* Returns the lists of columns by which the plan looks rows up in the stage's table. */
+static List *
+probed_columns(DeltaPlan *plan, Stage *stage)
+{
+	List *lookups = NIL;
+	ListCell *lc;
+
+	if (stage->one_row)
+		return NIL;
+	foreach (lc, plan->probes)
+	{
+		Probe *probe = lfirst(lc);
+
+		if (probe->stage == stage)
+			lookups = list_append_unique(lookups, probe->columns);
+	}
+	return lookups;
+}
+
 /*
- * After a rebuild: the indexes that refreshes will use, and statistics, which autovacuum gives too
- * late.
+ * Gives a table that has been rebuilt the indexes that refreshes will use, and statistics, which
+ * autovacuum gives too late.  Those come first, since they tell which indexes can be spared.
  */
 void
 stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
 {
-	bool probed = false;
+	List *lookups = probed_columns(plan, stage);
 	ListCell *lc;
 
 	if (stage->kind->make_indexes)
@@ -129,15 +162,8 @@ stage_prepare_table(DeltaPlan *plan, Stage *stage, Target *table)
 		locator_ensure_index(table, stage_key_columns(stage), MATCH_KEY);
 	else if (stage->needed > 0)
 		locator_ensure_index(table, table->compared, MATCH_IMAGE);
-	foreach (lc, stage->one_row ? NIL : plan->probes)
-	{
-		Probe *probe = lfirst(lc);
-
-		if (probe->stage != stage)
-			continue;
-		target_ensure_probe_index(table, probe->columns);
-		probed = true;
-	}
-	if (probed && relation_estimate_rows(stage->table) >= ANALYZED_ROWS)
+	if (lookups != NIL && relation_estimate_rows(stage->table) >= ANALYZED_ROWS)
 		upkeep_analyze(stage->table);
+	foreach (lc, lookups)
+		target_ensure_probe_index(table, lfirst(lc));
 }

@@ -8,7 +8,8 @@
 #include "utils/lsyscache.h"
 
 #include "delta/inspect.h"
-#include "flow/flow.h"
+#include "flow/upstream.h"
+#include "target/lookup.h"
 #include "util/query.h"
 #include "util/relation.h"
 
@@ -24,29 +25,37 @@ column_list(List *names)
 }
 
 static char *
-index_statement(const Probe *probe, int column)
+index_statement(const LookupIndex *index)
 {
-	return psprintf("CREATE INDEX ON %s (%s);", relation_name(probe->source),
-					quote_identifier(get_attname(probe->source, (AttrNumber) (column + 1), false)));
-}
-
-static List *
-missing_indexes(DeltaPlan *plan)
-{
-	List *statements = NIL;
-	ListCell *each;
+	List *names = NIL;
 	ListCell *lc;
 
-	foreach (each, plan->probes)
-	{
-		Probe *probe = lfirst(each);
-		bool served =
-			!OidIsValid(probe->source) || relation_is_indexed_on(probe->source, probe->columns);
+	foreach (lc, index->columns)
+		names = lappend(names, get_attname(index->relid, (AttrNumber) (lfirst_int(lc) + 1), false));
+	return psprintf("CREATE INDEX ON %s (%s);", relation_name(index->relid), column_list(names));
+}
 
-		foreach (lc, served ? NIL : probe->columns)
-			served |= strings_contain(statements, index_statement(probe, lfirst_int(lc)));
-		if (!served)
-			statements = lappend(statements, index_statement(probe, linitial_int(probe->columns)));
+/* For a query that is not stored, it leaves out those that defining a dataset would make. */
+static List *
+missing_indexes(FlowQuery *query)
+{
+	List *planned = NIL;
+	List *statements = NIL;
+	ListCell *lc;
+
+	foreach (lc, query->delta->probes)
+	{
+		Probe *probe = lfirst(lc);
+		LookupIndex *index;
+
+		if (query->cache == NULL && upstream_can_be_indexed(probe->source))
+			planned = list_concat(planned, lookup_missing_indexes(probe->source, probe->columns));
+		if (!OidIsValid(probe->source) || lookup_is_served(probe->source, probe->columns, planned))
+			continue;
+		index = palloc(sizeof(LookupIndex));
+		*index = (LookupIndex){probe->source, probe->columns, "btree"};
+		planned = lappend(planned, index);
+		statements = lappend(statements, index_statement(index));
 	}
 	return statements;
 }
@@ -72,7 +81,7 @@ explain_maintenance(FlowQuery *query, const char *obstacle)
 			lines, psprintf("  step %d, %s", foreach_current_index(lc) + 1, (char *) lfirst(lc)));
 	lines = lappend(
 		lines, "  filters, expressions, inner joins and UNION ALL: applied to the changed rows");
-	indexes = missing_indexes(query->delta);
+	indexes = missing_indexes(query);
 	return indexes ? list_concat(lappend(lines, "Without these, a refresh may read whole tables:"),
 								 indexes)
 				   : lines;

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "flow/maintain.h"
+#include "flow/upstream.h"
 
 static void
 view_check(FlowRun *run, bool announce)
@@ -27,6 +28,14 @@ view_produce(FlowRun *run, RowSink *sink)
 	maintain_produce(run, NULL, sink);
 }
 
+static void
+view_loaded(FlowRun *run)
+{
+	maintain_loaded(run);
+	if (maintain_obstacle(run) == NULL)
+		upstream_index_at_load(run);
+}
+
 static Expr *
 view_range(FlowRun *run)
 {
@@ -40,7 +49,7 @@ const FlowKind view_flow = {
 	.check = view_check,
 	.refresh = view_refresh,
 	.produce = view_produce,
-	.loaded = maintain_loaded,
+	.loaded = view_loaded,
 	.obstacle = maintain_obstacle,
 	.range = view_range,
 };

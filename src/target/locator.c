@@ -14,6 +14,7 @@
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
@@ -21,9 +22,10 @@
 #include "utils/memutils.h"
 
 #include "target/locator.h"
+#include "target/lookup.h"
 #include "util/compat.h"
+#include "util/names.h"
 #include "util/relation.h"
-#include "util/types.h"
 
 struct Locator
 {
@@ -115,6 +117,18 @@ create_plain_index(Oid relid, List *columns, const char *method)
 	return create_index(relid, elements, method);
 }
 
+/* Renames an index of the table so that it has the label, and returns that name. */
+char *
+label_new_index(Oid relid, Oid index, const char *label)
+{
+	char *name =
+		ChooseRelationName(get_rel_name(relid), NULL, label, get_rel_namespace(relid), false);
+
+	RenameRelationInternal(index, name, true, true);
+	CommandCounterIncrement();
+	return name;
+}
+
 /* Best called after a first load: building an index costs less than filling one. */
 void
 locator_ensure_index(Target *target, List *columns, MatchMode mode)
@@ -142,7 +156,10 @@ locator_ensure_index(Target *target, List *columns, MatchMode mode)
 	create_index(target->relid, list_make1(element), "btree");
 }
 
-/* For when other columns are to be searched by. */
+/*
+ * Drops the indexes on hashes, and those that were made for other datasets, for when the columns or
+ * keys change.
+ */
 void
 locator_drop_indexes(Oid relid)
 {
@@ -155,7 +172,8 @@ locator_drop_indexes(Oid relid)
 		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
 
 		if (hashed_columns(index, match_hash_function(MATCH_IMAGE)) ||
-			hashed_columns(index, match_hash_function(MATCH_KEY)))
+			hashed_columns(index, match_hash_function(MATCH_KEY)) ||
+			name_has_label(RelationGetRelationName(index), LOOKUP_INDEX_LABEL))
 			add_exact_object_address(&(ObjectAddress){RelationRelationId, lfirst_oid(lc), 0},
 									 indexes);
 		index_close(index, NoLock);
@@ -165,30 +183,18 @@ locator_drop_indexes(Oid relid)
 	CommandCounterIncrement();
 }
 
-/*
- * A plain index on one of the columns, unless one of them has one.  A long value would not fit in
- * a btree and would fail the refresh, so text gets a radix tree and other long types nothing.
- */
+/* Gives the table the plain indexes that it lacks for a lookup by these columns. */
 void
 target_ensure_probe_index(Target *target, List *columns)
 {
-	IndexElem *element = makeNode(IndexElem);
-	const char *method = NULL;
 	ListCell *lc;
 
-	foreach (lc, relation_is_indexed_on(target->relid, columns) ? NIL : columns)
+	foreach (lc, lookup_missing_indexes(target->relid, columns))
 	{
-		Form_pg_attribute column = TupleDescAttr(target->desc, lfirst_int(lc));
+		LookupIndex *index = lfirst(lc);
 
-		if (!column_fits_btree(column) && (!column_fits_radix_tree(column) || method))
-			continue;
-		element->name = pstrdup(NameStr(column->attname));
-		method = column_fits_btree(column) ? "btree" : "spgist";
-		if (column_fits_btree(column))
-			break;
+		create_plain_index(target->relid, index->columns, index->method);
 	}
-	if (method)
-		create_index(target->relid, list_make1(element), method);
 }
 
 /* Sees the rows of the active snapshot.  Must come before the table's writer begins. */

@@ -232,26 +232,6 @@ relation_has_rows(Oid relid, bool for_anyone)
 	return false;
 }
 
-/* Does an index on all of its rows start with any of the columns? */
-bool
-relation_is_indexed_on(Oid relid, List *columns)
-{
-	Relation relation = relation_open(relid, AccessShareLock);
-	bool found = false;
-	ListCell *lc;
-
-	foreach (lc, RelationGetIndexList(relation))
-	{
-		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
-
-		found |= index->rd_index->indisvalid && RelationGetIndexPredicate(index) == NIL &&
-				 list_member_int(columns, index->rd_index->indkey.values[0] - 1);
-		index_close(index, NoLock);
-	}
-	relation_close(relation, NoLock);
-	return found;
-}
-
 double
 relation_estimate_rows(Oid relid)
 {

@@ -40,7 +40,6 @@ extern List *relation_leaves(Oid relid, LOCKMODE mode);
 extern Oid relation_first_parent(Oid relid);
 extern Oid relation_partition_parent(Oid relid);
 extern bool relation_has_rows(Oid relid, bool for_anyone);
-extern bool relation_is_indexed_on(Oid relid, List *columns);
 extern double relation_estimate_rows(Oid relid);
 extern Trigger *relation_trigger(Relation relation, Oid function, bool for_each_row);
 extern void relation_add_trigger(Oid relid, const char *name, Oid function, int timing, int events,

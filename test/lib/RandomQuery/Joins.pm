@@ -16,6 +16,8 @@ sub link_between
 
 	return "coalesce($l->{sql}, $default) = " . pick($r->{sql}, "coalesce($r->{sql}, $default)") if chance(0.12);
 	return "$l->{sql} = $r->{sql} + 1" if $l->{type} eq 'int' && chance(0.1);
+	return "($l->{sql} = $r->{sql} AND " . condition($left, 0) . ' OR ' . pick("$l->{sql} = $r->{sql}", "$r->{sql} = $l->{sql}") . ' AND ' . condition([ @$left, @$right ], 0) . ')'
+	  if !$equality && chance(0.1);
 	return "$l->{sql} = $r->{sql}" if $equality || chance(0.7);
 	return "($l->{sql} = $r->{sql} OR " . pick($l, $r)->{sql} . ' IS NULL)' if chance(0.2);
 	return "$l->{sql} " . pick(qw(< <= > <>), 'IS NOT DISTINCT FROM') . " $r->{sql}";
@@ -46,11 +48,38 @@ sub lateral_join
 	return ("($left " . pick('', 'LEFT ') . "JOIN LATERAL $item ON $on)", [ @$columns, @$added ]);
 }
 
+# A join of more tables than the planner orders at once, and than may change in one term.  Most are
+# joined by their key, or it would have too many rows.
+sub long_join
+{
+	my $outer = shift;
+	my ($from, $columns) = relation($outer);
+	my @kinds = @{ pick([''], [''], [ '', '', 'LEFT ' ], ['LEFT ']) };
+
+	$budget -= 2;
+	for (1 .. pick(4, 5, 8))
+	{
+		my $alias = 't' . ++$names;
+		my $table = pick(qw(keyed keyed paired parted));
+		my $added = table_columns($table, $alias);
+		my $int = leaf($columns, 'int');
+		my $on = $table eq 'paired' ? "$alias.a = $int AND $alias.s = " . leaf($columns, 'text') : "$alias.id = $int";
+
+		$on = "int4range($alias.id, $alias.id + 1) @> $int AND $alias.id >= 0" if $table ne 'paired' && chance(0.1);
+		$on .= ' AND ' . condition([ @$added, @$columns ], 0) if chance(0.1);
+		$on .= " AND (SELECT $alias.a IS DISTINCT FROM " . leaf($columns, 'int') . ')' if chance(0.05);
+		$from = "($from " . pick(@kinds) . "JOIN $table $alias ON $on)";
+		$columns = [ @$columns, @$added ];
+	}
+	return ($from, $columns);
+}
+
 sub joined
 {
 	my $outer = shift;
 
 	return relation($outer) if $budget < 2 || chance(0.45);
+	return long_join($outer) if $budget >= 3 && chance(0.1);
 
 	$budget--;
 	my ($left, $left_columns) = joined($outer);
@@ -87,11 +116,13 @@ sub set_operation
 	my @sides = query($outer, $types);
 	$budget++;
 	push @sides, query($outer, $types);
+	push @sides, query($outer, $types) if chance(0.25);
 
 	if ($exact && $operator ne 'UNION ALL' && grep { $_ eq 'numeric' } @$types)
 	{
 		$_ = 'SELECT ' . select_list(map { trimmed("c$_", $types->[$_]) } 0 .. $#$types) . " FROM ($_) t" . ++$names for @sides;
 	}
+	return "($sides[0]) " . pick('UNION ALL', $operator) . " ($sides[1]) $operator ($sides[2])" if @sides > 2;
 	return "($sides[0]) $operator ($sides[1])";
 }
 
