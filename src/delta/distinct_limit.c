@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "delta/partitions.h"
 #include "delta/reach.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -27,23 +28,47 @@ body_over(Query *query, Query *input)
 	return body;
 }
 
+/* Returns the same clause with its column's number as its reference. */
+static SortGroupClause *
+by_column_number(SortGroupClause *clause, Query *query)
+{
+	SortGroupClause *copy = copyObject(clause);
+
+	copy->tleSortGroupRef = get_sortgroupclause_tle(clause, query->targetList)->resno;
+	return copy;
+}
+
+/* DISTINCT ON takes the first row of each partition of this window. */
+static WindowClause *
+window_of_distinct_on(Query *query)
+{
+	WindowClause *window = makeNode(WindowClause);
+	ListCell *lc;
+
+	foreach (lc, query->distinctClause)
+		window->partitionClause =
+			lappend(window->partitionClause, by_column_number(lfirst(lc), query));
+	foreach (lc, query->sortClause)
+	{
+		SortGroupClause *clause = lfirst(lc);
+
+		if (!get_sortgroupref_clause_noerr(clause->tleSortGroupRef, query->distinctClause))
+			window->orderClause = lappend(window->orderClause, by_column_number(clause, query));
+	}
+	return window;
+}
+
 Query *
 split_distinct(DeltaPlan *plan, Query *query)
 {
 	Query *input = unordered_input(query);
-	Query *body = body_over(query, input);
-	List *keys = NIL;
 	Query *result;
-	ListCell *lc;
 
-	foreach (lc, query->distinctClause)
-		keys = lappend_int(keys, get_sortgroupclause_tle(lfirst(lc), query->targetList)->resno - 1);
-	clear_limit(body);
 	if (query->hasDistinctOn)
-		result = keyed_stage(plan, body, list_select(query_outputs(body), keys),
-							 reach_of_input(input, keys), "DISTINCT ON groups");
+		result = leading_stage(plan, input, window_of_distinct_on(query), 1, false,
+							   "DISTINCT ON groups");
 	else
-		result = group_stage(plan, input, query_outputs(body), NIL);
+		result = group_stage(plan, input, query_outputs(body_over(query, input)), NIL);
 	result = same_shape_over(query, result);
 	result->distinctClause = NIL;
 	result->hasDistinctOn = false;

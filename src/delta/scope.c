@@ -11,9 +11,10 @@
 #include "rewrite/rewriteManip.h"
 
 #include "delta/inspect.h"
-#include "delta/stage.h"
+#include "delta/partitions.h"
 #include "util/compat.h"
 #include "util/query.h"
+#include "util/types.h"
 
 typedef struct Pushing
 {
@@ -23,20 +24,47 @@ typedef struct Pushing
 
 static void push_into_query(Pushing *pushing, Query *query, Node *condition);
 
-/* A group is in or out as a whole only if the condition is on its keys. */
+/* A condition that can tell 1.0 from 1.00 could take a part of their partition. */
+static bool
+tells_equal_values_apart(const Stage *stage, Node *condition)
+{
+	foreach_member (i, expr_columns(condition))
+	{
+		Form_pg_attribute column = TupleDescAttr(stage->desc, i);
+
+		if (!type_equal_means_identical(column->atttypid, column->atttypmod, column->attcollation))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns whether the stage can do without the rows that fail the condition.  One that works from
+ * its own table needs a group or a partition whole, so the condition must be on its keys.
+ */
+static bool
+can_be_scoped(const Stage *stage, Node *condition)
+{
+	bool on_keys;
+
+	if (stage->key_count == 0)
+		return false;
+	on_keys = bms_next_member(expr_columns(condition), stage->key_count - 1) < 0;
+	if (is_partition_stage(stage))
+		return on_keys && !tells_equal_values_apart(stage, condition);
+	return on_keys || stage->kind != &group_stage_kind;
+}
+
 static void
 push_into_stage(Pushing *pushing, int index, Node *condition)
 {
 	Stage *stage = list_nth(pushing->plan->stages, index);
-	bool on_keys =
-		stage->key_count > 0 && bms_next_member(expr_columns(condition), stage->key_count - 1) < 0;
 	ListCell *scope = list_nth_cell(pushing->scopes, index);
 
-	if (plan_count_readers(pushing->plan, stage->table) != 1 ||
-		!(stage->kind == &group_stage_kind ? on_keys : stage->key_count > 0))
+	if (plan_count_readers(pushing->plan, stage->table) != 1 || !can_be_scoped(stage, condition))
 		return;
 	lfirst(scope) = make_and_qual(lfirst(scope), condition);
-	if (stage->kind != &group_stage_kind)
+	if (stage->kind != &group_stage_kind && !is_partition_stage(stage))
 		condition = keyed_condition_on_input(stage, condition);
 	if (condition)
 		push_into_query(pushing, linitial(stage->inputs), condition);

@@ -15,9 +15,8 @@
 #include "parser/parse_clause.h"
 #include "parser/parse_oper.h"
 #include "utils/memutils.h"
-#include "utils/sortsupport.h"
 
-#include "delta/stage.h"
+#include "delta/partitions.h"
 #include "target/diff.h"
 #include "util/match.h"
 #include "util/net.h"
@@ -44,40 +43,10 @@ capacity(const Stage *stage)
 	return stage->needed + Max(stage->needed, MIN_SPARE_ROWS);
 }
 
-static SortSupport
-prepare_order(const Stage *stage)
-{
-	SortSupport order = palloc0(list_length(stage->body->sortClause) * sizeof(SortSupportData));
-	ListCell *lc;
-
-	foreach (lc, stage->body->sortClause)
-	{
-		SortGroupClause *clause = lfirst(lc);
-		SortSupport key = &order[foreach_current_index(lc)];
-
-		key->ssup_cxt = CurrentMemoryContext;
-		key->ssup_attno = get_sortgroupclause_tle(clause, stage->body->targetList)->resno;
-		key->ssup_collation = TupleDescAttr(stage->desc, key->ssup_attno - 1)->attcollation;
-		key->ssup_nulls_first = clause->nulls_first;
-		PrepareSortSupportFromOrderingOp(clause->sortop, key);
-	}
-	return order;
-}
-
 static bool
 sorts_after_last(const TopRun *top, Row row)
 {
-	int order = 0;
-
-	for (int i = 0; order == 0 && i < list_length(top->stage->body->sortClause); i++)
-	{
-		int column = top->order[i].ssup_attno - 1;
-
-		order =
-			ApplySortComparator(row.values[column], row.isnull[column], top->last.values[column],
-								top->last.isnull[column], &top->order[i]);
-	}
-	return order > 0;
+	return compare_rows(top->order, list_length(top->stage->body->sortClause), row, top->last) > 0;
 }
 
 static void
@@ -152,7 +121,10 @@ static Changes *
 top_advance(Stage *stage, DeltaRun *run)
 {
 	Target *table = target_open_whole(stage->table);
-	TopRun top = {{put_stored}, stage, prepare_order(stage), .last_context = row_context_create()};
+	TopRun top = {{put_stored},
+				  stage,
+				  prepare_sort_keys(stage->body->sortClause, stage->body->targetList),
+				  .last_context = row_context_create()};
 	bool in_step;
 
 	top.changes = changes_begin(stage->table, desc_names(table->desc), true);

@@ -1,13 +1,15 @@
 /*
  * windows.c
- *	  Taking window functions off a query, into a keyed stage for each set of partitions.
+ *	  Taking window functions off a query, into a stage for each set of partitions.
  */
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 
 #include "delta/inspect.h"
+#include "delta/partitions.h"
 #include "delta/reach.h"
 #include "util/query.h"
 
@@ -17,6 +19,7 @@ typedef struct Window
 	WindowClause *clause; /* its sort references are the rows' column numbers */
 	List *calls;		  /* as the query has them */
 	List *lifted;
+	int64 row_limit; /* no row matters whose number or rank is larger; zero if all do */
 } Window;
 
 static bool
@@ -57,6 +60,7 @@ lift_window(WindowClause *clause, List *calls, Query *query, Query *rows)
 
 		if (lifted->winref != clause->winref)
 			continue;
+		window->row_limit = take_row_limit(lifted);
 		foreach (lc, lifted->args)
 			lfirst(lc) = lift_operand(lfirst(lc), rows);
 		lifted->aggfilter = (Expr *) lift_operand((Node *) lifted->aggfilter, rows);
@@ -94,31 +98,134 @@ add_window(Query *query, Window *window)
 }
 
 /*
- * Computes the first of the windows, and the others whose partitions lie within its own.  They
- * leave the list, and their calls become the last of the atoms, as they do of the result's columns.
+ * Takes the first of the windows off the list, and the others whose partitions lie within its own.
+ * Their calls become the last of the atoms, as they will of the columns of their stage.
  */
-static Query *
-add_window_stage(DeltaPlan *plan, Query *input, List **windows, List **atoms)
+static List *
+take_windows(List **windows, List **atoms)
 {
 	List *keys = partition_columns(linitial(*windows));
-	Query *body = query_new();
+	List *taken = NIL;
 	ListCell *lc;
 
-	foreach (lc, query_from_subquery(body, input))
-		query_output(body, lfirst(lc), NULL)->ressortgroupref = foreach_current_index(lc) + 1;
 	foreach (lc, *windows)
 	{
 		Window *window = lfirst(lc);
 
 		if (list_difference_int(keys, partition_columns(window)) != NIL)
 			continue;
-		add_window(body, window);
+		taken = lappend(taken, window);
 		*atoms = list_concat(*atoms, window->calls);
 		*windows = foreach_delete_current(*windows, lc);
 	}
+	return taken;
+}
+
+/* Returns NULL unless the windows have one order, and each call can be computed from a segment. */
+static Query *
+try_running_stage(DeltaPlan *plan, Query *input, List *windows)
+{
+	Window *first = linitial(windows);
+	List *clauses = NIL;
+	List *calls = NIL;
+	ListCell *each;
+	ListCell *lc;
+
+	foreach (each, windows)
+	{
+		Window *window = lfirst(each);
+
+		if (list_difference_int(partition_columns(window), partition_columns(first)) != NIL ||
+			!equal(window->clause->orderClause, first->clause->orderClause))
+			return NULL;
+		foreach (lc, window->lifted)
+		{
+			/* Nearly any change moves a good part of the ranks of all rows. */
+			if (window->clause->partitionClause == NIL && !lfirst_node(WindowFunc, lc)->winagg &&
+				lfirst_node(WindowFunc, lc)->args == NIL)
+				return NULL;
+			clauses = lappend(clauses, window->clause);
+			calls = lappend(calls, lfirst(lc));
+		}
+	}
+	return running_stage(plan, input, clauses, calls);
+}
+
+/* This stage computes each changed partition as a whole, and so serves any function and frame. */
+static Query *
+whole_partition_stage(DeltaPlan *plan, Query *input, List *windows)
+{
+	List *keys = partition_columns(linitial(windows));
+	Query *body = window_query_over(input);
+	const char *what = "window partitions";
+	ListCell *lc;
+
+	foreach (lc, windows)
+		add_window(body, lfirst(lc));
 	body->hasWindowFuncs = true;
+	if (keys == NIL)
+		what = "a window without PARTITION BY";
 	return keyed_stage(plan, body, list_select(query_outputs(body), keys),
-					   reach_of_input(input, keys), "window partitions");
+					   reach_of_input(input, keys), what);
+}
+
+static bool
+reads_stage(DeltaPlan *plan, Query *query)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (stage_of_item(plan, lfirst(lc)))
+				return true;
+		}
+	}
+	return false;
+}
+
+/*
+ * Returns whether anything is left to maintain if a window is computed again over all of this
+ * linear query: a stage below it, or the part of the plan that reads some other table.
+ */
+static bool
+leaves_work_to_save(DeltaPlan *plan, Query *input)
+{
+	return reads_stage(plan, input) ||
+		   list_length(inspect_readings(input)) < list_length(inspect_readings(plan->query));
+}
+
+/* Returns a linear query for the input's columns, followed by the calls, which join the atoms. */
+static Query *
+add_window_stages(DeltaPlan *plan, Query *input, List *windows, List **atoms)
+{
+	Window *first = linitial(windows);
+	Query *result = input;
+
+	/* Any other call could need the rows beyond the limit. */
+	if (first->row_limit > 0 && list_length(windows) == 1 && list_length(first->calls) == 1)
+	{
+		bool with_ties = linitial_node(WindowFunc, first->calls)->winfnoid == F_RANK_;
+
+		*atoms = list_concat(*atoms, first->calls);
+		return leading_stage(plan, input, first->clause, first->row_limit, with_ties,
+							 "window partitions");
+	}
+	while (windows != NIL && plan->obstacle == NULL)
+	{
+		List *taken = take_windows(&windows, atoms);
+		Query *below = result;
+
+		result = try_running_stage(plan, below, taken);
+		if (result)
+			continue;
+		if (partition_columns(linitial(taken)) == NIL && !leaves_work_to_save(plan, input))
+			plan->obstacle = "the query has a window function without PARTITION BY";
+		result = whole_partition_stage(plan, below, taken);
+	}
+	return result;
 }
 
 static bool
@@ -148,8 +255,6 @@ split_windows(DeltaPlan *plan, Query *query)
 	{
 		Window *window = lift_window(lfirst(lc), calls, query, rows);
 
-		if (window->calls != NIL && window->clause->partitionClause == NIL)
-			plan->obstacle = "the query has a window function without PARTITION BY";
 		if (reads_tables(window->clause->startOffset) || reads_tables(window->clause->endOffset))
 			plan->obstacle = "a window's frame has a subquery";
 		if (window->calls != NIL)
@@ -159,7 +264,7 @@ split_windows(DeltaPlan *plan, Query *query)
 		plan->obstacle = "a window is partitioned or ordered by a set-returning function";
 	atoms = query_outputs(rows);
 	input = normalize(plan, copyObject(rows));
-	while (windows != NIL && plan->obstacle == NULL)
-		input = add_window_stage(plan, input, &windows, &atoms);
+	if (windows != NIL && plan->obstacle == NULL)
+		input = add_window_stages(plan, input, windows, &atoms);
 	return query_over(query, (List *) lift_atoms((Node *) query->targetList, calls, &atoms), input);
 }
