@@ -52,6 +52,16 @@ SELECT steps('SELECT * FROM parcels WHERE depot IN (SELECT depot FROM shifts)') 
 SELECT steps('SELECT * FROM depots d WHERE EXISTS (SELECT FROM parcels WHERE depot = d.id)') AS many,
        steps('SELECT * FROM depots d WHERE EXISTS (SELECT FROM shifts WHERE depot = d.id)') AS few;
 
+-- An aggregate over the rows of a key reads their totals, if there are any.
+INSERT INTO depots VALUES (8, 0);
+CALL define('loads', 'SELECT id, (SELECT count(*) FROM parcels WHERE depot = d.id), (SELECT avg(id) + docks FROM parcels WHERE depot = d.id) AS mean FROM depots d');
+INSERT INTO parcels VALUES (0, 1);
+SELECT * FROM measured('REFRESH MATERIALIZED VIEW loads', 30);
+SELECT * FROM loads ORDER BY id;
+DELETE FROM parcels WHERE id = 0 OR depot = 3;
+:refresh_all;
+DELETE FROM views;
+
 -- A count would evaluate this condition on a row that no parcel asks for.
 INSERT INTO shifts VALUES (1, 5), (7, 0);
 CALL define('guarded', 'SELECT * FROM parcels p WHERE id < 9 AND 5 NOT IN (SELECT hours FROM shifts s WHERE s.depot = p.depot AND 10 / hours > 1)');

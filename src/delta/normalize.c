@@ -354,7 +354,7 @@ cut_query(DeltaPlan *plan)
 			return;
 		}
 		plan->clock_is_left = hidden_input != NULL;
-		count_subquery_keys(plan, query);
+		group_subqueries(plan, query);
 	}
 	plan->root = normalize(plan, query);
 	if (plan->obstacle == NULL && plan->clock_is_left && plan_hides_clock(plan))

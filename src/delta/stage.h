@@ -78,7 +78,7 @@ extern void plan_note_rewrite(DeltaPlan *plan, const char *what, int64 number);
 
 /* parts.c, subqueries.c */
 extern void replace_parts(DeltaPlan *plan, Query *query);
-extern void count_subquery_keys(DeltaPlan *plan, Query *query);
+extern void group_subqueries(DeltaPlan *plan, Query *query);
 
 /* unique.c */
 extern bool result_is_unique(Query *query);

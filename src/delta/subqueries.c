@@ -1,9 +1,10 @@
 /*
  * subqueries.c
- *	  Making IN and EXISTS read each of their subquery's keys once.
+ *	  Making a subquery read one row for each of its keys.
  *
- * Neither can tell how many rows have a key.  So the subquery is grouped by its keys, and the stage
- * that counts each group's rows passes on only the keys that come or go.  The README has the rule.
+ * IN and EXISTS cannot tell how many rows have a key.  So their subquery is grouped by its keys,
+ *and the stage that counts each group's rows passes on only the keys that come or go.  A subquery
+ *that aggregates the rows of a key reads that key's totals.  The README has the rules.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "delta/aggregate.h"
 #include "delta/inspect.h"
 #include "delta/stage.h"
 #include "util/plan.h"
@@ -25,18 +27,19 @@ typedef struct SublinkWalk
 {
 	DeltaPlan *plan;
 	Query *level; /* the query whose expressions are being walked */
-	int count;	  /* of the IN and EXISTS subqueries seen so far */
+	int count;	  /* of the subqueries seen so far */
 } SublinkWalk;
 
 /* A subquery, cut into the part that reads the outer query and the part that does not. */
 typedef struct Decorrelation
 {
-	Query *keys;		  /* uncorrelated; has a column for each key */
+	Query *keys;		  /* uncorrelated; has a column for each key, and then any totals */
 	Query *lookup;		  /* the rest; its first item is to be the keys */
 	List *outer_operands; /* what the keys are equated with, as the outer query would write them */
 } Decorrelation;
 
-/* Returns false only if the query or expression has a value for any rows. */
+/* Returns false only if the query or expression has a value for any rows, the ends of a type's
+ * range aside. */
 static bool
 may_raise_error(Node *node, void *context)
 {
@@ -44,8 +47,11 @@ may_raise_error(Node *node, void *context)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, may_raise_error, context, QTW_IGNORE_JOINALIASES);
+	if (IsA(node, Aggref) && !aggregate_can_roll_up((Aggref *) node))
+		return true;
 	if (IsA(node, List) || IsA(node, FromExpr) || IsA(node, JoinExpr) || IsA(node, RangeTblRef) ||
 		IsA(node, SetOperationStmt) || IsA(node, TargetEntry) || IsA(node, BoolExpr) ||
+		IsA(node, Aggref) || is_numeric_arithmetic(node) ||
 		(is_comparison(node) && is_builtin_comparison((OpExpr *) node)))
 		return expression_tree_walker(node, may_raise_error, context);
 	return contain_leaked_vars(node);
@@ -138,17 +144,18 @@ is_plain_subquery(const SubLink *sublink)
 	return query->limitCount == NULL || sublink->subLinkType == EXISTS_SUBLINK;
 }
 
-/* Returns false unless the subquery is tied to the outer query by equalities alone, if at all. */
+/*
+ * Shares out the subquery's WHERE clause.  Returns false unless it is tied to the outer query by
+ * equalities alone, if at all.
+ */
 static bool
-decorrelate(const SubLink *sublink, Decorrelation *cut)
+decorrelate(Query *subquery, Decorrelation *cut)
 {
-	Query *subquery = (Query *) sublink->subselect;
 	ListCell *lc;
 
 	*cut = (Decorrelation){from_and_where(subquery), query_new()};
 	cut->keys->jointree->quals = NULL;
 	cut->lookup->limitCount = subquery->limitCount;
-	cut->lookup->limitOption = subquery->limitOption;
 	cut->lookup->hasSubLinks = checkExprHasSubLink(subquery->limitCount);
 	foreach (lc, expr_conjuncts(subquery->jointree->quals))
 	{
@@ -159,26 +166,21 @@ decorrelate(const SubLink *sublink, Decorrelation *cut)
 		else if (!add_correlation(cut, lfirst(lc)))
 			return false;
 	}
-	if (sublink->subLinkType != EXISTS_SUBLINK)
-	{
-		foreach (lc, query_outputs(subquery))
-			query_output(cut->lookup, (Expr *) column_for(cut->keys, lfirst(lc)), NULL);
-	}
-
-	/* Without a key, all rows are one group. */
-	if (cut->keys->targetList == NIL)
-		query_output(cut->keys, (Expr *) makeBoolConst(true, false), NULL);
-	foreach (lc, query_levels(cut->keys))
-		prune_columns(lfirst(lc));
-
-	/* The stage takes in rows that no outer row asks for. */
-	return !is_correlated((Node *) cut->keys) && !may_raise_error((Node *) cut->keys, NULL);
+	return true;
 }
 
-/*
- * Where a key leads to one outer row, all that its count can save is a look at the key's own rows.
- * That is worth a stage only if statistics promise many.
- */
+/* Returns whether the query can be run for all keys, also those that no outer row asks for. */
+static bool
+can_run_for_all_keys(Query *keys)
+{
+	ListCell *lc;
+
+	foreach (lc, query_levels(keys))
+		prune_columns(lfirst(lc));
+	return !is_correlated((Node *) keys) && !may_raise_error((Node *) keys, NULL);
+}
+
+/* A stage that only saves a look at a key's own rows pays if statistics promise many of them. */
 static bool
 has_many_rows_per_key(DeltaPlan *plan, Query *keys)
 {
@@ -198,9 +200,22 @@ has_many_rows_per_key(DeltaPlan *plan, Query *keys)
 static void
 rewrite_as_lookup(SublinkWalk *walk, SubLink *sublink)
 {
+	Query *subquery = (Query *) sublink->subselect;
 	Decorrelation cut;
+	ListCell *lc;
 
-	if (!is_plain_subquery(sublink) || !decorrelate(sublink, &cut))
+	if (!is_plain_subquery(sublink) || !decorrelate(subquery, &cut))
+		return;
+	if (sublink->subLinkType != EXISTS_SUBLINK)
+	{
+		foreach (lc, query_outputs(subquery))
+			query_output(cut.lookup, (Expr *) column_for(cut.keys, lfirst(lc)), NULL);
+	}
+
+	/* Without a key, all rows are one group. */
+	if (cut.keys->targetList == NIL)
+		query_output(cut.keys, (Expr *) makeBoolConst(true, false), NULL);
+	if (!can_run_for_all_keys(cut.keys))
 		return;
 
 	/* Unique keys need no count.  As a leaf of their own, their changes are still netted. */
@@ -218,23 +233,116 @@ rewrite_as_lookup(SublinkWalk *walk, SubLink *sublink)
 	sublink->subselect = (Node *) cut.lookup;
 }
 
+static Node *
+note_unfit_aggregate(Aggref *aggregate, void *unfit)
+{
+	if (aggregate->agglevelsup > 0 || reads_outer_query((Node *) aggregate) ||
+		!aggregate_can_roll_up(aggregate))
+		*(bool *) unfit = true;
+	return (Node *) aggregate;
+}
+
+/* Returns whether the subquery gives one value, from aggregates that can be kept for each key. */
+static bool
+is_plain_aggregation(Query *query)
+{
+	bool unfit = false;
+
+	if (!query->hasAggs || query->groupClause || query->groupingSets || query->havingQual ||
+		query->hasWindowFuncs || query->hasTargetSRFs || query->limitCount || query->limitOffset ||
+		checkExprHasSubLink((Node *) query->targetList))
+		return false;
+	aggregates_replace(linitial(query_outputs(query)), note_unfit_aggregate, &unfit);
+	return !unfit;
+}
+
+/* Returns whether the query has a condition besides one that may be the subquery's own. */
+static bool
+filters_rows(Query *query)
+{
+	Node *quals = query->jointree->quals;
+
+	return quals != NULL && (is_andclause(quals) || !checkExprHasSubLink(quals));
+}
+
+static Node *
+roll_up_primitive(Aggref *primitive, void *totals)
+{
+	return (Node *) aggregate_roll_up(primitive, (Expr *) column_for(totals, (Node *) primitive),
+									  NULL);
+}
+
+static Node *
+roll_up_aggregate(Aggref *aggregate, void *totals)
+{
+	return aggregates_replace((Node *) aggregate_expand(aggregate, false), roll_up_primitive,
+							  totals);
+}
+
+/*
+ * The subquery still aggregates, over one row of totals or none, and so gives what it should for a
+ * key without rows.  An outer query that filters its rows may have a use for few of the totals.
+ */
 static void
-rewrite_sublink(SublinkWalk *walk, SubLink *sublink)
+rewrite_over_totals(SublinkWalk *walk, SubLink *sublink)
 {
 	Query *subquery = (Query *) sublink->subselect;
-	bool is_exists = sublink->subLinkType == EXISTS_SUBLINK;
+	Query *totals;
+	Node *value;
+	Decorrelation cut;
+	ListCell *lc;
 
-	if (!is_exists && sublink->subLinkType != ANY_SUBLINK && sublink->subLinkType != ALL_SUBLINK)
+	if (filters_rows(walk->level) || !is_plain_aggregation(subquery) ||
+		!decorrelate(subquery, &cut) || cut.outer_operands == NIL)
 		return;
-	walk->count++;
-	if (!reads_tables((Node *) subquery) || (!is_exists && !can_group_by_outputs(sublink)))
+
+	totals = from_and_where(cut.keys);
+	foreach (lc, query_outputs(cut.keys))
+		query_group_by(totals, lfirst(lc));
+	value = aggregates_replace(linitial(query_outputs(subquery)), roll_up_aggregate, totals);
+	if (!totals->hasAggs || !can_run_for_all_keys(totals) || result_is_unique(cut.keys) ||
+		!has_many_rows_per_key(walk->plan, cut.keys))
 		return;
-	if (is_exists || is_correlated((Node *) subquery))
+	plan_note_rewrite(walk->plan, "totals", walk->count);
+	query_from_subquery(cut.lookup, totals);
+	query_output(cut.lookup, (Expr *) value, NULL);
+	sublink->subselect = (Node *) cut.lookup;
+}
+
+static void
+rewrite_membership(SublinkWalk *walk, SubLink *sublink)
+{
+	Query *subquery = (Query *) sublink->subselect;
+
+	if (!can_group_by_outputs(sublink))
+		return;
+	if (is_correlated((Node *) subquery))
 		rewrite_as_lookup(walk, sublink);
 	else if (!query_is_limited(subquery) && !result_is_unique(subquery))
 	{
 		sublink->subselect = (Node *) distinct_rows(subquery);
 		plan_note_rewrite(walk->plan, "counted keys", walk->count);
+	}
+}
+
+static void
+rewrite_sublink(SublinkWalk *walk, SubLink *sublink)
+{
+	walk->count++;
+	switch (sublink->subLinkType)
+	{
+		case EXISTS_SUBLINK:
+			rewrite_as_lookup(walk, sublink);
+			break;
+		case ANY_SUBLINK:
+		case ALL_SUBLINK:
+			rewrite_membership(walk, sublink);
+			break;
+		case EXPR_SUBLINK:
+			rewrite_over_totals(walk, sublink);
+			break;
+		default:
+			break;
 	}
 }
 
@@ -254,14 +362,14 @@ walk_sublinks(Node *node, SublinkWalk *walk)
 		return false;
 	}
 	expression_tree_walker(node, walk_sublinks, walk);
-	if (IsA(node, SubLink))
+	if (IsA(node, SubLink) && reads_tables(((SubLink *) node)->subselect))
 		rewrite_sublink(walk, (SubLink *) node);
 	return false;
 }
 
 /* Rewrites the subqueries at all levels of the query, in place.  It must have no WITH clause. */
 void
-count_subquery_keys(DeltaPlan *plan, Query *query)
+group_subqueries(DeltaPlan *plan, Query *query)
 {
 	SublinkWalk walk = {plan};
 

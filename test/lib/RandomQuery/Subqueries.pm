@@ -59,6 +59,14 @@ sub scalar_subquery
 	my $outer = visible_from_subquery($scope);
 
 	return '(' . limited($outer, [$type], 'LIMIT 1') . ')' if chance(0.25);
+	if (@$outer && chance(0.3))
+	{
+		my ($table, $alias, $key) = (pick(qw(keyed paired bag narrow parted)), 't' . ++$names, pick(@$outer));
+		my $inner = table_columns($table, $alias);
+
+		$budget--;
+		return '(SELECT ' . aggregate($inner, $type) . " FROM $table $alias WHERE " . leaf($inner, $key->{type}) . " = $key->{sql})";
+	}
 	if (chance(0.15))
 	{
 		my $alias = 't' . ++$names;
