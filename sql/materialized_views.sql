@@ -69,8 +69,16 @@ INSERT INTO numbers VALUES (2);
 SELECT :outcome, reason LIKE '%rate%' AS names_function FROM pipeline.refresh('automatic');
 SELECT :outcome, reason LIKE '%FULL%' AS names_policy FROM pipeline.refresh('always');
 
--- After a TRUNCATE, INCREMENTAL recomputes, and STRICT fails until a full refresh.
-TRUNCATE docs, orders;
+-- After a TRUNCATE whose rows are not logged, INCREMENTAL recomputes, and STRICT fails until a full refresh.
+-- One that reaches a table by CASCADE, and finds its copying trigger disabled, logs none.
+CREATE TABLE root (id int PRIMARY KEY);
+ALTER TABLE docs ADD root int REFERENCES root, DISABLE TRIGGER pipeline_capture_truncating;
+ALTER TABLE orders ADD root int REFERENCES root, DISABLE TRIGGER pipeline_capture_truncating;
+SET client_min_messages = warning;
+TRUNCATE root CASCADE;
+RESET client_min_messages;
+ALTER TABLE docs DROP root;
+ALTER TABLE orders DROP root;
 SELECT :outcome, reason ILIKE '%truncate%' AS names_cause FROM pipeline.refresh('bag');
 \set VERBOSITY sqlstate
 SELECT FROM pipeline.refresh('cities');

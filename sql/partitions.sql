@@ -28,12 +28,12 @@ TABLE refresh_two;
 SELECT :outcome FROM pipeline.refresh('whole');
 SELECT * FROM whole ORDER BY id;
 
--- A row that moves between partitions counts as inserted.
+-- A row that moves between partitions is an update.
 UPDATE src SET id = 23 WHERE id = 1;
 TABLE refresh_two;
 SELECT pipeline.reset_checkpoint('whole', 'whole', skip_existing => true);
 
--- A partition that leaves with rows is a change: the view recomputes, and only a stream that skips changes goes on.
+-- A partition that leaves with rows is a change: the view takes them as deletes, and only a stream that skips changes goes on.
 ALTER TABLE src DETACH PARTITION low;
 INSERT INTO low VALUES (3, 'unseen');
 SELECT flow, technique = 'recompute' AS recomputed, rows_inserted, rows_deleted FROM refresh_two;
@@ -44,12 +44,10 @@ SELECT flow, technique = 'recompute' AS recomputed, rows_inserted, rows_deleted 
 TRUNCATE high;
 SELECT flow, technique = 'recompute' AS recomputed, rows_inserted, rows_deleted FROM refresh_two;
 
--- One that comes with rows brings inserts that no stream saw.
+-- One that comes with rows brings inserts, even of rows that it has brought before.
 ALTER TABLE src ATTACH PARTITION low FOR VALUES FROM (0) TO (10);
 SELECT :outcome FROM pipeline.refresh('mirror');
-SELECT FROM pipeline.refresh('skipping');
-\echo :SQLSTATE
-SELECT pipeline.reset_checkpoint('skipping', 'skipping', skip_existing => true);
+SELECT :outcome FROM pipeline.refresh('skipping');
 INSERT INTO low VALUES (4, 'f');
 TABLE refresh_two;
 SELECT * FROM mirror ORDER BY id;

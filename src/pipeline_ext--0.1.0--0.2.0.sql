@@ -18,6 +18,9 @@ DROP FUNCTION pipeline_internal.lock_for_update();
 ALTER TABLE pipeline_internal.dataset ADD format int NOT NULL DEFAULT 1 CHECK (format <= 2);
 ALTER TABLE pipeline_internal.change_log ADD format int NOT NULL DEFAULT 1 CHECK (format <= 2);
 
+-- Only plain streams read the log, so updates are logged without their rows.
+ALTER TABLE pipeline_internal.change_log ADD skips_updates bool NOT NULL DEFAULT false;
+
 ALTER TABLE pipeline_internal.progress
     ADD first_load bool NOT NULL DEFAULT false, -- the flow has read nothing yet
     ADD missed text,                   -- why changes since the checkpoint may be missing from the logs

@@ -19,6 +19,7 @@
 
 #include "capture/buffer.h"
 #include "capture/checkpoint.h"
+#include "capture/copy.h"
 #include "catalog/shared.h"
 #include "util/compat.h"
 #include "util/relation.h"
@@ -47,6 +48,7 @@ checkpoint_of(Snapshot snapshot)
 	int32 era = catalog_era();
 	Checkpoint checkpoint;
 
+	copy_forget(InvalidOid);
 	checkpoint.horizon = stamp_of(era, snapshot->xmax, next);
 	checkpoint.in_progress_count = (int) snapshot->xcnt;
 	checkpoint.in_progress = palloc(snapshot->xcnt * sizeof(Stamp));

@@ -15,6 +15,20 @@
 #include "capture/install.h"
 #include "util/relation.h"
 
+/* Returns whether this transaction has locked the relation in exactly that mode. */
+bool
+capture_holds_lock(Oid relid, LOCKMODE mode)
+{
+	Relation relation = RelationIdGetRelation(relid);
+	bool held;
+
+	if (relation == NULL)
+		return false;
+	held = CheckRelationLockedByMe(relation, mode, false);
+	RelationClose(relation);
+	return held;
+}
+
 static bool
 is_in_trigger(void)
 {

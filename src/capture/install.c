@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 
 #include "capture/install.h"
@@ -180,6 +181,43 @@ sync_sequencing(Oid source, List *readers)
 	CommandCounterIncrement();
 }
 
+/* A plain stream only has to know that there was an update, to stop at it or pass over it. */
+static bool
+needs_updates(const Input *reader)
+{
+	return !reader->stream || reader->feed;
+}
+
+static bool
+any_needs_updates(List *readers)
+{
+	ListCell *lc;
+
+	foreach (lc, readers)
+	{
+		if (needs_updates(lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* Writers need not be locked out to log less.  They only have to hear of it. */
+static void
+sync_updates(Oid source, List *readers)
+{
+	bool skips = !any_needs_updates(readers);
+	ListCell *lc;
+
+	if (skips == change_log_skips_updates(source))
+		return;
+	if (!skips)
+		capture_lock_out_writers(source);
+	foreach (lc, relation_leaves(source, AccessShareLock))
+		CacheInvalidateRelcacheByRelid(lfirst_oid(lc));
+	change_log_set_skips_updates(source, skips);
+	CommandCounterIncrement();
+}
+
 /* Makes, mends or removes the source's capture, as its readers need. */
 void
 capture_sync(Oid source)
@@ -205,6 +243,7 @@ capture_sync(Oid source)
 		install_capture(source, readers);
 	capture_sync_columns(source, (Retyping){0});
 	sync_sequencing(source, readers);
+	sync_updates(source, readers);
 	wait_point("after_capture");
 }
 
@@ -223,6 +262,7 @@ capture_lock_for_readers(Oid source, List *readers)
 	if (readers != NIL)
 	{
 		if (has_feed(readers) != change_log_is_sequenced(source) ||
+			(any_needs_updates(readers) && change_log_skips_updates(source)) ||
 			!layout_matches(source, wanted_columns(source, readers), (Retyping){0}))
 			capture_lock_out_writers(source);
 		return;
@@ -269,6 +309,7 @@ capture_serves(const Input *input)
 	ListCell *lc;
 
 	if (!capture_is_whole(input->source, &unlogged) ||
+		(needs_updates(input) && change_log_skips_updates(input->source)) ||
 		(input->feed && !change_log_is_sequenced(input->source)))
 		return false;
 	foreach (lc, input_list_captured(input->source))

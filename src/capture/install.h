@@ -5,6 +5,8 @@
 #ifndef PIPELINE_INSTALL_H
 #define PIPELINE_INSTALL_H
 
+#include "storage/lockdefs.h"
+
 #include "capture/layout.h"
 #include "catalog/flows.h"
 
@@ -19,6 +21,7 @@ extern void capture_rename_column(Oid source, const char *from, const char *to);
 
 /* triggers.c */
 extern void capture_lock_out_writers(Oid source);
+extern void capture_add_triggers(Oid relid);
 extern void capture_sync_triggers(Oid relid);
 extern void capture_follow_trigger_change(Oid relid);
 extern void capture_record_gaps(Oid relid);
@@ -26,6 +29,7 @@ extern bool capture_is_detaching(Oid source);
 extern bool capture_is_whole(Oid source, bool *unlogged);
 
 /* in_use.c */
+extern bool capture_holds_lock(Oid relid, LOCKMODE mode);
 extern void capture_check_not_being_written(Oid source);
 extern void capture_check_can_be_indexed(Oid dataset);
 extern void capture_check_can_start(Oid source);

@@ -10,12 +10,14 @@
 #include "storage/predicate.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
+#include "capture/bounds.h"
 #include "capture/checkpoint.h"
 #include "capture/layout.h"
 #include "capture/scan.h"
@@ -28,7 +30,7 @@
 typedef struct Count
 {
 	Stamp first_unseen;
-	ChangeCounts counts;
+	int64 of_kind[PG_UINT8_MAX + 1];
 } Count;
 
 typedef struct LoggedColumn
@@ -47,6 +49,7 @@ typedef struct ReadScan
 	LoggedColumn *columns; /* those to pass on */
 	int width;
 	bool inserts_only;
+	bool skips_removed;
 	RowSink *sink;
 	TupleTableSlot *logged;
 	int logged_width;  /* up to the last column that is passed on */
@@ -64,6 +67,15 @@ typedef struct LoggedRows
 	int32 layout;
 } LoggedRows;
 
+typedef struct MarkerScan
+{
+	ReadScan rows;
+	MemoryContext context; /* for the result */
+	List *markers;
+	Marker next;	  /* what has been read of it */
+	bool lacks_bound; /* one of its bounds could not be read */
+} MarkerScan;
+
 typedef struct FeedScan
 {
 	ReadScan rows;
@@ -79,21 +91,13 @@ count_changes(TupleTableSlot *entry, void *argument)
 	const char *kinds = VARDATA_ANY(letters);
 	int count = VARSIZE_ANY_EXHDR(letters);
 	Count *tally = argument;
-	ChangeCounts *counts = &tally->counts;
 
+	/* A discard is an entry of its own, and concerns only those who had yet to read that far. */
+	if (count > 0 && kinds[0] == CHANGE_DISCARDED &&
+		tally->first_unseen > DatumGetInt64(entry->tts_values[LOG_POSITION]))
+		return;
 	for (int i = 0; i < count; i++)
-	{
-		counts->inserts += kinds[i] == CHANGE_INSERT;
-		counts->deletes += kinds[i] == CHANGE_DELETE;
-		counts->updates += kinds[i] == CHANGE_UPDATE_NEW || kinds[i] == CHANGE_UPDATE_SAME;
-		counts->same_updates += kinds[i] == CHANGE_UPDATE_SAME;
-		counts->truncates += kinds[i] == CHANGE_TRUNCATE || kinds[i] == CHANGE_PARTITION_TRUNCATE;
-		counts->partition_truncates += kinds[i] == CHANGE_PARTITION_TRUNCATE;
-		counts->partitions_gone += kinds[i] == CHANGE_PARTITION_GONE;
-		counts->gaps += kinds[i] == CHANGE_GAP;
-		counts->discards += kinds[i] == CHANGE_DISCARDED &&
-							tally->first_unseen <= DatumGetInt64(entry->tts_values[LOG_POSITION]);
-	}
+		tally->of_kind[(uint8) kinds[i]]++;
 }
 
 /* The active snapshot must see all that the batch's later checkpoint covers. */
@@ -101,9 +105,27 @@ ChangeCounts
 log_count(Batch batch)
 {
 	Count count = {checkpoint_first_unseen(batch.after)};
+	const int64 *of_kind = count.of_kind;
+	int64 unconfirmed_attaches;
 
 	scan_batch(batch, count_changes, &count);
-	return count.counts;
+	unconfirmed_attaches = of_kind[CHANGE_ATTACHING] != of_kind[CHANGE_ATTACH_DONE];
+	return (ChangeCounts){
+		.inserts = of_kind[CHANGE_INSERT],
+		.deletes = of_kind[CHANGE_DELETE],
+		.updates = of_kind[CHANGE_UPDATE_NEW] + of_kind[CHANGE_UPDATE_SAME],
+		.same_updates = of_kind[CHANGE_UPDATE_SAME],
+		.truncates = of_kind[CHANGE_TRUNCATE] + of_kind[CHANGE_PARTITION_TRUNCATE],
+		.partition_truncates = of_kind[CHANGE_PARTITION_TRUNCATE],
+		.partitions_gone = of_kind[CHANGE_PARTITION_GONE],
+		.gaps = of_kind[CHANGE_GAP] + unconfirmed_attaches,
+		.discards = of_kind[CHANGE_DISCARDED],
+		.emptied_leaves = of_kind[CHANGE_LEAF_EMPTIED],
+		.removed_rows = of_kind[CHANGE_REMOVED],
+		.not_removed_rows = of_kind[CHANGE_NOT_REMOVED],
+		.unconfirmed_copy =
+			unconfirmed_attaches > 0 || of_kind[CHANGE_REMOVING] != of_kind[CHANGE_REMOVAL_DONE],
+	};
 }
 
 static void
@@ -135,11 +157,12 @@ change_total(ChangeCounts counts)
 		   counts.partitions_gone + counts.gaps + counts.discards;
 }
 
-/* An update has two. */
+/* Returns how many rows a view reads for the changes.  An update has two. */
 int64
 change_rows(ChangeCounts counts)
 {
-	return counts.inserts + counts.deletes + 2 * (counts.updates - counts.same_updates);
+	return counts.inserts + counts.deletes + 2 * (counts.updates - counts.same_updates) +
+		   counts.removed_rows + counts.not_removed_rows;
 }
 
 static void
@@ -214,17 +237,45 @@ next_row(ReadScan *scan, LoggedRows *rows, Row row)
 	return row;
 }
 
+static bool
+is_write(ChangeKind kind)
+{
+	return kind == CHANGE_INSERT || kind == CHANGE_DELETE || kind == CHANGE_UPDATE_OLD ||
+		   kind == CHANGE_UPDATE_NEW;
+}
+
+static bool
+is_removal(ChangeKind kind)
+{
+	return kind == CHANGE_REMOVED || kind == CHANGE_NOT_REMOVED;
+}
+
+static bool
+has_row(ChangeKind kind)
+{
+	return is_write(kind) || is_removal(kind) || kind == CHANGE_SURVIVOR || change_is_bound(kind);
+}
+
+static bool
+is_passed_on(const ReadScan *scan, ChangeKind kind)
+{
+	if (scan->inserts_only)
+		return kind == CHANGE_INSERT;
+	return is_write(kind) || (is_removal(kind) && !scan->skips_removed);
+}
+
 /* Passes on the change at the head of "kinds", and returns how many it has taken. */
 static int
 pass_change(ReadScan *scan, LoggedRows *rows, const char *kinds, int count)
 {
-	bool added = kinds[0] == CHANGE_INSERT || kinds[0] == CHANGE_UPDATE_NEW;
+	bool added = kinds[0] == CHANGE_INSERT || kinds[0] == CHANGE_UPDATE_NEW ||
+				 kinds[0] == CHANGE_NOT_REMOVED;
 
-	if (!added && kinds[0] != CHANGE_DELETE && kinds[0] != CHANGE_UPDATE_OLD &&
-		kinds[0] != CHANGE_SURVIVOR)
-		return 1;
-	if (scan->inserts_only ? kinds[0] != CHANGE_INSERT : kinds[0] == CHANGE_SURVIVOR)
-		take_row(scan, rows);
+	if (!is_passed_on(scan, kinds[0]))
+	{
+		if (has_row(kinds[0]))
+			take_row(scan, rows);
+	}
 	else if (kinds[0] != CHANGE_UPDATE_OLD || count < 2 || kinds[1] != CHANGE_UPDATE_NEW)
 		sink_put(scan->sink, next_row(scan, rows, scan->passed[0]), added ? 1 : -1);
 	else
@@ -291,7 +342,10 @@ find_column(ReadScan *scan, TupleDesc table, const Coverage *coverages, const ch
 static ReadScan
 begin_reading(Batch batch, const Input *input, RowSink *sink)
 {
-	ReadScan scan = {.source = batch.source, .inserts_only = input->stream, .sink = sink};
+	ReadScan scan = {.source = batch.source,
+					 .inserts_only = input->stream,
+					 .skips_removed = batch.skips_removed,
+					 .sink = sink};
 	TupleDesc table = relation_desc(batch.source);
 	List *positions = NIL;
 	Coverage *coverage;
@@ -327,6 +381,77 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 	else
 		scan_batch(batch, read_changes, &scan);
 	MemoryContextDelete(scan.row_context);
+}
+
+/* Keeps the bound that the row stands for, unless it is on a column that the reader does not use.
+ */
+static void
+read_bound(MarkerScan *scan, LoggedRows *rows, ChangeKind kind)
+{
+	Row row = next_row(&scan->rows, rows, scan->rows.passed[0]);
+
+	for (int i = 0; i < scan->rows.width; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(scan->rows.desc, scan->rows.columns[i].position);
+		Bound *bound;
+
+		if (row.isnull[i])
+			continue;
+		bound = palloc(sizeof(Bound));
+		*bound = (Bound){kind, NameStr(column->attname),
+						 datumCopy(row.values[i], column->attbyval, column->attlen)};
+		scan->next.bounds = lappend(scan->next.bounds, bound);
+	}
+}
+
+static void
+read_markers(TupleTableSlot *entry, void *argument)
+{
+	MarkerScan *scan = argument;
+	text *letters = DatumGetTextPP(entry->tts_values[LOG_KINDS]);
+	LoggedRows rows = rows_of_entry(entry);
+	MemoryContext old = MemoryContextSwitchTo(scan->context);
+
+	for (int i = 0; i < (int) VARSIZE_ANY_EXHDR(letters); i++)
+	{
+		ChangeKind kind = VARDATA_ANY(letters)[i];
+
+		/* In an entry of an earlier layout, a column's default would pass for a bound. */
+		if (change_is_bound(kind) && rows.layout >= scan->rows.full_layout)
+			read_bound(scan, &rows, kind);
+		else if (has_row(kind))
+		{
+			take_row(&scan->rows, &rows);
+			scan->lacks_bound |= change_is_bound(kind);
+		}
+		else if (kind == CHANGE_REMOVAL_DONE)
+			scan->next.copied = true;
+		else if (kind == CHANGE_TRUNCATE || kind == CHANGE_PARTITION_TRUNCATE ||
+				 kind == CHANGE_PARTITION_GONE || kind == CHANGE_LEAF_EMPTIED || kind == CHANGE_GAP)
+		{
+			Marker *marker = palloc(sizeof(Marker));
+
+			*marker = scan->next;
+			marker->kind = kind;
+			if (scan->lacks_bound)
+				marker->bounds = NIL;
+			scan->markers = lappend(scan->markers, marker);
+			scan->next = (Marker){0};
+			scan->lacks_bound = false;
+		}
+	}
+	MemoryContextSwitchTo(old);
+}
+
+/* Returns the batch's Markers, with their bounds on the input's columns. */
+List *
+log_read_markers(Batch batch, const Input *input)
+{
+	MarkerScan scan = {begin_reading(batch, input, NULL), CurrentMemoryContext};
+
+	scan_batch_in_order(batch, read_markers, &scan);
+	MemoryContextDelete(scan.rows.row_context);
+	return scan.markers;
 }
 
 static void
@@ -379,7 +504,7 @@ put_feed_row(ReadScan *scan, const char *type, TimestampTz time, int64 sequence)
 	sink_put(scan->sink, row, 1);
 }
 
-/* The reader has refused a batch with any other marker than a truncate. */
+/* The reader has refused a batch with any marker that a feed cannot pass on or do without. */
 static void
 pass_sealed(ReadScan *scan, TupleTableSlot *entry, Seal seal)
 {
@@ -390,10 +515,17 @@ pass_sealed(ReadScan *scan, TupleTableSlot *entry, Seal seal)
 
 	for (int i = 0; i < (int) VARSIZE_ANY_EXHDR(letters); i++)
 	{
-		MemoryContext old = MemoryContextSwitchTo(scan->row_context);
 		ChangeKind kind = VARDATA_ANY(letters)[i];
 		int64 sequence = seal_sequence(seal, entry_stamp(entry), places[i]);
+		MemoryContext old;
 
+		if (!is_write(kind) && kind != CHANGE_SURVIVOR && kind != CHANGE_TRUNCATE)
+		{
+			if (has_row(kind))
+				take_row(scan, &rows);
+			continue;
+		}
+		old = MemoryContextSwitchTo(scan->row_context);
 		if (kind == CHANGE_TRUNCATE)
 			memset(scan->passed[0].isnull, true, scan->width);
 		else

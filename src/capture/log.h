@@ -34,12 +34,28 @@ typedef enum ChangeKind
 	CHANGE_UPDATE_NEW = 'n',
 	CHANGE_SURVIVOR = 's', /* no change: the row has outlived another with its key */
 
-	CHANGE_UPDATE_SAME = 'u', /* of columns that are not logged; never in a sequenced log */
+	/* So do these, which only views read.  See copy.c and bounds.c. */
+	CHANGE_REMOVED = 'r',	  /* it goes with a truncate or with its partition */
+	CHANGE_NOT_REMOVED = 'k', /* takes that back, as a writer has deleted it first */
+	CHANGE_BOUND_FROM = '[',  /* these describe the rows of the next marker */
+	CHANGE_BOUND_BELOW = ')',
+	CHANGE_BOUND_THROUGH = ']',
+	CHANGE_BOUND_AMONG = '=',
+
+	/* These come without a row. */
+	CHANGE_UPDATE_SAME = 'u', /* no reader needs its values; never in a sequenced log */
 	CHANGE_TRUNCATE = 't',
 	CHANGE_PARTITION_TRUNCATE = 'q', /* told apart only for change feeds */
 	CHANGE_PARTITION_GONE = 'p',	 /* detached or dropped, with rows */
+	CHANGE_LEAF_EMPTIED = 'e',		 /* like those three, but no news to a stream */
 	CHANGE_GAP = 'g',				 /* changes of any kind may be missing */
-	CHANGE_DISCARDED = 'x'			 /* those up to the stamp that stands in its position are */
+	CHANGE_DISCARDED = 'x',			 /* those up to the stamp that stands in its position are */
+
+	/* These open and confirm the copy of a leaf's rows. */
+	CHANGE_REMOVING = 'R',
+	CHANGE_REMOVAL_DONE = 'D', /* the next marker's rows are all in the log */
+	CHANGE_ATTACHING = 'A',
+	CHANGE_ATTACH_DONE = 'B'
 } ChangeKind;
 
 /* Where a change stands in its transaction: by command, and old rows before new ones. */
@@ -76,7 +92,19 @@ typedef struct ChangeCounts
 	int64 partitions_gone;
 	int64 gaps;
 	int64 discards;
+	int64 emptied_leaves;
+	int64 removed_rows; /* those of truncates and of partitions that are gone, where copied */
+	int64 not_removed_rows;
+	bool unconfirmed_copy; /* rows are logged as coming or going that may not have */
 } ChangeCounts;
+
+/* A truncate, a partition that is gone, or a gap. */
+typedef struct Marker
+{
+	ChangeKind kind;
+	List *bounds; /* the Bounds of the rows concerned, as far as they are known */
+	bool copied;  /* those rows are in the log */
+} Marker;
 
 /* The changes that one checkpoint covers and an earlier one does not. */
 typedef struct Batch
@@ -84,6 +112,7 @@ typedef struct Batch
 	Oid source;
 	const Checkpoint *after;
 	const Checkpoint *through;
+	bool skips_removed; /* its reader has no use for the rows of its Markers */
 } Batch;
 
 extern ChangeCounts log_count(Batch batch);
@@ -92,6 +121,7 @@ extern int64 change_total(ChangeCounts counts);
 extern int64 change_rows(ChangeCounts counts);
 extern void log_check_columns(Batch batch, const Input *input);
 extern void log_read(Batch batch, const Input *input, RowSink *sink);
+extern List *log_read_markers(Batch batch, const Input *input);
 extern void log_read_feed(Batch batch, const Input *input, RowSink *sink);
 
 /* buffer.c */
@@ -110,6 +140,13 @@ extern Stamp log_sweep(Relation log, Stamp swept, Stamp pruned);
 
 /* discard.c */
 extern Stamp log_discard(Oid source, int64 limit);
+
+static inline bool
+change_is_bound(ChangeKind kind)
+{
+	return kind == CHANGE_BOUND_FROM || kind == CHANGE_BOUND_BELOW ||
+		   kind == CHANGE_BOUND_THROUGH || kind == CHANGE_BOUND_AMONG;
+}
 
 static inline ChangePlace
 make_place(CommandId command, bool adds)

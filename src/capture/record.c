@@ -15,8 +15,11 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "capture/bounds.h"
 #include "capture/buffer.h"
+#include "capture/copy.h"
 #include "capture/layout.h"
+#include "capture/moves.h"
 #include "capture/order.h"
 #include "capture/record.h"
 #include "capture/seal.h"
@@ -29,8 +32,7 @@
 /* A longer row would not fit in an array, and must not fail its writer. */
 #define MAX_ROW_BYTES (MaxAllocSize - (Size) 1024 * 1024)
 
-/* The way from a leaf to one of its logs. */
-typedef struct Route
+struct Route
 {
 	Oid source;
 	LogTarget target;
@@ -38,9 +40,10 @@ typedef struct Route
 	int *columns;	/* the leaf's column for each of those, or -1 */
 	bool matches;	/* false if the table's columns were changed behind the event triggers' back */
 	bool verbatim;	/* the leaf's tuples are laid out as the log's rows are */
-	RowKey key;		/* if the log is sequenced */
+	bool skips_updates; /* no reader needs their values */
+	RowKey key;			/* if the log is sequenced */
 	Row row;
-} Route;
+};
 
 typedef struct Leaf
 {
@@ -115,6 +118,7 @@ make_route(Relation leaf, Oid source, LogTarget target, MemoryContext context)
 
 	route->source = source;
 	route->target = target;
+	route->skips_updates = change_log_skips_updates(source);
 	route->key = target.sequenced ? order_key_of(leaf) : (RowKey){0};
 	route->desc = lookup_rowtype_tupdesc_copy(target.row_type, -1);
 	route->columns = palloc(route->desc->natts * sizeof(int));
@@ -197,6 +201,29 @@ routes_of(Relation relation)
 	return leaf->routes;
 }
 
+/* Returns the routes for a change that is being made to the leaf, which outdates any copy of it. */
+static List *
+routes_for_change(Relation leaf)
+{
+	copy_forget(RelationGetRelid(leaf));
+	return routes_of(leaf);
+}
+
+/* Returns a route for copying a table that need not be a leaf of the source yet, or NULL. */
+Route *
+record_route(Relation leaf, Oid source)
+{
+	LogTarget target = log_target(source);
+	Route *route;
+
+	if (!OidIsValid(target.row_type))
+		return NULL;
+	route = make_route(leaf, source, target, CurrentMemoryContext);
+	if (!route->matches)
+		return NULL;
+	return route;
+}
+
 bool
 record_is_wanted(Relation leaf)
 {
@@ -247,6 +274,18 @@ record_row(Route *route, ChangeKind kind, TupleTableSlot *row, ChangePlace place
 	buffer_add(&route->target, logged ? kind : CHANGE_GAP, logged, place);
 }
 
+/* Returns false, and logs nothing, if the row is too long. */
+bool
+record_copied_row(Route *route, ChangeKind kind, TupleTableSlot *row, ChangePlace place)
+{
+	HeapTupleHeader logged = logged_row(route, row);
+
+	if (logged == NULL)
+		return false;
+	buffer_add(&route->target, kind, logged, place);
+	return true;
+}
+
 /* A row that keeps the removed one's key is told again, as an update that changes nothing. */
 static void
 record_survivor(Route *route, Relation leaf, TupleTableSlot *removed)
@@ -259,17 +298,30 @@ record_survivor(Route *route, Relation leaf, TupleTableSlot *removed)
 	ExecDropSingleTupleTableSlot(row);
 }
 
+static bool
+is_partition_of_source(Relation leaf, const Route *route)
+{
+	return RelationGetRelid(leaf) != route->source;
+}
+
 /* This and the others allocate in the current memory context, which should be a row's. */
 void
 record_insert(Relation leaf, TupleTableSlot *row)
 {
 	ListCell *lc;
 
-	foreach (lc, routes_of(leaf))
+	foreach (lc, routes_for_change(leaf))
 	{
 		Route *route = lfirst(lc);
+		ChangePlace place = route->target.sequenced ? order_of_addition(row) : 0;
+		bool new_key;
 
-		record_row(route, CHANGE_INSERT, row, route->target.sequenced ? order_of_addition(row) : 0);
+		if (!is_partition_of_source(leaf, route) || !move_ends(route->source, row, &new_key))
+			record_row(route, CHANGE_INSERT, row, place);
+		else if (route->skips_updates)
+			buffer_add(&route->target, CHANGE_UPDATE_SAME, NULL, 0);
+		else
+			record_row(route, CHANGE_UPDATE_NEW, row, new_key ? place | PLACE_NEW_KEY : place);
 	}
 }
 
@@ -279,12 +331,16 @@ record_delete(Relation leaf, TupleTableSlot *row, CommandId command)
 {
 	ListCell *lc;
 
-	foreach (lc, routes_of(leaf))
+	foreach (lc, routes_for_change(leaf))
 	{
 		Route *route = lfirst(lc);
+		ChangePlace place = route->target.sequenced ? order_of_removal_in(row, command) : 0;
+		bool has_key = route->key.columns != NULL;
 
-		record_row(route, CHANGE_DELETE, row,
-				   route->target.sequenced ? order_of_removal_in(row, command) : 0);
+		if (!is_partition_of_source(leaf, route) || !move_begins(route->source, row, has_key))
+			record_row(route, CHANGE_DELETE, row, place);
+		else if (!route->skips_updates)
+			record_row(route, CHANGE_UPDATE_OLD, row, has_key ? place | PLACE_NEW_KEY : place);
 		if (OidIsValid(route->key.deferrable_index))
 			record_survivor(route, leaf, row);
 	}
@@ -317,13 +373,14 @@ record_update(Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
 {
 	ListCell *lc;
 
-	foreach (lc, routes_of(leaf))
+	foreach (lc, routes_for_change(leaf))
 	{
 		Route *route = lfirst(lc);
 		bool sequenced = route->target.sequenced;
 		int flags = sequenced && order_key_differs(route->key, old, new) ? PLACE_NEW_KEY : 0;
 
-		if (!sequenced && route->matches && logged_columns_are_same(route, old, new))
+		if (route->skips_updates ||
+			(!sequenced && route->matches && logged_columns_are_same(route, old, new)))
 		{
 			buffer_add(&route->target, CHANGE_UPDATE_SAME, NULL, 0);
 			continue;
@@ -336,6 +393,18 @@ record_update(Relation leaf, TupleTableSlot *old, TupleTableSlot *new)
 }
 
 static void
+prepare_truncate(Relation leaf)
+{
+	ListCell *lc;
+
+	if (!record_is_wanted(leaf))
+		return;
+	foreach (lc, record_captured_sources(RelationGetRelid(leaf)))
+		copy_before_truncate(lfirst_oid(lc), RelationGetRelid(leaf));
+}
+
+/* A change feed gets one marker for the command, and views get one for each leaf. */
+static void
 record_truncate(Relation leaf)
 {
 	ListCell *lc;
@@ -343,25 +412,83 @@ record_truncate(Relation leaf)
 	foreach (lc, routes_of(leaf))
 	{
 		Route *route = lfirst(lc);
+		ChangeKind marker = CHANGE_TRUNCATE;
+		ChangePlace place = record_marker_place();
 
-		if (!route->target.sequenced)
-			buffer_add(&route->target, CHANGE_TRUNCATE, NULL, 0);
-		else if (seal_is_first_truncate(&route->target, GetCurrentCommandId(true)))
-			buffer_add(&route->target,
-					   order_truncate_is_whole(route->source, leaf) ? CHANGE_TRUNCATE
-																	: CHANGE_PARTITION_TRUNCATE,
-					   NULL, order_of_truncate(leaf));
+		if (route->target.sequenced)
+		{
+			if (!seal_is_first_truncate(&route->target, GetCurrentCommandId(true)))
+				marker = CHANGE_LEAF_EMPTIED;
+			else
+			{
+				if (!order_truncate_is_whole(route->source, leaf))
+					marker = CHANGE_PARTITION_TRUNCATE;
+				place = order_of_truncate(leaf);
+			}
+		}
+		copy_record_removal(route->source, RelationGetRelid(leaf), marker, place);
 	}
+}
+
+/* Returns a place after all that is logged, which puts no later change further back. */
+ChangePlace
+record_marker_place(void)
+{
+	return make_place(seal_last_command(), true);
 }
 
 /* Records a change without a row, in that one source's log. */
 void
 record_marker(Oid source, ChangeKind kind)
 {
+	record_marker_at(source, kind, record_marker_place());
+}
+
+/* Does the same at a given place, which matters if a change feed passes the marker on. */
+void
+record_marker_at(Oid source, ChangeKind kind, ChangePlace place)
+{
 	LogTarget target = log_target(source);
 
 	if (OidIsValid(target.row_type))
-		buffer_add(&target, kind, NULL, make_place(seal_last_command(), true));
+		buffer_add(&target, kind, NULL, place);
+}
+
+/* Records those of the Bounds that are on logged columns.  The caller's marker must come next. */
+void
+record_bounds(Oid source, List *bounds)
+{
+	LogTarget target = log_target(source);
+	Coverage *coverage;
+	TupleDesc desc;
+	Row row;
+	ListCell *lc;
+
+	if (bounds == NIL || !OidIsValid(target.row_type))
+		return;
+	desc = change_log_desc(source);
+	coverage = change_log_coverage(source, desc);
+	row = row_allocate(desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!TupleDescAttr(desc, i)->attisdropped && coverage[i].since != NOT_LOGGED)
+			target.layout = Max(target.layout, coverage[i].since);
+	}
+	foreach (lc, bounds)
+	{
+		Bound *bound = lfirst(lc);
+		int column = desc_find(desc, bound->column);
+
+		if (column < 0 || coverage[column].since == NOT_LOGGED ||
+			getBaseType(get_atttype(source, get_attnum(source, bound->column))) !=
+				TupleDescAttr(desc, column)->atttypid)
+			continue;
+		memset(row.isnull, true, desc->natts * sizeof(bool));
+		row.isnull[column] = false;
+		row.values[column] = bound->value;
+		buffer_add(&target, bound->kind, heap_form_tuple(desc, row.values, row.isnull)->t_data,
+				   record_marker_place());
+	}
 }
 
 PG_FUNCTION_INFO_V1(pipeline_capture);
@@ -370,7 +497,8 @@ pipeline_capture(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(trigger->tg_event))
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		(!TRIGGER_FIRED_AFTER(trigger->tg_event) && !TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event)))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("capture() must be fired as an AFTER trigger"));
 	if (!TRIGGER_FIRED_FOR_ROW(trigger->tg_event) && !TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
@@ -378,6 +506,8 @@ pipeline_capture(PG_FUNCTION_ARGS)
 				errmsg("capture() must be fired for each row, or by TRUNCATE"));
 	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
 		record_update(trigger->tg_relation, trigger->tg_trigslot, trigger->tg_newslot);
+	else if (TRIGGER_FIRED_BEFORE(trigger->tg_event))
+		prepare_truncate(trigger->tg_relation);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		record_truncate(trigger->tg_relation);
 	else if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))

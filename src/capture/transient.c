@@ -43,12 +43,16 @@ some_changes_cancel(Batch batch)
 	return net.added < all.added;
 }
 
-/* It errs towards yes: the log does not say which rows a truncate or a partition took. */
+/*
+ * It errs towards yes: the log may not say which rows a truncate or a partition took, nor what an
+ * update made of a row before it was deleted.
+ */
 bool
 log_has_transient_rows(Batch batch)
 {
 	ChangeCounts counts = log_count(batch);
 
-	return counts.inserts > 0 && (counts.truncates > 0 || counts.partitions_gone > 0 ||
-								  (counts.deletes > 0 && some_changes_cancel(batch)));
+	return counts.inserts > 0 &&
+		   (counts.truncates > 0 || counts.partitions_gone > 0 ||
+			(counts.deletes > 0 && (counts.same_updates > 0 || some_changes_cancel(batch))));
 }

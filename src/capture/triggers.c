@@ -21,6 +21,24 @@
 #include "util/give_way.h"
 #include "util/relation.h"
 
+typedef struct TriggerKind
+{
+	const char *name;
+	int timing;
+	int events;
+	bool for_each_row;
+} TriggerKind;
+
+static const TriggerKind row_trigger = {
+	"pipeline_capture", TRIGGER_TYPE_AFTER,
+	TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE, true};
+static const TriggerKind truncate_trigger = {"pipeline_capture_truncate", TRIGGER_TYPE_AFTER,
+											 TRIGGER_TYPE_TRUNCATE, false};
+
+/* Capture is whole without this one, which only saves work.  Version 0.1.0 did not create it. */
+static const TriggerKind copy_trigger = {"pipeline_capture_truncating", TRIGGER_TYPE_BEFORE,
+										 TRIGGER_TYPE_TRUNCATE, false};
+
 static void
 lock_with_partitions(Oid relid, LOCKMODE mode)
 {
@@ -60,12 +78,27 @@ capture_lock_out_writers(Oid source)
 	buffer_flush_all();
 }
 
-/* A copy of the leaf's row or TRUNCATE trigger.  Its tgoid is invalid if there is none. */
+static Trigger *
+trigger_of(Relation leaf, Oid function, const TriggerKind *kind)
+{
+	for (int i = 0; leaf->trigdesc && i < leaf->trigdesc->numtriggers; i++)
+	{
+		Trigger *trigger = &leaf->trigdesc->triggers[i];
+
+		if (trigger->tgfoid == function &&
+			(trigger->tgtype & TRIGGER_TYPE_TIMING_MASK) == kind->timing &&
+			(TRIGGER_FOR_ROW(trigger->tgtype) != 0) == kind->for_each_row)
+			return trigger;
+	}
+	return NULL;
+}
+
+/* Returns a copy of the leaf's trigger of that kind.  Its tgoid is invalid if there is none. */
 static Trigger
-find_trigger(Oid leaf, bool for_each_row)
+find_trigger(Oid leaf, const TriggerKind *kind)
 {
 	Relation relation = table_open(leaf, NoLock);
-	Trigger *found = relation_trigger(relation, catalog_function("capture"), for_each_row);
+	Trigger *found = trigger_of(relation, catalog_function("capture"), kind);
 	Trigger copy = {0};
 
 	if (found)
@@ -86,17 +119,13 @@ enable_always(Oid leaf, const Trigger *trigger)
 }
 
 static void
-sync_trigger(Oid leaf, bool for_each_row, bool wanted)
+sync_trigger(Oid leaf, const TriggerKind *kind, bool wanted)
 {
-	Trigger trigger = find_trigger(leaf, for_each_row);
+	Trigger trigger = find_trigger(leaf, kind);
 
 	if (wanted && !OidIsValid(trigger.tgoid))
-		relation_add_trigger(leaf, for_each_row ? "pipeline_capture" : "pipeline_capture_truncate",
-							 catalog_function("capture"), TRIGGER_TYPE_AFTER,
-							 for_each_row
-								 ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
-								 : TRIGGER_TYPE_TRUNCATE,
-							 for_each_row, NULL);
+		relation_add_trigger(leaf, kind->name, catalog_function("capture"), kind->timing,
+							 kind->events, kind->for_each_row, NULL);
 	else if (wanted && trigger.tgenabled != TRIGGER_FIRES_ALWAYS)
 		enable_always(leaf, &trigger);
 	else if (!wanted && OidIsValid(trigger.tgoid))
@@ -109,6 +138,26 @@ sync_trigger(Oid leaf, bool for_each_row, bool wanted)
 	}
 }
 
+static void
+sync_leaf(Oid leaf, bool wanted)
+{
+	sync_trigger(leaf, &row_trigger, wanted);
+	sync_trigger(leaf, &truncate_trigger, wanted);
+	if (!wanted || catalog_is_current())
+		sync_trigger(leaf, &copy_trigger, wanted);
+	CacheInvalidateRelcacheByRelid(leaf);
+}
+
+/* Gives working triggers to the leaves of a table that is about to be attached to a source. */
+void
+capture_add_triggers(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, local_leaves(relid, ShareRowExclusiveLock))
+		sync_leaf(lfirst_oid(lc), true);
+}
+
 /* Gives the relation's leaves working triggers if they feed a log, and none if they do not. */
 void
 capture_sync_triggers(Oid relid)
@@ -116,13 +165,7 @@ capture_sync_triggers(Oid relid)
 	ListCell *lc;
 
 	foreach (lc, local_leaves(relid, ShareRowExclusiveLock))
-	{
-		bool wanted = record_captured_sources(lfirst_oid(lc)) != NIL;
-
-		sync_trigger(lfirst_oid(lc), true, wanted);
-		sync_trigger(lfirst_oid(lc), false, wanted);
-		CacheInvalidateRelcacheByRelid(lfirst_oid(lc));
-	}
+		sync_leaf(lfirst_oid(lc), record_captured_sources(lfirst_oid(lc)) != NIL);
 }
 
 static void
@@ -135,15 +178,15 @@ record_gap(Oid leaf)
 }
 
 static void
-follow_trigger(Oid leaf, bool for_each_row)
+follow_trigger(Oid leaf, const TriggerKind *kind)
 {
-	Trigger trigger = find_trigger(leaf, for_each_row);
+	Trigger trigger = find_trigger(leaf, kind);
 
 	if (!OidIsValid(trigger.tgoid) || trigger.tgenabled == TRIGGER_FIRES_ALWAYS)
 		return;
 	if (trigger.tgenabled == TRIGGER_FIRES_ON_ORIGIN)
 		enable_always(leaf, &trigger);
-	else
+	else if (kind != &copy_trigger)
 		record_gap(leaf);
 }
 
@@ -155,8 +198,9 @@ capture_follow_trigger_change(Oid relid)
 
 	foreach (lc, local_leaves(relid, AccessShareLock))
 	{
-		follow_trigger(lfirst_oid(lc), true);
-		follow_trigger(lfirst_oid(lc), false);
+		follow_trigger(lfirst_oid(lc), &row_trigger);
+		follow_trigger(lfirst_oid(lc), &truncate_trigger);
+		follow_trigger(lfirst_oid(lc), &copy_trigger);
 	}
 }
 
@@ -164,8 +208,8 @@ static bool
 leaf_is_whole(Oid leaf, Oid function, bool *unlogged)
 {
 	Relation relation = table_open(leaf, NoLock);
-	Trigger *rows = relation_trigger(relation, function, true);
-	Trigger *truncates = relation_trigger(relation, function, false);
+	Trigger *rows = trigger_of(relation, function, &row_trigger);
+	Trigger *truncates = trigger_of(relation, function, &truncate_trigger);
 	bool whole = rows && rows->tgenabled == TRIGGER_FIRES_ALWAYS && truncates &&
 				 truncates->tgenabled == TRIGGER_FIRES_ALWAYS;
 

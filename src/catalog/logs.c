@@ -19,7 +19,8 @@ enum ChangeLogColumn
 {
 	CHANGE_LOG_SOURCE,
 	CHANGE_LOG_LOG,
-	CHANGE_LOG_FORMAT
+	CHANGE_LOG_FORMAT,
+	CHANGE_LOG_SKIPS_UPDATES
 };
 
 enum CoverageColumn
@@ -86,7 +87,8 @@ void
 change_log_register(Oid source, Oid log)
 {
 	wakeup_at_commit();
-	catalog_insert("change_log", arg_relation(source), arg_relation(log), arg_int(CATALOG_FORMAT));
+	catalog_insert("change_log", arg_relation(source), arg_relation(log), arg_int(CATALOG_FORMAT),
+				   arg_bool(false));
 }
 
 /* Forgets the source's log, if it has one.  The caller drops the table. */
@@ -115,6 +117,24 @@ change_log_set_sequenced(Oid source, bool sequenced)
 					   arg_relation(change_log_find(source)));
 	else
 		catalog_delete("sequenced_log", arg_relation(source), false);
+}
+
+/* Returns whether the source's updates are logged without their rows. */
+bool
+change_log_skips_updates(Oid source)
+{
+	List *rows = catalog_rows_unlocked("change_log", arg_relation(source));
+
+	return rows != NIL && ((SqlRow *) linitial(rows))->width > CHANGE_LOG_SKIPS_UPDATES &&
+		   row_bool(linitial(rows), CHANGE_LOG_SKIPS_UPDATES);
+}
+
+/* Changes that.  The caller holds the source's LOCK_READERS, and invalidates its leaves. */
+void
+change_log_set_skips_updates(Oid source, bool skips)
+{
+	sql_query("UPDATE pipeline_internal.change_log SET skips_updates = $2 WHERE source = $1",
+			  arg_relation(source), arg_bool(skips));
 }
 
 /* Returns a Coverage for each attribute of the row type of the source's log. */

@@ -26,6 +26,8 @@ extern void change_log_register(Oid source, Oid log);
 extern void change_log_unregister(Oid source);
 extern bool change_log_is_sequenced(Oid source);
 extern void change_log_set_sequenced(Oid source, bool sequenced);
+extern bool change_log_skips_updates(Oid source);
+extern void change_log_set_skips_updates(Oid source, bool skips);
 extern int change_log_format(Oid source);
 extern Coverage *change_log_coverage(Oid source, TupleDesc logged);
 extern void change_log_set_coverage(Oid source, const char *column, Coverage coverage);

@@ -16,9 +16,11 @@
 #include "catalog/objectaccess.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 
 #include "capture/census.h"
+#include "capture/copy.h"
 #include "capture/install.h"
 #include "capture/layout.h"
 #include "capture/record.h"
@@ -31,6 +33,7 @@
 #include "util/sql.h"
 
 static object_access_hook_type next_object_access_hook;
+static ProcessUtility_hook_type next_utility_hook;
 
 /* Only this hook sees a partition, rows and all, whichever command is dropping it. */
 static void
@@ -47,10 +50,20 @@ before_drop(ObjectAccessType access, Oid class, Oid object, int column, void *ar
 		get_rel_relkind(object) != RELKIND_FOREIGN_TABLE)
 		return;
 	foreach (lc, record_captured_sources(object))
-	{
-		if (relation_has_rows(object, false))
-			record_marker(lfirst_oid(lc), CHANGE_PARTITION_GONE);
-	}
+		copy_record_departure(lfirst_oid(lc), object);
+}
+
+/* No event trigger fires for TRUNCATE. */
+static void
+process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	if (IsA(planned->utilityStmt, TruncateStmt))
+		follow_partitions_before_truncate((TruncateStmt *) planned->utilityStmt);
+	next_utility_hook(planned, text, read_only_tree, context, parameters, environment, destination,
+					  completion);
 }
 
 void
@@ -58,6 +71,9 @@ follow_init(void)
 {
 	next_object_access_hook = object_access_hook;
 	object_access_hook = before_drop;
+	next_utility_hook = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	copy_init();
 	follow_rights_init();
 }
 
@@ -113,6 +129,10 @@ at_start(Node *command)
 		(IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE) ||
 		changes_subscription(command))
 		give_way(prepare_command, command);
+	if (IsA(command, AlterTableStmt))
+		follow_partitions_before_alter((AlterTableStmt *) command);
+	else if (IsA(command, DropStmt) && ((DropStmt *) command)->removeType == OBJECT_TABLE)
+		follow_partitions_before_drop((DropStmt *) command);
 }
 
 static void

@@ -30,9 +30,16 @@ extern void check_has_no_actions(const Dataset *dataset);
 extern void check_no_view_inherits(Oid relid);
 
 /* follow_locks.c */
+extern Oid follow_find_own_relation(const RangeVar *name);
+extern List *follow_tables_to_drop(const DropStmt *statement);
 extern void follow_lock_for_alter(const AlterTableStmt *statement);
 extern void follow_lock_for_rename(const RenameStmt *statement);
 extern void follow_prepare_drop(const DropStmt *statement);
+
+/* follow_partitions.c */
+extern void follow_partitions_before_alter(const AlterTableStmt *statement);
+extern void follow_partitions_before_drop(const DropStmt *statement);
+extern void follow_partitions_before_truncate(const TruncateStmt *statement);
 
 /* follow_rights.c */
 extern void follow_rights_init(void);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "capture/copy.h"
 #include "capture/install.h"
 #include "capture/record.h"
 #include "catalog/access.h"
@@ -125,20 +126,6 @@ partition_of(const AlterTableCmd *command)
 	return RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true);
 }
 
-/* Tells the readers of the parent, and of its ancestors, that rows have come or gone unlogged. */
-static void
-record_partition_rows(Oid parent, Oid partition, ChangeKind kind)
-{
-	ListCell *lc;
-
-	foreach (lc, OidIsValid(partition) ? record_captured_sources(parent) : NIL)
-	{
-		/* ATTACH does not wait for a refresh, which may scan the partition at an older snapshot. */
-		if (relation_has_rows(partition, kind == CHANGE_GAP))
-			record_marker(lfirst_oid(lc), kind);
-	}
-}
-
 /* The relation, its partitions and children, and the tables that are OF its type. */
 static List *
 relations_sharing_columns(Oid relid)
@@ -208,13 +195,26 @@ follow_alter_start(AlterTableStmt *statement)
 	}
 }
 
+/* Tells the readers of the parent, and of its ancestors, that each leaf's rows have come or gone.
+ */
 static void
-follow_partition(Oid parent, Oid partition, ChangeKind kind)
+follow_partition(Oid parent, Oid partition, void (*record)(Oid source, Oid leaf))
 {
-	if (!OidIsValid(partition) || record_captured_sources(parent) == NIL)
+	List *sources = record_captured_sources(parent);
+	ListCell *source;
+	ListCell *lc;
+
+	if (!OidIsValid(partition) || sources == NIL)
 		return;
-	record_partition_rows(parent, partition, kind);
+
+	/* This may have to give way, which would undo what is recorded but not bring back the copies.
+	 */
 	capture_sync_triggers(partition);
+	foreach (source, sources)
+	{
+		foreach (lc, relation_leaves(partition, AccessShareLock))
+			record(lfirst_oid(source), lfirst_oid(lc));
+	}
 }
 
 /* What takes the relation's rows whole, or as values of its type, changes with its columns. */
@@ -313,11 +313,11 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AttachPartition:
 			check_no_view_inherits(partition_of(command));
 			follow_storage_of_partition(partition_of(command));
-			follow_partition(relid, partition_of(command), CHANGE_GAP);
+			follow_partition(relid, partition_of(command), copy_record_arrival);
 			break;
 		case AT_DetachPartition:
 		case AT_DetachPartitionFinalize:
-			follow_partition(relid, partition_of(command), CHANGE_PARTITION_GONE);
+			follow_partition(relid, partition_of(command), copy_record_departure);
 			break;
 		case AT_AddColumn:
 		case AT_AlterColumnType:

@@ -65,8 +65,8 @@ lock_exclusively(List *relids)
 }
 
 /* Returns InvalidOid unless the relation exists and the current user owns it. */
-static Oid
-find_own_relation(const RangeVar *name)
+Oid
+follow_find_own_relation(const RangeVar *name)
 {
 	Oid relid = RangeVarGetRelid(name, NoLock, true);
 
@@ -205,7 +205,7 @@ follow_lock_for_alter(const AlterTableStmt *statement)
 
 	if (statement->objtype != OBJECT_TABLE && statement->objtype != OBJECT_FOREIGN_TABLE)
 		return;
-	relid = find_own_relation(statement->relation);
+	relid = follow_find_own_relation(statement->relation);
 	if (!OidIsValid(relid))
 		return;
 	foreach (lc, statement->cmds)
@@ -238,7 +238,7 @@ follow_lock_for_rename(const RenameStmt *statement)
 
 	if (statement->renameType != OBJECT_TABLE && statement->renameType != OBJECT_COLUMN)
 		return;
-	relid = find_own_relation(statement->relation);
+	relid = follow_find_own_relation(statement->relation);
 	if (!OidIsValid(relid))
 		return;
 	quarantine = quarantine_of(relid);
@@ -261,8 +261,8 @@ may_drop_table(Oid relid)
 }
 
 /* Returns the OIDs of the tables that DROP TABLE names, or NIL if it will refuse one of them. */
-static List *
-named_tables(const DropStmt *statement)
+List *
+follow_tables_to_drop(const DropStmt *statement)
 {
 	List *relids = NIL;
 	ListCell *lc;
@@ -393,7 +393,7 @@ follow_prepare_drop(const DropStmt *statement)
 	List *altered;
 	ListCell *lc;
 
-	foreach (lc, named_tables(statement))
+	foreach (lc, follow_tables_to_drop(statement))
 	{
 		Dataset *dataset = dataset_find(lfirst_oid(lc));
 

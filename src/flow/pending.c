@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 
+#include "capture/copy.h"
 #include "capture/install.h"
 #include "catalog/replication.h"
+#include "flow/bounds.h"
 #include "flow/flow.h"
 #include "util/relation.h"
 
@@ -39,6 +43,9 @@ flow_check_capture(FlowRun *run)
 
 		if (!input->captured)
 			continue;
+		if (get_rel_relkind(input->source) == RELKIND_PARTITIONED_TABLE)
+			copy_lock_partitions(input->source, ShareLock);
+
 		/* pg_repack could otherwise swap in a copy of the log that our snapshot does not see. */
 		LockRelationOid(change_log_find(input->source), AccessShareLock);
 		if (!capture_is_whole(input->source, &unlogged))
@@ -71,20 +78,60 @@ flow_count_changes(FlowRun *run, const Input *input)
 }
 
 static const char *
-why_changes_fall_short(Oid source, ChangeCounts counts)
+describe_marker(Oid source, ChangeKind kind)
 {
-	if (counts.gaps > 0)
+	if (kind == CHANGE_GAP)
 		return psprintf(
 			"changes of %s may have been missed, because a trigger was disabled, a partition with rows was attached or a column was rewritten",
 			relation_name(source));
+	if (kind == CHANGE_PARTITION_GONE)
+		return psprintf("a partition of %s was detached or dropped", relation_name(source));
+	return psprintf("%s was truncated", relation_name(source));
+}
+
+/*
+ * Returns why the flow cannot get past one of the batch's markers, or NULL.  If it rules out all
+ * the rows that were copied for them, those are taken off the counts.
+ */
+static const char *
+pass_markers(FlowRun *run, Pending *changes)
+{
+	Oid source = changes->input->source;
+	List *filters = flow_source_filters(run, source);
+	bool needs_copies = false;
+	ListCell *lc;
+
+	foreach (lc, log_read_markers(flow_batch(run, changes->input), changes->input))
+	{
+		Marker *marker = lfirst(lc);
+
+		CHECK_FOR_INTERRUPTS();
+		if (filters_rule_out(filters, source, marker->bounds))
+			continue;
+		if (!marker->copied)
+			return describe_marker(source, marker->kind);
+		needs_copies = true;
+	}
+	if (!needs_copies)
+		changes->counts.removed_rows = changes->counts.not_removed_rows = 0;
+	return NULL;
+}
+
+static const char *
+why_changes_fall_short(FlowRun *run, Pending *changes)
+{
+	Oid source = changes->input->source;
+	ChangeCounts counts = changes->counts;
+
 	if (counts.discards > 0)
 		return psprintf(
 			"changes of %s were discarded, because its log passed pipeline_ext.max_change_log_size",
 			relation_name(source));
-	if (counts.truncates > 0)
-		return psprintf("%s was truncated", relation_name(source));
-	if (counts.partitions_gone > 0)
-		return psprintf("a partition of %s was detached or dropped", relation_name(source));
+	if (counts.unconfirmed_copy)
+		return psprintf("the rows that a command added to %s or took from it were not all logged",
+						relation_name(source));
+	if (counts.gaps + counts.truncates + counts.partitions_gone + counts.emptied_leaves > 0)
+		return pass_markers(run, changes);
 	return NULL;
 }
 
@@ -116,10 +163,10 @@ flow_pending_changes(FlowRun *run, List **pending)
 		if (!changes.input->captured)
 			continue;
 		changes.counts = flow_count_changes(run, changes.input);
-		reason = why_changes_fall_short(changes.input->source, changes.counts);
+		reason = why_changes_fall_short(run, &changes);
 		if (reason)
 			return reason;
-		if (change_total(changes.counts) > 0)
+		if (change_rows(changes.counts) > 0 || changes.counts.updates > 0)
 			*pending =
 				lappend(*pending, memcpy(palloc(sizeof(Pending)), &changes, sizeof(Pending)));
 	}

@@ -157,7 +157,8 @@ net_suspects(Screen *screen, Changes *changes, TupleDesc desc)
 
 /*
  * What the table holds now, less what it held, in the input's columns.  Rows that fail "relevant",
- * if that is given, may be left out.  It must give no error for any row.
+ * if that is given, may be left out.  It must give no error for any row.  The rows of truncates and
+ * of partitions that are gone are left out unless they are among the counts.
  */
 Changes *
 changes_read_net(Batch batch, const Input *input, ChangeCounts counts, Expr *relevant)
@@ -166,7 +167,8 @@ changes_read_net(Batch batch, const Input *input, ChangeCounts counts, Expr *rel
 	TupleDesc desc = desc_select(changes->desc, changes->columns);
 	int64 rows = change_rows(counts);
 
-	if (rows == counts.inserts || rows == counts.deletes)
+	batch.skips_removed = counts.removed_rows == 0;
+	if (rows == counts.inserts || rows == counts.deletes + counts.removed_rows)
 		read_relevant(batch, input, relevant, changes, &changes->rows->sink);
 	else if (rows * SCREEN_BYTES_PER_ROW <= (uint64) work_mem * 1024)
 	{

@@ -53,7 +53,7 @@ permutation begin detach refresh commit look
 permutation begin drop refresh_copy commit look_copy
 permutation hold refresh detach release refresh look
 
-# ATTACH does not wait for readers, so the partition appears after the snapshot.
+# ATTACH does not wait for readers, but one with rows waits for a refresh.  An empty one appears after the snapshot.
 permutation fill hold rebuild attach release refresh look
 permutation hold rebuild_copy attach fill release refresh_copy look_copy
 

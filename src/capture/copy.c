@@ -1,0 +1,455 @@
+/*
+ * copy.c
+ *	  Copying to a log the rows that DDL is about to bring into a source, or take out of it.
+ *
+ * A copy is made before the command acts, and so on trust.  It opens with a marker, and another
+ * confirms it once the command has acted, provided that the table was not written in between.
+ * Readers use a batch only if all its copies are confirmed.  So whatever comes between the two, the
+ * worst outcome is that of no copy at all.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/visibilitymap.h"
+#include "access/xact.h"
+#include "catalog/pg_partitioned_table.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "capture/bounds.h"
+#include "capture/copy.h"
+#include "capture/record.h"
+#include "catalog/shared.h"
+#include "util/relation.h"
+
+/* What is known of a leaf that the running command is adding to a source or removing from it. */
+typedef struct Transfer
+{
+	Oid source;
+	Oid leaf;
+	SubTransactionId noted_in;
+	ChangeKind opened_by; /* the marker of its copy, or zero unless that is complete */
+	List *bounds;
+} Transfer;
+
+/* One pass over a leaf's rows. */
+typedef struct Copier
+{
+	Relation leaf;
+	Route *route;
+	TupleTableSlot *row;
+	MemoryContext row_context;
+	bool complete;
+} Copier;
+
+static List *transfers;		   /* in TopTransactionContext */
+static int64 pages_under_lock; /* copied by this transaction while it kept readers out */
+
+static void
+at_transaction_event(XactEvent event, void *arg)
+{
+	transfers = NIL;
+	pages_under_lock = 0;
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId child, SubTransactionId parent,
+						void *arg)
+{
+	ListCell *lc;
+
+	if (event != SUBXACT_EVENT_ABORT_SUB)
+		return;
+	foreach (lc, transfers)
+	{
+		if (((Transfer *) lfirst(lc))->noted_in >= child)
+			transfers = foreach_delete_current(transfers, lc);
+	}
+}
+
+void
+copy_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+}
+
+/*
+ * Leaves the leaf's copies unconfirmed, or all copies for InvalidOid.  That is needed when the leaf
+ * is written, and when a checkpoint would part a copy from its confirmation.
+ */
+void
+copy_forget(Oid leaf)
+{
+	ListCell *lc;
+
+	foreach (lc, transfers)
+	{
+		if (!OidIsValid(leaf) || ((Transfer *) lfirst(lc))->leaf == leaf)
+			transfers = foreach_delete_current(transfers, lc);
+	}
+}
+
+static Transfer *
+find_transfer(Oid source, Oid leaf)
+{
+	ListCell *lc;
+
+	foreach (lc, transfers)
+	{
+		Transfer *transfer = lfirst(lc);
+
+		if (transfer->source == source && transfer->leaf == leaf)
+			return transfer;
+	}
+	return NULL;
+}
+
+/* Finds or makes the entry, which the current subtransaction then takes along if it aborts. */
+static Transfer *
+note_transfer(Oid source, Oid leaf)
+{
+	Transfer *transfer = find_transfer(source, leaf);
+
+	if (transfer == NULL)
+	{
+		MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+
+		transfer = palloc(sizeof(Transfer));
+		*transfer = (Transfer){source, leaf};
+		transfers = lappend(transfers, transfer);
+		MemoryContextSwitchTo(old);
+	}
+	transfer->noted_in = GetCurrentSubTransactionId();
+	return transfer;
+}
+
+static Transfer
+take_transfer(Oid source, Oid leaf)
+{
+	Transfer *transfer = find_transfer(source, leaf);
+
+	if (transfer == NULL)
+		return (Transfer){source, leaf};
+	transfers = list_delete_ptr(transfers, transfer);
+	return *transfer;
+}
+
+/* Returns whether a stream reads the source's log, or else whether a view does. */
+bool
+copy_has_reader(Oid source, bool stream)
+{
+	ListCell *lc;
+
+	foreach (lc, input_list_captured(source))
+	{
+		if (((Input *) lfirst(lc))->stream == stream)
+			return true;
+	}
+	return false;
+}
+
+/* Returns the size of a leaf with its TOAST table.  The caller has locked the leaf. */
+int64
+copy_count_pages(Oid leaf)
+{
+	Relation table = table_open(leaf, NoLock);
+	int64 pages = 0;
+
+	if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+		pages = RelationGetNumberOfBlocks(table);
+	if (OidIsValid(table->rd_rel->reltoastrelid))
+	{
+		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
+
+		pages += RelationGetNumberOfBlocks(toast);
+		table_close(toast, AccessShareLock);
+	}
+	table_close(table, NoLock);
+	return pages;
+}
+
+static bool
+is_heap(Relation table)
+{
+	return table->rd_tableam == GetHeapamTableAmRoutine();
+}
+
+/* Returns how many pages copy_catch_up() would read now.  The caller has locked the leaf. */
+int64
+copy_count_unsettled_pages(Oid leaf)
+{
+	Relation table = table_open(leaf, NoLock);
+	int64 pages = 0;
+
+	if (is_heap(table))
+	{
+		BlockNumber all_visible;
+
+		visibilitymap_count(table, &all_visible, NULL);
+		pages = (int64) RelationGetNumberOfBlocks(table) - all_visible;
+	}
+	table_close(table, NoLock);
+	return pages;
+}
+
+/*
+ * Returns whether that many pages may be copied under an AccessExclusiveLock, and counts them if
+ * so. The lock lasts until the transaction ends, so all its copies share one allowance.
+ */
+bool
+copy_fits_under_lock(int64 pages)
+{
+	if (pages_under_lock + pages > SMALL_TABLE_PAGES)
+		return false;
+	pages_under_lock += pages;
+	return true;
+}
+
+static Copier
+begin_copying(Oid source, Oid leaf)
+{
+	Copier copier = {table_open(leaf, NoLock)};
+
+	if (is_heap(copier.leaf))
+		copier.route = record_route(copier.leaf, source);
+	copier.row = table_slot_create(copier.leaf, NULL);
+	copier.row_context = row_context_create();
+	copier.complete = copier.route != NULL;
+	return copier;
+}
+
+static void
+copy_row(Copier *copier, ChangeKind kind, ChangePlace place)
+{
+	MemoryContext old = MemoryContextSwitchTo(copier->row_context);
+
+	copier->complete &= record_copied_row(copier->route, kind, copier->row, place);
+	MemoryContextSwitchTo(old);
+	MemoryContextReset(copier->row_context);
+}
+
+static void
+end_copying(Copier *copier)
+{
+	MemoryContextDelete(copier->row_context);
+	ExecDropSingleTupleTableSlot(copier->row);
+	table_close(copier->leaf, NoLock);
+}
+
+static void
+copy_rows(Oid source, Oid leaf, Snapshot snapshot, ChangeKind marker, ChangeKind kind)
+{
+	Copier copier = begin_copying(source, leaf);
+	ChangePlace place = make_place(GetCurrentCommandId(true), true);
+
+	/* A row that only views read must not put the later changes of a feed after this command. */
+	if (kind != CHANGE_INSERT)
+		place = record_marker_place();
+	if (copier.complete)
+	{
+		TableScanDesc scan = table_beginscan(copier.leaf, snapshot, 0, NULL);
+
+		record_marker(source, marker);
+		while (copier.complete && table_scan_getnextslot(scan, ForwardScanDirection, copier.row))
+		{
+			CHECK_FOR_INTERRUPTS();
+			copy_row(&copier, kind, place);
+		}
+		table_endscan(scan);
+	}
+	if (copier.complete)
+		note_transfer(source, leaf)->opened_by = marker;
+	end_copying(&copier);
+}
+
+static void
+copy_latest_rows(Oid source, Oid leaf, ChangeKind marker, ChangeKind kind)
+{
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetLatestSnapshot());
+	copy_rows(source, leaf, GetActiveSnapshot(), marker, kind);
+	PopActiveSnapshot();
+}
+
+/*
+ * Logs the leaf's rows as removed, at a snapshot that was the latest when the caller had locked the
+ * leaf.  Unless that lock keeps writers out, copy_catch_up() must follow.
+ */
+void
+copy_leaving_rows(Oid source, Oid leaf, Snapshot snapshot)
+{
+	copy_rows(source, leaf, snapshot, CHANGE_REMOVING, CHANGE_REMOVED);
+}
+
+static void
+catch_up_on_page(Copier *copier, TableScanDesc scan, BlockNumber page, Snapshot copied,
+				 Snapshot latest)
+{
+	ItemPointerData first;
+	ItemPointerData last;
+
+	ItemPointerSet(&first, page, FirstOffsetNumber);
+	ItemPointerSet(&last, page, MaxOffsetNumber);
+	table_rescan_tidrange(scan, &first, &last);
+	while (table_scan_getnextslot_tidrange(scan, ForwardScanDirection, copier->row))
+	{
+		bool was_there = table_tuple_satisfies_snapshot(copier->leaf, copier->row, copied);
+		bool is_there = table_tuple_satisfies_snapshot(copier->leaf, copier->row, latest);
+
+		if (is_there && !was_there)
+			copy_row(copier, CHANGE_REMOVED, record_marker_place());
+		else if (was_there && !is_there)
+			copy_row(copier, CHANGE_NOT_REMOVED, record_marker_place());
+	}
+}
+
+/*
+ * Corrects a copy for what was committed after its snapshot.  The caller has locked writers out by
+ * now.  It has also held the snapshot all along, so no page that they changed can be all-visible.
+ */
+void
+copy_catch_up(Oid source, Oid leaf, Snapshot snapshot)
+{
+	Transfer *transfer = find_transfer(source, leaf);
+	Buffer map = InvalidBuffer;
+	ItemPointerData start;
+	TableScanDesc scan;
+	BlockNumber pages;
+	Snapshot latest;
+	Copier copier;
+
+	if (transfer == NULL || transfer->opened_by != CHANGE_REMOVING)
+		return;
+	copier = begin_copying(source, leaf);
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	pages = RelationGetNumberOfBlocks(copier.leaf);
+	ItemPointerSet(&start, 0, FirstOffsetNumber);
+	scan = table_beginscan_tidrange(copier.leaf, SnapshotAny, &start, &start);
+	for (BlockNumber page = 0; copier.complete && page < pages; page++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (!VM_ALL_VISIBLE(copier.leaf, page, &map))
+			catch_up_on_page(&copier, scan, page, snapshot, latest);
+	}
+	if (BufferIsValid(map))
+		ReleaseBuffer(map);
+	table_endscan(scan);
+	UnregisterSnapshot(latest);
+	if (!copier.complete)
+		copy_forget(leaf);
+	end_copying(&copier);
+}
+
+/* Copies a small leaf that TRUNCATE has locked, unless that was done before the command began. */
+void
+copy_before_truncate(Oid source, Oid leaf)
+{
+	Transfer *transfer = find_transfer(source, leaf);
+
+	if (transfer != NULL && transfer->opened_by == CHANGE_REMOVING)
+		return;
+	if (catalog_is_current() && copy_has_reader(source, false) &&
+		copy_fits_under_lock(copy_count_pages(leaf)))
+		copy_latest_rows(source, leaf, CHANGE_REMOVING, CHANGE_REMOVED);
+}
+
+/* Keeps the leaf's bounds for its marker, as DETACH takes them out of the catalog before that. */
+void
+copy_remember_bounds(Oid source, Oid leaf)
+{
+	Transfer *transfer = note_transfer(source, leaf);
+	MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+
+	transfer->bounds = bounds_of_partition(leaf, source);
+	MemoryContextSwitchTo(old);
+}
+
+static void
+record_bounds_of(const Transfer *transfer)
+{
+	List *bounds = transfer->bounds;
+
+	if (bounds == NIL)
+		bounds = bounds_of_partition(transfer->leaf, transfer->source);
+	record_bounds(transfer->source, bounds);
+}
+
+/* Logs the marker for a leaf whose rows have gone, with what lets a view get past it. */
+void
+copy_record_removal(Oid source, Oid leaf, ChangeKind marker, ChangePlace place)
+{
+	Transfer transfer = take_transfer(source, leaf);
+
+	/* Until the extension is updated, the library of 0.1.0 may be reading the log. */
+	if (!catalog_is_current())
+	{
+		if (marker != CHANGE_LEAF_EMPTIED)
+			record_marker_at(source, marker, place);
+		return;
+	}
+	record_bounds_of(&transfer);
+	if (transfer.opened_by == CHANGE_REMOVING)
+		record_marker(source, CHANGE_REMOVAL_DONE);
+	record_marker_at(source, marker, place);
+}
+
+/* Does the same for a leaf that has been detached or is being dropped, unless it is empty. */
+void
+copy_record_departure(Oid source, Oid leaf)
+{
+	Transfer *transfer = find_transfer(source, leaf);
+
+	if (relation_has_rows(leaf, false))
+		copy_record_removal(source, leaf, CHANGE_PARTITION_GONE, record_marker_place());
+	else if (transfer != NULL && transfer->opened_by == CHANGE_REMOVING)
+		copy_record_removal(source, leaf, CHANGE_LEAF_EMPTIED, record_marker_place());
+	else
+		take_transfer(source, leaf);
+}
+
+/*
+ * Logs as inserts the rows of a table that is about to be attached.  The caller has locked out its
+ * writers and given it the capture triggers, and will call copy_lock_partitions().
+ */
+void
+copy_arriving_rows(Oid source, Oid leaf)
+{
+	copy_latest_rows(source, leaf, CHANGE_ATTACHING, CHANGE_INSERT);
+}
+
+/* Confirms that copy once the leaf is attached, or else marks its rows as missed. */
+void
+copy_record_arrival(Oid source, Oid leaf)
+{
+	Transfer transfer = take_transfer(source, leaf);
+
+	if (transfer.opened_by == CHANGE_ATTACHING)
+	{
+		record_marker(source, CHANGE_ATTACH_DONE);
+		return;
+	}
+
+	/* This ATTACH has not waited for a refresh, which may scan the leaf at an older snapshot. */
+	if (!relation_has_rows(leaf, true))
+		return;
+	if (catalog_is_current())
+		record_bounds_of(&transfer);
+	record_marker(source, CHANGE_GAP);
+}
+
+/*
+ * Locks the set of a source's partitions until the transaction ends.  PostgreSQL lets ATTACH pass
+ * the table's readers, and shows them its rows whatever their snapshots.  A refresh would then get
+ * those rows from the table, and the next one from the log.  So a refresh takes ShareLock before
+ * its snapshot, and an ATTACH that has logged rows takes ExclusiveLock.
+ */
+void
+copy_lock_partitions(Oid source, LOCKMODE mode)
+{
+	LockDatabaseObject(PartitionedRelationId, source, 0, mode);
+}
