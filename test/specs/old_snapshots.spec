@@ -39,7 +39,6 @@ step write_later  { INSERT INTO src VALUES (3); }
 step write_ranged { INSERT INTO ranged VALUES (99); }
 step hold         { DO $$ BEGIN PERFORM pg_advisory_lock(hashtext('after_snapshot')); END $$; }
 step empty_high   { DELETE FROM high; }
-step attach_high  { ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20); }
 step empty_low    { DELETE FROM low; }
 step drop_low     { DROP TABLE low; }
 step disable      { ALTER TABLE low DISABLE TRIGGER USER; }
@@ -51,6 +50,10 @@ step show_copied  { SELECT id, pg_typeof(id) FROM copied ORDER BY id; }
 step show_ranged  { SELECT id FROM ranged ORDER BY id; }
 step show_mirror  { SELECT id FROM mirror ORDER BY id; }
 
+session ddl
+step attach_high { ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20); }
+step settle      { }
+
 # Widening keeps the value of a pending row that it cannot see.
 permutation begin_old write_source widen end_old catch_up show_copied
 
@@ -60,10 +63,9 @@ permutation begin_old write_ranged refresh_ranged end_old catch_up show_ranged
 # A refresh cannot move a checkpoint back behind its reset.
 permutation begin_old write_source skip_existing refresh_copied end_old skip_existing write_later catch_up show_copied
 
-# A first load can still see the deleted rows of a partition that was attached empty.
-# It fails, or at READ COMMITTED the next refresh takes them out.
-permutation hold load_mirror empty_high attach_high release catch_up show_mirror
-permutation hold load_committed empty_high attach_high release catch_up show_mirror
+# A first load could still see the deleted rows of a partition that is attached empty, so ATTACH waits for it.
+permutation hold load_mirror empty_high attach_high(load_mirror) release settle catch_up show_mirror
+permutation hold load_committed empty_high attach_high(load_committed) release settle catch_up show_mirror
 
 # A load lacks the rows of a partition that has since gone, and the log still has their deletes.
 permutation begin_old empty_low drop_low load_mirror end_old catch_up show_mirror

@@ -54,7 +54,7 @@ permutation begin drop refresh_copy commit look_copy
 permutation hold refresh detach release refresh look
 
 # ATTACH does not wait for readers, but one with rows waits for a refresh.  An empty one appears after the snapshot.
-permutation fill hold rebuild attach release refresh look
+permutation fill hold rebuild attach(rebuild) release settle refresh look
 permutation hold rebuild_copy attach fill release refresh_copy look_copy
 
 # The partition is empty when ATTACH starts, and is not when it gets its lock.
