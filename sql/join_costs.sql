@@ -24,6 +24,9 @@ CALL define('wide', 'SELECT f.id, k1.grade AS first, k8.grade AS last FROM facts
 CALL define('medians', 'SELECT f.k, percentile_disc(0.5) WITHIN GROUP (ORDER BY amount + k8.grade) FROM facts f ' || joins('', 8) || ' GROUP BY 1');
 CALL define('arms', 'SELECT k, mode() WITHIN GROUP (ORDER BY grade) FROM (
   SELECT k, grade FROM facts JOIN kinds ON kinds.id = k UNION ALL SELECT k, -grade FROM facts JOIN kinds ON kinds.id = facts.id) u GROUP BY k');
+-- Changes are looked up in each arm of a union too.
+CALL define('united', 'SELECT u.*, grade FROM kinds JOIN (
+  SELECT k, amount FROM facts WHERE amount > 0 UNION ALL SELECT k, grade FROM facts LEFT JOIN kinds ON kinds.id = k) u ON k = id');
 -- An equality in each arm of an OR, either way round.
 CALL define('either', 'SELECT id FROM kinds WHERE EXISTS (
   SELECT FROM facts f WHERE f.k = kinds.id AND amount < 5 OR kinds.id = f.k AND amount > 20000)');

@@ -116,7 +116,7 @@ count_relations(Query *query)
 
 /*
  * Returns whether the planner could not start from keys that are joined to the query.  It does not
- * reorder a join that is beyond its limits, and hands no join condition to a join under UNION ALL.
+ * reorder a join that is beyond its limits, and cannot look rows up in every union.
  */
 static bool
 hides_tables(Query *query)
@@ -124,16 +124,14 @@ hides_tables(Query *query)
 	ListCell *lc;
 
 	check_stack_depth();
-	if (count_relations(query) >= Min(join_collapse_limit, from_collapse_limit))
+	if (count_relations(query) >= Min(join_collapse_limit, from_collapse_limit) ||
+		is_opaque_union(query))
 		return true;
 	foreach (lc, query->rtable)
 	{
 		RangeTblEntry *rte = lfirst(lc);
 
-		if (rte->rtekind != RTE_SUBQUERY)
-			continue;
-		if ((query->setOperations && count_relations(rte->subquery) > 1) ||
-			hides_tables(rte->subquery))
+		if (rte->rtekind == RTE_SUBQUERY && hides_tables(rte->subquery))
 			return true;
 	}
 	return false;

@@ -250,7 +250,7 @@ join_start_from(Query *query, int first)
 
 /* The query over one item's changes, or none with NO_ITEM, and with the old items as they were. */
 Query *
-linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
+join_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
 {
 	Expr *weight = NULL;
 	ListCell *lc;
@@ -267,7 +267,8 @@ linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
 		Changes *was;
 		Expr *factor;
 
-		if (item != changed_item && !list_member_int(old_items, item))
+		if (item != changed_item &&
+			!(list_member_int(old_items, item) && item_is_changed(rte, run->changes)))
 			continue;
 		replacement = item == changed_item ? item_delta(rte, run) : item_old(rte, run);
 		was = item != changed_item && rte_is_table(rte) ? changes_find(run->changes, rte->relid)
@@ -282,6 +283,19 @@ linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
 	return query;
 }
 
+/* Returns the same rows as join_term(), and lets the changes be looked up in any union. */
+Query *
+linear_term(Query *query, int changed_item, List *old_items, DeltaRun *run)
+{
+	List *terms = NIL;
+	ListCell *lc;
+
+	Assert(changed_item != NO_ITEM);
+	foreach (lc, join_for_each_arm(query, changed_item))
+		terms = lappend(terms, join_term(lfirst(lc), changed_item, old_items, run));
+	return query_union_all(terms);
+}
+
 static Query *
 linear_old(Query *query, DeltaRun *run)
 {
@@ -289,7 +303,7 @@ linear_old(Query *query, DeltaRun *run)
 	ListCell *lc;
 
 	if (query->setOperations == NULL)
-		return linear_term(query, NO_ITEM, changed_items(query, run->changes), run);
+		return join_term(query, NO_ITEM, changed_items(query, run->changes), run);
 	foreach (lc, query->rtable)
 		arms = lappend(arms, linear_old(lfirst_node(RangeTblEntry, lc)->subquery, run));
 	return query_union_all(arms);

@@ -239,7 +239,7 @@ netted_join_terms(Query *query, DeltaRun *run)
 	}
 	if (item_is_changed(llast(nested->rtable), run->changes))
 	{
-		Query *term = linear_term(nested, list_length(nested->rtable), last_if_changed, run);
+		Query *term = join_term(nested, list_length(nested->rtable), last_if_changed, run);
 		RangeTblEntry *rest = llast(term->rtable);
 
 		if (last_if_changed != NIL)

@@ -74,6 +74,16 @@ sub long_join
 	return ($from, $columns);
 }
 
+# A set operation as an item, so that the changes of others are joined to each of its arms.
+sub union_item
+{
+	my $outer = shift;
+	my $alias = 't' . ++$names;
+	my $types = random_types();
+
+	return ('(' . set_operation($outer, $types) . ") $alias", output_columns($alias, $types));
+}
+
 sub joined
 {
 	my $outer = shift;
@@ -86,7 +96,7 @@ sub joined
 	$budget++;
 	return lateral_join($outer, $left, $left_columns) if chance(0.2);
 
-	my ($right, $right_columns) = joined($outer);
+	my ($right, $right_columns) = chance(0.1) ? union_item($outer) : joined($outer);
 	my $kind = pick('', '', 'LEFT ', 'LEFT ', 'RIGHT ', 'FULL ');
 	my @columns = (@$left_columns, @$right_columns);
 
