@@ -43,6 +43,10 @@ CALL define('filtered', 'SELECT sum((SELECT amount FROM facts WHERE k = kinds.id
   FILTER (WHERE id <> 3) AS total FROM kinds WHERE id < 5');
 -- A chain of unions is one step.
 CALL define('chain', 'SELECT k FROM facts UNION SELECT id FROM kinds UNION ALL SELECT grade FROM kinds UNION SELECT -1');
+-- The coarser sets of a ROLLUP are totals of the finest.
+CALL define('rolled', 'SELECT grade, k % 2 AS odd, count(*), avg(amount), max(amount), count(*) FILTER (WHERE k < 9) AS few
+  FROM facts JOIN kinds ON kinds.id = k GROUP BY ROLLUP (1, 2)');
+DELETE FROM facts WHERE id = 20011;
 INSERT INTO facts VALUES (30003, 3, 1), (30000, 10000, 1);
 :refresh_all;
 SELECT count(*) FROM pipeline.explain('chain') line WHERE line LIKE '  step%';

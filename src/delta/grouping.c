@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
+#include "delta/aggregate.h"
 #include "delta/partial.h"
 #include "util/compat.h"
 #include "util/query.h"
@@ -18,9 +19,16 @@
 typedef struct Grouping
 {
 	Query *query;
-	Query *rows; /* what is grouped */
-	List *keys;	 /* the expressions of GROUP BY */
-	List *atoms; /* the keys, aggregates and GROUPING() calls that the query uses */
+	Query *rows;	  /* what is grouped */
+	List *keys;		  /* the expressions of GROUP BY */
+	List *atoms;	  /* the keys, aggregates and GROUPING() calls that the query uses */
+	List *aggregates; /* those among the atoms, over the input */
+	Query *input;	  /* the rows, as a linear query */
+
+	/* These are set if the grouping sets are rolled up from the one that has all the keys. */
+	Query *finest; /* gives its keys, and then the primitives */
+	List *finest_keys;
+	List *primitives;
 } Grouping;
 
 static Expr *
@@ -34,27 +42,133 @@ grouping_value(Grouping *grouping, const GroupingFunc *call, List *set)
 	return expr_int(bits);
 }
 
-/* The atoms' values for one grouping set.  "aggregates" are those among them, over the input. */
-static Query *
-group_by_set(DeltaPlan *plan, Grouping *grouping, Query *input, List *set, List *aggregates)
+/* A column that is not grouped by depends on a primary key that is, so it splits no group. */
+static List *
+with_dependent_columns(Grouping *grouping, List *set)
 {
-	Query *arm = query_new();
-	List *keys = NIL;
-	List *columns;
-	int next_aggregate;
 	ListCell *lc;
 
-	/* A column that is not grouped by depends on a primary key that is, so it splits no group. */
+	set = list_copy(set);
 	foreach (lc, grouping->atoms)
 	{
 		if (IsA(lfirst(lc), Var) && !list_member(grouping->keys, lfirst(lc)))
 			set = lappend(set, lfirst(lc));
 	}
-	foreach (lc, set)
-		keys = lappend(keys, column_for(grouping->rows, lfirst(lc)));
-	columns = query_from_subquery(arm, group_distinct_first(plan, input, keys, aggregates));
-	next_aggregate = list_length(keys);
-	foreach (lc, plan->obstacle ? NIL : grouping->atoms)
+	return set;
+}
+
+static List *
+input_columns(Grouping *grouping, List *exprs)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach (lc, exprs)
+		columns = lappend(columns, column_for(grouping->rows, lfirst(lc)));
+	return columns;
+}
+
+/* Returns the finest groups' column for the primitive, which is added if need be. */
+static Node *
+primitive_column(Aggref *primitive, void *context)
+{
+	Grouping *grouping = context;
+	int position;
+
+	grouping->primitives = list_append_unique(grouping->primitives, primitive);
+	position = list_length(grouping->finest_keys) + list_position(grouping->primitives, primitive);
+	return (Node *) makeVar(1, (AttrNumber) (position + 1), primitive->aggtype, -1,
+							primitive->aggcollid, 0);
+}
+
+static Node *
+roll_up_primitive(Aggref *primitive, void *grouping)
+{
+	return (Node *) aggregate_roll_up(primitive, (Expr *) primitive_column(primitive, grouping),
+									  NULL);
+}
+
+/* Returns the aggregates as expressions in which each primitive has been replaced. */
+static List *
+replace_primitives(Grouping *grouping, Node *(*replace)(Aggref *primitive, void *grouping))
+{
+	List *exprs = NIL;
+	ListCell *lc;
+
+	foreach (lc, grouping->aggregates)
+		exprs = lappend(exprs, aggregates_replace((Node *) aggregate_expand(lfirst(lc), false),
+												  replace, grouping));
+	return exprs;
+}
+
+/*
+ * If one set has all the keys, as in ROLLUP and CUBE, the others can be totals of its groups.  The
+ * input and its changes are then computed once, and not once for each set.
+ */
+static void
+try_to_roll_up(DeltaPlan *plan, Grouping *grouping, List *sets)
+{
+	bool has_finest = false;
+	ListCell *lc;
+
+	if (plan->only_gains || list_length(sets) < 2 || grouping->keys == NIL)
+		return;
+	foreach (lc, grouping->aggregates)
+	{
+		if (!aggregate_can_roll_up(lfirst(lc)))
+			return;
+	}
+	foreach (lc, sets)
+		has_finest |= list_difference(grouping->keys, lfirst(lc)) == NIL;
+	if (!has_finest)
+		return;
+	grouping->finest_keys =
+		input_columns(grouping, with_dependent_columns(grouping, grouping->keys));
+
+	/* This collects the primitives. */
+	replace_primitives(grouping, primitive_column);
+	grouping->finest =
+		group_stage(plan, grouping->input, grouping->finest_keys, grouping->primitives);
+}
+
+/* Takes columns of the input, and returns a query for those keys and then the aggregates. */
+static Query *
+group_by_keys(DeltaPlan *plan, Grouping *grouping, List *keys)
+{
+	Query *groups = query_new();
+	List *columns;
+	List *own_keys = NIL;
+	ListCell *lc;
+
+	if (grouping->finest == NULL)
+		return group_distinct_first(plan, grouping->input, keys, grouping->aggregates);
+	columns = query_from_subquery(groups, copyObject(grouping->finest));
+	foreach (lc, keys)
+		own_keys =
+			lappend(own_keys, list_nth(columns, list_position(grouping->finest_keys, lfirst(lc))));
+	if (list_difference(grouping->finest_keys, keys) != NIL)
+		return group_stage(plan, grouping->finest, own_keys,
+						   replace_primitives(grouping, roll_up_primitive));
+	query_output_all(groups, own_keys);
+	query_output_all(groups, replace_primitives(grouping, primitive_column));
+	return groups;
+}
+
+/* Returns a query for the atoms' values in one grouping set. */
+static Query *
+group_by_set(DeltaPlan *plan, Grouping *grouping, List *set)
+{
+	Query *arm = query_new();
+	List *columns;
+	int next_aggregate;
+	ListCell *lc;
+
+	set = with_dependent_columns(grouping, set);
+	columns = query_from_subquery(arm, group_by_keys(plan, grouping, input_columns(grouping, set)));
+	if (plan->obstacle)
+		return arm;
+	next_aggregate = list_length(set);
+	foreach (lc, grouping->atoms)
 	{
 		Node *atom = lfirst(lc);
 		int position = list_position(set, atom);
@@ -139,9 +253,8 @@ split_groups(DeltaPlan *plan, Query *query)
 	Grouping grouping = {0};
 	List *target_list;
 	Node *having;
-	List *aggregates;
+	List *sets = NIL;
 	List *arms = NIL;
-	Query *input;
 	Query *above;
 	ListCell *lc;
 
@@ -152,13 +265,20 @@ split_groups(DeltaPlan *plan, Query *query)
 	target_list = (List *) lift_atoms((Node *) query->targetList, grouping.keys, &grouping.atoms);
 	having = lift_atoms(compat_flatten_join_vars(query, query->havingQual), grouping.keys,
 						&grouping.atoms);
-	aggregates = lift_grouping(&grouping);
-	if ((grouping.keys == NIL || query->groupingSets) && aggregates_need_first_row(aggregates))
+	grouping.aggregates = lift_grouping(&grouping);
+	if ((grouping.keys == NIL || query->groupingSets) &&
+		aggregates_need_first_row(grouping.aggregates))
 		plan->obstacle =
 			"an argument before WITHIN GROUP reads a table, and there is no plain GROUP BY";
-	input = normalize(plan, copyObject(grouping.rows));
-	foreach (lc, plan->obstacle ? NIL : grouping_sets(plan, &grouping))
-		arms = lappend(arms, group_by_set(plan, &grouping, input, lfirst(lc), aggregates));
+	grouping.input = normalize(plan, copyObject(grouping.rows));
+	if (plan->obstacle == NULL)
+		sets = grouping_sets(plan, &grouping);
+	if (plan->obstacle == NULL)
+		try_to_roll_up(plan, &grouping, sets);
+	if (plan->obstacle)
+		return query;
+	foreach (lc, sets)
+		arms = lappend(arms, group_by_set(plan, &grouping, lfirst(lc)));
 	if (plan->obstacle)
 		return query;
 	above = query_over(query, target_list, query_union_all(arms));
