@@ -54,6 +54,13 @@ SET ROLE regress_costs_stranger;
 SELECT pipeline.explain_analyze('counted');
 RESET ROLE;
 
+-- An index that is asleep is not left behind in the old schema.
+SELECT turn, after(format('UPDATE shop SET name = %s', turn), 'named') FROM generate_series(4, 5) turn;
+ALTER TABLE named SET SCHEMA public;
+SELECT count(*) AS indexes FROM pg_index WHERE indrelid = 'public.named'::regclass;
+SELECT after('DELETE FROM sale WHERE id = 100', 'public.named');
+DROP TABLE public.named;
+
 -- With many readers, the log is still emptied by the last of them, in either order.
 CREATE TABLE tick (n int);
 SELECT count(*) FROM generate_series(1, 12) i, pipeline.execute(format('CREATE MATERIALIZED VIEW ticks%s AS TABLE tick', i));

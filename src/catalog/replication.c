@@ -63,7 +63,8 @@ replication_feeds_dataset(const Dataset *dataset)
 	return false;
 }
 
-/* Raises an error if a subscription writes the catalog, since our own rows would collide with its.
+/*
+ * Raises an error if a subscription writes the catalog, since our own rows would collide with its.
  */
 void
 replication_check_catalog_is_local(void)

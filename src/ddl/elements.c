@@ -185,7 +185,8 @@ ends_reference(Fragment fragment, int i, List *references)
 	return list_member_int(references, fragment.tokens[i].start);
 }
 
-/* A name is the column's where an element starts, in an expression, or in a key of its own table.
+/*
+ * A name is the column's where an element starts, in an expression, or in a key of its own table.
  */
 char *
 elements_rename_column(const char *sql, const char *from, const char *to)

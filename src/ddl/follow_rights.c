@@ -12,7 +12,9 @@
 #include "catalog/shared.h"
 #include "ddl/cron.h"
 #include "ddl/follow.h"
+#include "target/dormant.h"
 #include "util/give_way.h"
+#include "util/relation.h"
 
 static ProcessUtility_hook_type next_utility_hook;
 
@@ -72,6 +74,16 @@ follow_any_change(bool may_reach_state)
 		give_way(follow_all_access, &may_reach_state);
 }
 
+static void
+follow_move(const AlterObjectSchemaStmt *command)
+{
+	Oid relid = relation_in(command->newschema, command->relation->relname);
+
+	if (OidIsValid(relid) && dataset_find(relid))
+		hash_index_drop_suspended(relid);
+	follow_any_change(false);
+}
+
 /* Is called by the event trigger at the end of each command. */
 void
 follow_rights(Node *command)
@@ -90,7 +102,7 @@ follow_rights(Node *command)
 			break;
 		case T_AlterObjectSchemaStmt:
 			if (((AlterObjectSchemaStmt *) command)->objectType == OBJECT_TABLE)
-				follow_any_change(false);
+				follow_move((AlterObjectSchemaStmt *) command);
 			break;
 		case T_DropOwnedStmt:
 			follow_any_change(false);

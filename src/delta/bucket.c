@@ -168,7 +168,7 @@ bucket_range(const Bucket *bucket, Datum start)
 	if (bucket->length.time > 0)
 		return range;
 
-	/* The month that starts at the same time in the session's zone may be three days shorter. */
+	/* The end was computed in the session's zone, where the start may lie in a shorter month. */
 	if (names_zone && bucket->length.month > 0)
 		slack += 3 * USECS_PER_DAY;
 	return (BucketRange){range.start - slack, range.end + slack, false};

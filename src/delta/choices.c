@@ -10,7 +10,22 @@
 #include "utils/memutils.h"
 
 #include "catalog/states.h"
-#include "delta/delta.h"
+#include "delta/stage.h"
+
+/*
+ * Returns whether a rule that goes by statistics is applied at this point of planning.  Whether it
+ * pays matters only if the plan has not been given its choices.
+ */
+bool
+plan_choose(DeltaPlan *plan, const char *rule, bool pays)
+{
+	char *choice = psprintf(" %s %d;", rule, ++plan->choice_count);
+	bool chosen = plan->given_choices ? strstr(plan->given_choices, choice) != NULL : pays;
+
+	if (chosen)
+		plan->choices = psprintf("%s%s", plan->choices, choice);
+	return chosen;
+}
 
 /* The new plan lives as long as the old one. */
 static DeltaPlan *

@@ -33,8 +33,9 @@ typedef struct Replacement
 /* The values of the clock that one level of a query reads. */
 typedef struct ClockValues
 {
-	Query *body; /* has a column for each */
-	int item;	 /* the range table index that their stage is going to have */
+	Query *body;	 /* has a column for each */
+	int item;		 /* the range table index that their stage is going to have */
+	bool is_guarded; /* the expression at hand is within a CASE or COALESCE */
 } ClockValues;
 
 static bool
@@ -139,7 +140,8 @@ reads_totals(DeltaPlan *plan, Query *query)
 	return false;
 }
 
-/* Spells age(x) as age(current_date, x), which is how it is defined.  Returns others as they are.
+/*
+ * Spells age(x) as age(current_date, x), which is how it is defined.  Returns others as they are.
  */
 static Node *
 expand_age(Node *node)
@@ -162,18 +164,33 @@ expand_age(Node *node)
 							  list_make2(midnight, linitial(call->args)));
 }
 
+static bool
+can_be_lifted(Node *node, const ClockValues *values)
+{
+	bool is_bare =
+		IsA(node, SQLValueFunction) || (IsA(node, FuncExpr) && ((FuncExpr *) node)->args == NIL);
+
+	/* A branch of a CASE may fail where it is not taken. */
+	if (!is_bare && (values->is_guarded || !(IsA(node, FuncExpr) || IsA(node, OpExpr))) &&
+		!IsA(node, CoerceViaIO))
+		return false;
+	return is_clock_bound(node) && !expression_returns_set(node) &&
+		   type_can_be_stored(exprType(node));
+}
+
 /* Takes the largest expressions that it can, since date_trunc('day', now()) seldom changes. */
 static Node *
 replace_values(Node *node, ClockValues *values)
 {
+	ClockValues below = *values;
+
 	if (node == NULL)
 		return NULL;
 	node = expand_age(node);
-	if ((IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, SQLValueFunction) ||
-		 IsA(node, CoerceViaIO)) &&
-		is_clock_bound(node) && !expression_returns_set(node) && type_can_be_stored(exprType(node)))
+	if (can_be_lifted(node, values))
 		return expr_move_item((Node *) column_for(values->body, node), 1, values->item);
-	return expression_tree_mutator(node, replace_values, values);
+	below.is_guarded |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr);
+	return expression_tree_mutator(node, replace_values, &below);
 }
 
 /*

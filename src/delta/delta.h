@@ -18,10 +18,11 @@ typedef struct DeltaPlan
 		*key_columns; /* of Probe: columns of sources that stages need and the query may not read */
 	List *probes;	  /* of Probe: what refreshes look rows up by */
 	List *uses;		  /* where the sources are read; see relevance.c */
-	bool only_gains;  /* no source ever loses a row */
-	bool polled;	  /* some stage has to be computed again by each refresh */
-	List *followed;	  /* with such a stage, the OIDs of the sources whose changes are of any use */
-	char *rewrites;	  /* see plan_note_rewrite() */
+	bool joins_may_fail; /* the query reads several tables, and may fail on some of their rows */
+	bool only_gains;	 /* no source ever loses a row */
+	bool polled;		 /* some stage has to be computed again by each refresh */
+	List *followed; /* with such a stage, the OIDs of the sources whose changes are of any use */
+	char *rewrites; /* see plan_note_rewrite() */
 	bool clock_is_left; /* the query reads the clock outside of comparisons */
 	bool bound;			/* the stages have their tables */
 
@@ -76,7 +77,7 @@ extern List *delta_create_tables(DeltaPlan *plan, Oid dataset);
 /* stages.c */
 extern void delta_rebuild_stages(DeltaPlan *plan, List *scopes);
 extern bool delta_advance_stages(DeltaRun *run);
-extern bool delta_can_pair_versions(DeltaPlan *plan, Oid source);
+extern bool delta_may_fail_alone(DeltaPlan *plan, Oid source);
 extern bool delta_rereads_groups(DeltaPlan *plan);
 extern List *delta_describe(DeltaPlan *plan);
 extern PlannedStmt *delta_find_plan(DeltaRun *run, const char *name);

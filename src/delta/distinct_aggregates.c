@@ -166,7 +166,7 @@ over_distinct_values(Arms *arms, Aggref *aggregate)
 	Aggref *over = without_distinct(aggregate);
 	ListCell *lc;
 
-	if (!aggregate_can_roll_up(over))
+	if (!aggregate_can_roll_up(over) || over->aggtype == FLOAT8OID || over->aggtype == FLOAT4OID)
 		over = copyObject(aggregate);
 	foreach (lc, over->args)
 		lfirst_node(TargetEntry, lc)->expr = value_column(arms, arm, foreach_current_index(lc));

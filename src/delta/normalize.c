@@ -390,6 +390,8 @@ delta_plan(Query *query, bool only_gains, const char *choices)
 	}
 	if (plan->polled)
 		plan->followed = followed_tables(plan);
+	plan->joins_may_fail =
+		list_length(inspect_readings(query)) > 1 && may_raise_error((Node *) query);
 	find_probes(plan);
 	find_source_uses(plan);
 	return plan;

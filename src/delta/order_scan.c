@@ -354,7 +354,8 @@ order_scan_seek(OrderScan *scan, Row from, int key_count, ScanDirection directio
 	MemoryContextSwitchTo(old);
 }
 
-/* Returns whether the row in the slot is one that was asked for, and counts those that are early.
+/*
+ * Returns whether the row in the slot is one that was asked for, and counts those that are early.
  */
 static bool
 is_wanted(OrderScan *scan)

@@ -219,7 +219,7 @@ add_extreme(Stage *stage, Aggref *aggregate, Oid sort_operator)
 				   MERGE_SET_ABOVE);
 	counts.of_changes = runners_up_call("runners_up_counts", aggregate, highest, 0);
 
-	/* The value is found by its place, since bool_and() and every() have the same runners-up. */
+	/* Two aggregates, such as bool_and() and every(), may share one list and so one best value. */
 	if (find_partial(stage, values.aggregate) >= 0)
 		return find_partial(stage, values.aggregate) + 2;
 	best = partial_of(aggregate, MERGE_SET_ABOVE);

@@ -3,8 +3,7 @@
  *	  The parts of a query that cannot be maintained, and are evaluated again instead.
  *
  * These are recursive queries, and sources whose changes cannot be captured.  Each becomes a stage
- * that compares its new result with its table, and hands the difference on to the rest of the
- *query.
+ * that compares its new result with its table, and hands the difference on.
  */
 #include "postgres.h"
 
@@ -66,7 +65,7 @@ part_stage(DeltaPlan *plan, Query *part, List *inputs, char *description)
 	columns = query_from_subquery(stage->body, part);
 	forboth (output, query_outputs(part), column, columns)
 	{
-		if (IsA(lfirst(output), Const))
+		if (IsA(lfirst(output), Const) && part->groupingSets == NIL)
 			outputs = lappend(outputs, lfirst(output));
 		else
 			outputs = lappend(outputs, column_for(stage->body, lfirst(column)));
@@ -108,7 +107,8 @@ static void
 replace_recursion(PartSearch *search, Query *query)
 {
 	const char *name = linitial_node(CommonTableExpr, query->cteList)->ctename;
-	bool polled = inspect_hidden_inputs((Node *) query) != NULL;
+	char *hidden_input = inspect_hidden_inputs((Node *) query);
+	bool polled = hidden_input != NULL;
 	List *inputs = NIL;
 	Query *rows;
 	ListCell *lc;
@@ -118,9 +118,9 @@ replace_recursion(PartSearch *search, Query *query)
 		search->plan->obstacle = "a recursive query uses a column of the query around it";
 		return;
 	}
-	if (inspect_hidden_inputs((Node *) query) && !inspect_reads_only_clock((Node *) query))
+	if (hidden_input && !inspect_reads_only_clock((Node *) query))
 	{
-		search->plan->obstacle = inspect_hidden_inputs((Node *) query);
+		search->plan->obstacle = hidden_input;
 		return;
 	}
 	note_part(search, "the query is recursive");

@@ -3,8 +3,7 @@
  *	  Grouping a table by what it is joined on, before the join.
  *
  * A changed row of another table then meets one subtotal in the place of all the rows behind it.
- * That pays only if there are many such rows, so this is the one rule that consults statistics.
- * Its choices are stored with the stages, and hold until those are rebuilt.
+ * That pays only if there are many such rows, so the rule is a choice; see choices.c.
  */
 #include "postgres.h"
 
@@ -15,7 +14,6 @@
 #include "utils/lsyscache.h"
 
 #include "delta/aggregate.h"
-#include "delta/bucket.h"
 #include "delta/inspect.h"
 #include "delta/lift.h"
 #include "delta/stage.h"
@@ -38,57 +36,6 @@ typedef struct Pregrouping
 } Pregrouping;
 
 static bool
-function_can_fail(Oid function, void *context)
-{
-	return !get_func_leakproof(function);
-}
-
-/*
- * Subtotals take in rows that the join would leave out, so they may compute only what has a value
- * for any row, the very ends of a type's range aside.
- */
-static bool
-can_fail(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (bucket_of(node))
-		return can_fail((Node *) bucket_of(node)->time, context);
-	switch (nodeTag(node))
-	{
-		case T_OpExpr:
-			if (is_numeric_arithmetic(node) ||
-				(is_comparison(node) && is_builtin_comparison((OpExpr *) node)))
-				break;
-			return check_functions_in_node(node, function_can_fail, NULL) ||
-				   expression_tree_walker(node, can_fail, context);
-		case T_FuncExpr:
-		case T_ScalarArrayOpExpr:
-		case T_NullIfExpr:
-		case T_DistinctExpr:
-			if (check_functions_in_node(node, function_can_fail, NULL))
-				return true;
-			break;
-		case T_ArrayExpr:
-		case T_BoolExpr:
-		case T_BooleanTest:
-		case T_CaseExpr:
-		case T_CaseTestExpr:
-		case T_CoalesceExpr:
-		case T_Const:
-		case T_List:
-		case T_NullTest:
-		case T_RelabelType:
-		case T_TargetEntry:
-		case T_Var:
-			break;
-		default:
-			return true;
-	}
-	return expression_tree_walker(node, can_fail, context);
-}
-
-static bool
 reads_only(Node *expr, int item)
 {
 	return bms_is_subset(expr_items(expr), bms_make_singleton(item));
@@ -106,6 +53,8 @@ subtotals_column(Pregrouping *pregrouping, Node *expr)
 		/* The rest of the query must not be able to tell two rows of one subtotal apart. */
 		if (!type_can_be_key(exprType(own)) ||
 			!type_equal_means_identical(exprType(own), exprTypmod(own), exprCollation(own)))
+
+			/* Subtotals take in rows that the join would leave out. */
 			pregrouping->failed = true;
 		else
 			query_group_by(subtotals, (Expr *) own);
@@ -129,10 +78,7 @@ over_subtotals(Node *node, Pregrouping *pregrouping)
 	{
 		Aggref *aggregate = (Aggref *) node;
 
-		pregrouping->failed = !reads_only(node, pregrouping->item) ||
-							  !aggregate_can_roll_up(aggregate) ||
-							  can_fail((Node *) aggregate->args, NULL) ||
-							  can_fail((Node *) aggregate->aggfilter, NULL);
+		pregrouping->failed = !reads_only(node, pregrouping->item) || may_raise_error(node);
 		if (pregrouping->failed)
 			return node;
 		return aggregates_replace((Node *) aggregate_expand(aggregate, false), roll_up_primitive,
@@ -141,7 +87,7 @@ over_subtotals(Node *node, Pregrouping *pregrouping)
 	if (IsA(node, SubLink) || IsA(node, GroupingFunc) ||
 		(IsA(node, Var) && ((Var *) node)->varattno <= 0))
 		pregrouping->failed = true;
-	else if ((IsA(node, Var) || (list_member(pregrouping->keys, node) && !can_fail(node, NULL))) &&
+	else if ((IsA(node, Var) || (list_member(pregrouping->keys, node) && !may_raise_error(node))) &&
 			 bms_equal(expr_items(node), bms_make_singleton(pregrouping->item)))
 		return (Node *) subtotals_column(pregrouping, node);
 	return expression_tree_mutator(node, over_subtotals, pregrouping);
@@ -249,21 +195,6 @@ is_worthwhile(Query *rewritten, Pregrouping *pregrouping)
 	return estimate_rows(pregrouping->rows) >= pregroup_min_rows * groups;
 }
 
-static bool
-is_chosen(DeltaPlan *plan, Query *rewritten, Pregrouping *pregrouping)
-{
-	char *choice = psprintf(" pregroup %d;", ++plan->choice_count);
-	bool chosen;
-
-	if (plan->given_choices)
-		chosen = strstr(plan->given_choices, choice) != NULL;
-	else
-		chosen = is_worthwhile(rewritten, pregrouping);
-	if (chosen)
-		plan->choices = psprintf("%s%s", plan->choices, choice);
-	return chosen;
-}
-
 /* Takes a query with aggregates, and returns it or an equivalent one that groups one item first. */
 Query *
 pregroup(DeltaPlan *plan, Query *query)
@@ -287,8 +218,12 @@ pregroup(DeltaPlan *plan, Query *query)
 		if ((!rte_is_table(rte) && rte->rtekind != RTE_SUBQUERY) || !reads_tables((Node *) rte) ||
 			!is_preserved((Node *) query->jointree, pregrouping.item))
 			continue;
+		if (rte->rtekind == RTE_SUBQUERY && may_raise_error((Node *) rte->subquery))
+			continue;
 		rewritten = with_subtotals(query, &pregrouping);
-		if (rewritten && is_chosen(plan, rewritten, &pregrouping))
+		if (rewritten &&
+			plan_choose(plan, "pregroup",
+						plan->given_choices == NULL && is_worthwhile(rewritten, &pregrouping)))
 			return rewritten;
 	}
 	return query;

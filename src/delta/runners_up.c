@@ -188,7 +188,8 @@ runners_up_add(RunnersUp *list, const RunnersUp *inserted)
 	list->unlisted += inserted->unlisted;
 }
 
-/* Takes out the rows of another list.  Returns false if rows are left and none of them is listed.
+/*
+ * Takes out the rows of another list.  Returns false if rows are left and none of them is listed.
  */
 bool
 runners_up_remove(RunnersUp *list, const RunnersUp *deleted)

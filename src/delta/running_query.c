@@ -308,7 +308,8 @@ continued_function(const RunningCall *call, Expr *earlier, Expr *number)
 	return function;
 }
 
-/* Returns the value of the call that has this column, for the select list of a query on segments.
+/*
+ * Returns the value of the call that has this column, for the select list of a query on segments.
  */
 static Expr *
 value_in_segment(const RunningStage *stage, Query *query, const RunningCall *call, int column)

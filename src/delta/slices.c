@@ -95,10 +95,10 @@ find_origin(Query *level, Node *key, Origin *origin)
 	if (origin->bucket)
 	{
 		origin->column = origin->bucket->time;
-		return IsA(origin->column, Var);
+		return IsA(origin->column, Var) && ((Var *) origin->column)->varlevelsup == 0;
 	}
 	column = (Var *) key;
-	if (!IsA(key, Var) || column->varattno <= 0)
+	if (!IsA(key, Var) || column->varattno <= 0 || column->varlevelsup > 0)
 		return false;
 	rte = rt_fetch(column->varno, level->rtable);
 	if (rte->rtekind == RTE_SUBQUERY)

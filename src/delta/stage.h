@@ -106,6 +106,10 @@ extern Query *split_windows(DeltaPlan *plan, Query *query);
 extern Query *split_distinct(DeltaPlan *plan, Query *query);
 extern Query *split_limit(DeltaPlan *plan, Query *query);
 
+/* choices.c, failure.c */
+extern bool plan_choose(DeltaPlan *plan, const char *rule, bool pays);
+extern bool may_raise_error(Node *node);
+
 /* pregroup.c, distinct_aggregates.c */
 extern Query *pregroup(DeltaPlan *plan, Query *query);
 extern Query *group_distinct_first(DeltaPlan *plan, Query *input, List *keys, List *aggregates);

@@ -278,9 +278,12 @@ plan_count_readers(DeltaPlan *plan, Oid table)
 	return count;
 }
 
-/* When only that source has changed, can an old row meet a new one? */
+/*
+ * Returns whether applying the changes of just that source may fail where the query would not.  An
+ * old row may meet a new one, or a row may be computed that a join would have left out.
+ */
 bool
-delta_can_pair_versions(DeltaPlan *plan, Oid source)
+delta_may_fail_alone(DeltaPlan *plan, Oid source)
 {
 	ListCell *lc;
 
@@ -291,7 +294,7 @@ delta_can_pair_versions(DeltaPlan *plan, Oid source)
 		if (stage->kind != &group_stage_kind || plan_count_readers(plan, stage->table) > 1)
 			return true;
 	}
-	return plan_count_readers(plan, source) > 1;
+	return plan_count_readers(plan, source) > 1 || plan->joins_may_fail;
 }
 
 /* A line for each stage. */

@@ -3,14 +3,13 @@
  *	  Making a subquery read one row for each of its keys.
  *
  * IN and EXISTS cannot tell how many rows have a key.  So their subquery is grouped by its keys,
- *and the stage that counts each group's rows passes on only the keys that come or go.  A subquery
- *that aggregates the rows of a key reads that key's totals.  The README has the rules.
+ * and the stage that counts each group's rows passes on only the keys that come or go.  A subquery
+ * that aggregates the rows of a key reads that key's totals.  The README has the rules.
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
@@ -37,25 +36,6 @@ typedef struct Decorrelation
 	Query *lookup;		  /* the rest; its first item is to be the keys */
 	List *outer_operands; /* what the keys are equated with, as the outer query would write them */
 } Decorrelation;
-
-/* Returns false only if the query or expression has a value for any rows, the ends of a type's
- * range aside. */
-static bool
-may_raise_error(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, may_raise_error, context, QTW_IGNORE_JOINALIASES);
-	if (IsA(node, Aggref) && !aggregate_can_roll_up((Aggref *) node))
-		return true;
-	if (IsA(node, List) || IsA(node, FromExpr) || IsA(node, JoinExpr) || IsA(node, RangeTblRef) ||
-		IsA(node, SetOperationStmt) || IsA(node, TargetEntry) || IsA(node, BoolExpr) ||
-		IsA(node, Aggref) || is_numeric_arithmetic(node) ||
-		(is_comparison(node) && is_builtin_comparison((OpExpr *) node)))
-		return expression_tree_walker(node, may_raise_error, context);
-	return contain_leaked_vars(node);
-}
 
 /* Returns whether the test, if one is known, gives the same for all values of a key's group. */
 static bool
@@ -177,24 +157,18 @@ can_run_for_all_keys(Query *keys)
 
 	foreach (lc, query_levels(keys))
 		prune_columns(lfirst(lc));
-	return !is_correlated((Node *) keys) && !may_raise_error((Node *) keys, NULL);
+	return !is_correlated((Node *) keys) && !may_raise_error((Node *) keys);
 }
 
 /* A stage that only saves a look at a key's own rows pays if statistics promise many of them. */
 static bool
 has_many_rows_per_key(DeltaPlan *plan, Query *keys)
 {
-	char *choice = psprintf(" count keys %d;", ++plan->choice_count);
-	bool chosen;
+	bool pays = plan->given_choices == NULL &&
+				plan_query(keys)->planTree->plan_rows >=
+					pregroup_min_rows * plan_query(distinct_rows(keys))->planTree->plan_rows;
 
-	if (plan->given_choices)
-		chosen = strstr(plan->given_choices, choice) != NULL;
-	else
-		chosen = plan_query(keys)->planTree->plan_rows >=
-				 pregroup_min_rows * plan_query(distinct_rows(keys))->planTree->plan_rows;
-	if (chosen)
-		plan->choices = psprintf("%s%s", plan->choices, choice);
-	return chosen;
+	return plan_choose(plan, "count keys", pays);
 }
 
 static void

@@ -1,7 +1,6 @@
 /*
  * variance.c
- *	  The variance of integers or numerics, from their count, their sum and the sum of their
- *squares.
+ *	  The variance of integers or numerics, from their count and two sums.
  */
 #include "postgres.h"
 

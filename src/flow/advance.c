@@ -48,7 +48,7 @@ flow_advance(FlowRun *run)
 	progress->polled =
 		run->kind->streams
 			? run->query->readers != NIL && !run->flow->once
-			: (!progress->tracked || run->query->reads_clock ||
+			: (!progress->tracked || run->query->polled ||
 			   (OidIsValid(run->flow->clause) &&
 				contain_mutable_functions((Node *) target_clause(run->flow->clause))));
 }

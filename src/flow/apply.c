@@ -116,7 +116,8 @@ try_to_apply(Application *application)
 }
 
 /*
- * A subtransaction costs a transaction id, so there is none where the changes meet only real rows.
+ * A subtransaction costs a transaction id, so there is none where a failure would be the query's
+ * own.
  */
 static ErrorData *
 apply_one_way_or_another(Application *application)
@@ -124,8 +125,8 @@ apply_one_way_or_another(Application *application)
 	List *pending = application->pending;
 
 	if (list_length(pending) == 1 && application->range == NULL &&
-		!delta_can_pair_versions(application->run->query->delta,
-								 ((Pending *) linitial(pending))->input->source))
+		!delta_may_fail_alone(application->run->query->delta,
+							  ((Pending *) linitial(pending))->input->source))
 	{
 		apply(application);
 		return NULL;

@@ -90,7 +90,8 @@ conditions_on_source(Query *query, List *conditions, Oid source)
 	return pushed;
 }
 
-/* Returns those of the range's conditions whose columns the table takes from the query unchanged.
+/*
+ * Returns those of the range's conditions whose columns the table takes from the query unchanged.
  */
 static List *
 range_on_outputs(FlowRun *run)

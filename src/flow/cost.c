@@ -21,7 +21,8 @@
 /* Below this much work, time tells more about the machine and its caches than about the flow. */
 #define FEW_BLOCKS 5000
 
-/* A refresh that costs less than this load is mostly overhead, which does not grow with the rows.
+/*
+ * A refresh that costs less than this load is mostly overhead, which does not grow with the rows.
  */
 #define TELLING_LOAD 0.125
 
@@ -31,10 +32,13 @@
 /* Until a recompute has been measured, it is taken to cost this many microseconds for each row. */
 #define FIRST_RECOMPUTE_COST 2.0
 
-/* More rows share their probes and pages, so a load below one is scaled up with this much hope. */
-#define HOPE 2.0
+/*
+ * Many rows share probes and pages, so each may be up to this many times cheaper than one of few.
+ */
+#define ECONOMY_OF_SCALE 2.0
 
-/* A row of a stage is taken to cost as much to rebuild as this many rows of a source cost to read.
+/*
+ * A row of a stage is taken to cost as much to rebuild as this many rows of a source cost to read.
  */
 #define STAGE_ROW_COST 2
 
@@ -211,7 +215,7 @@ cost_record_changes(FlowRun *run, List *pending, Meter meter)
 	measured = microseconds / (per_row * source_rows(run));
 
 	if (measured < 1)
-		measured *= Max(measured, 1 / HOPE);
+		measured *= Max(measured, 1 / ECONOMY_OF_SCALE);
 
 	/* Overhead only makes rows seem dearer than they are, so a lower cost is always believed. */
 	if (expected > 0 && measured > 0 &&

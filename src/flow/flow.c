@@ -36,7 +36,7 @@ flow_kind(FlowType type)
 static char *
 find_obstacle(FlowQuery *query)
 {
-	char *obstacle = delta_hidden_inputs(query->query, &query->reads_clock);
+	char *obstacle = delta_hidden_inputs(query->query, &query->polled);
 	ListCell *lc;
 
 	foreach (lc, query->readings)
@@ -54,7 +54,7 @@ rely_on_polling(FlowQuery *query)
 	ListCell *lc;
 
 	query->obstacle = NULL;
-	query->reads_clock = true;
+	query->polled = true;
 	foreach (lc, query->readings)
 	{
 		Reading *reading = lfirst(lc);

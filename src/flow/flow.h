@@ -32,7 +32,7 @@ typedef struct FlowQuery
 	List *readings;
 	List *readers;		 /* of files and topics, those that stream */
 	char *obstacle;		 /* why the tables' changes do not tell whether the result has changed */
-	bool reads_clock;	 /* or a source that is not captured, so it changes with empty logs */
+	bool polled;		 /* it reads the clock or a source that is not captured */
 	DeltaPlan *delta;	 /* NULL with an obstacle, or if it reads streams */
 	StreamPlan *streams; /* NULL until streaming_plan() is called */
 	bool privileges_followed; /* by its logs and state, since it was worked out */

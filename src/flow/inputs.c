@@ -226,7 +226,8 @@ follow_new_inputs(FlowRun *run, List *inputs, bool defining)
 										 : "the columns or keys that it reads have changed");
 }
 
-/* Only a definition takes away capture that is not needed just now, as DDL may soon need it again.
+/*
+ * Only a definition takes away capture that is not needed just now, as DDL may soon need it again.
  */
 static bool
 change_capture(FlowRun *run, bool defining)

@@ -131,19 +131,21 @@ maintain_recompute(FlowRun *run, Expr *range, const char *reason)
 static const char *
 try_changes(FlowRun *run, Expr *range, const char *obstacle, bool has_stages)
 {
-	Meter meter = meter_start();
+	Meter meter;
 	List *pending;
 	const char *reason = flow_pending_changes(run, &pending);
 
-	if (reason || (pending == NIL && !run->query->reads_clock))
+	if (reason || (pending == NIL && !run->query->polled))
 		return reason;
 	reason = obstacle ? obstacle : cost_prefers_recompute(run, pending);
 	if (reason == NULL && !has_stages)
 		reason = "it has kept no state while recomputing was cheaper";
-	if (reason == NULL && run->flow->progress.cheaper_recomputes > 0)
+	if (reason)
+		return reason;
+	if (run->flow->progress.cheaper_recomputes > 0)
 		hash_index_resume(run->target);
-	if (reason == NULL)
-		reason = apply_changes(run, pending, range);
+	meter = meter_start();
+	reason = apply_changes(run, pending, range);
 	if (reason == NULL)
 		cost_record_changes(run, pending, meter);
 	return reason;

@@ -75,7 +75,8 @@ has_unread_changes(const Holding *holding, Stamp before)
 		   change_total(log_count((Batch){holding->source, &read, &through})) > 0;
 }
 
-/* Returns the holding's relation if it has rows for the flow, or a source's leaves that have any.
+/*
+ * Returns the holding's relation if it has rows for the flow, or a source's leaves that have any.
  */
 static List *
 relations_with_rows(const Holding *holding, Stamp before)

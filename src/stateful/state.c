@@ -147,7 +147,8 @@ state_find_columns(Oid table, const char *signature, List *labels)
 	return columns;
 }
 
-/* Copies all rows.  "columns" has, for each of the new table's, the old one's or else -1 for NULL.
+/*
+ * Copies all rows.  "columns" has, for each of the new table's, the old one's or else -1 for NULL.
  */
 void
 state_copy_rows(Oid from, Oid to, List *columns)

@@ -11,8 +11,10 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/pg_index.h"
+#include "commands/tablecmds.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -59,7 +61,7 @@ hash_indexes(Oid relid, bool live)
 	return indexes;
 }
 
-/* The target must have no writer but the caller, and none that has begun. */
+/* Only the caller may write to the target, and it must not have called writer_begin() yet. */
 void
 hash_index_suspend(Target *target)
 {
@@ -83,9 +85,23 @@ hash_index_resume(Target *target)
 
 	foreach (lc, hash_indexes(target->relid, false))
 	{
+		/* REASSIGN OWNED passes over a dead index. */
+		ATExecChangeOwner(lfirst_oid(lc), target->relation->rd_rel->relowner, true,
+						  AccessExclusiveLock);
 		CommandCounterIncrement();
 		compat_reindex_index(lfirst_oid(lc), false, target->relation->rd_rel->relpersistence,
 							 &(ReindexParams){0});
 		CommandCounterIncrement();
 	}
+}
+
+/* ALTER TABLE would leave a dead index behind.  The caller has the table's strongest lock. */
+void
+hash_index_drop_suspended(Oid relid)
+{
+	ListCell *lc;
+
+	foreach (lc, hash_indexes(relid, false))
+		performDeletion(&(ObjectAddress){RelationRelationId, lfirst_oid(lc), 0}, DROP_RESTRICT,
+						PERFORM_DELETION_INTERNAL);
 }

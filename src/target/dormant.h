@@ -9,5 +9,6 @@
 
 extern void hash_index_suspend(Target *target);
 extern void hash_index_resume(Target *target);
+extern void hash_index_drop_suspended(Oid relid);
 
 #endif

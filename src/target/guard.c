@@ -126,7 +126,8 @@ note_write(FmgrInfo *flinfo, TriggerData *trigger, bool deletes)
 		mirror_note_write(noted->user_writes, trigger);
 }
 
-/* Returns whether this is a subscription's worker, applying what a refresh has written elsewhere.
+/*
+ * Returns whether this is a subscription's worker, applying what a refresh has written elsewhere.
  */
 static bool
 is_replicated_refresh(Oid relid)

@@ -48,7 +48,8 @@ open_target(Oid relid, bool all_supplied, List *supplied)
 	return target;
 }
 
-/* Opens a dataset or a quarantine.  "supplied" names the columns that some flow gives values for.
+/*
+ * Opens a dataset or a quarantine.  "supplied" names the columns that some flow gives values for.
  */
 Target *
 target_open(Oid relid, List *supplied)

@@ -4,7 +4,7 @@
  *
  * From version 16, PostgreSQL builds extensions with hidden symbols, and its macros mark the ones
  * that the server looks up.  For version 15 the Makefile hides the symbols and has the compiler
- *read this file before each source file, which gives the macros their later meaning.
+ * read this file before each source file, which gives the macros their later meaning.
  */
 #ifndef PIPELINE_VISIBILITY_H
 #define PIPELINE_VISIBILITY_H
