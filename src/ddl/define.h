@@ -94,7 +94,7 @@ extern void recompute_next_time(Oid relid);
 /* define_finish.c */
 extern void define_finish(Execution *execution, Mention *mention);
 extern void define_clustering(Execution *execution, const Mention *mention);
-extern void define_automatic_clustering(Execution *execution, List *relids);
+extern void define_automatic_indexes(Execution *execution, List *relids);
 extern void define_after_refresh(const Mention *mention);
 
 /* define_flow.c */

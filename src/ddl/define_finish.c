@@ -144,7 +144,7 @@ choose_clustering(Execution *execution, List *relids)
  * clustering comes first, since its index may serve a lookup too.
  */
 void
-define_automatic_clustering(Execution *execution, List *relids)
+define_automatic_indexes(Execution *execution, List *relids)
 {
 	ListCell *lc;
 

@@ -268,7 +268,7 @@ execution_finish(Execution *execution)
 			define_clustering(execution, mention);
 		relids = lappend_oid(relids, mention->relid);
 	}
-	define_automatic_clustering(execution, relids);
+	define_automatic_indexes(execution, relids);
 	foreach (lc, datasets_upstream_first(relids))
 		results = list_concat(
 			results, refresh_mentioned(

@@ -267,8 +267,8 @@ aggregate_roll_up(Aggref *primitive, Expr *subtotal, Expr *filter)
 	{
 		count = makeNode(CoalesceExpr);
 		count->coalescetype = INT8OID;
-		count->args = list_make2(expr_cast(builtin("sum", subtotal, filter), INT8OID, -1),
-								 expr_cast(expr_int(0), INT8OID, -1));
+		count->args =
+			list_make2(expr_cast(builtin("sum", subtotal, filter), INT8OID, -1), expr_bigint(0));
 		count->location = -1;
 		return (Expr *) count;
 	}

@@ -93,7 +93,6 @@ extern List *delta_scopes(DeltaPlan *plan, Query *over_root, Expr *condition);
 
 /* linear.c */
 extern bool linear_is_changed(Query *query, List *changes);
-extern bool linear_multiplies(Query *query, List *changes);
 extern Query *linear_delta(Query *query, DeltaRun *run);
 
 /* probe_scan.c */

@@ -40,7 +40,7 @@ typedef struct LeadingRun
 static Expr *
 at_most(Expr *value, int64 bound)
 {
-	return expr_operator(Int8LessOperator, value, bigint_value(bound + 1));
+	return expr_operator(Int8LessOperator, value, expr_bigint(bound + 1));
 }
 
 static Expr *

@@ -78,13 +78,6 @@ changed_items(Query *query, List *changes)
 	return items;
 }
 
-/* No join needs a careful run for its size, since netted_join.c nets within the query. */
-bool
-linear_multiplies(Query *query, List *changes)
-{
-	return false;
-}
-
 static Query *
 item_delta(RangeTblEntry *rte, DeltaRun *run)
 {

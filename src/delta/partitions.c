@@ -61,7 +61,7 @@ add_tie_breakers(Query *input)
 {
 	List *hashed = NIL;
 	List *clauses = NIL;
-	Expr *hash = bigint_value(0);
+	Expr *hash = expr_bigint(0);
 	ListCell *lc;
 
 	foreach (lc, query_outputs(input))

@@ -57,7 +57,6 @@ extern Query *query_of_store(const RowStore *store);
 extern WindowFunc *ranking_call(Oid function);
 extern Expr *window_query_call(Query *query, WindowFunc *call, List *partition, List *order,
 							   const WindowClause *frame);
-extern Expr *bigint_value(int64 value);
 extern Expr *case_when(Expr *condition, Expr *result, Expr *otherwise);
 
 /* leading.c */

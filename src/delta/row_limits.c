@@ -69,7 +69,7 @@ limit_column(Query *query, Var *column, int64 bound)
 
 		if (earlier > 0)
 			bound = Min(bound, earlier);
-		((WindowFunc *) expr)->args = list_make1(bigint_value(bound));
+		((WindowFunc *) expr)->args = list_make1(expr_bigint(bound));
 	}
 	else if (!below->hasWindowFuncs && !below->hasAggs && !below->groupClause &&
 			 !below->groupingSets && !below->havingQual)

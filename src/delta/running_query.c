@@ -292,7 +292,7 @@ static WindowFunc *
 continued_function(const RunningCall *call, Expr *earlier, Expr *number)
 {
 	WindowFunc *function = copyObject(call->function);
-	List *operands = list_make2(number, bigint_value(0));
+	List *operands = list_make2(number, expr_bigint(0));
 
 	if (call->rule == RULE_NEIGHBOURS)
 		return function;

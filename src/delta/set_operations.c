@@ -35,18 +35,12 @@ coerce_arm(Query *arm, SetOperationStmt *operation)
 	return coerced;
 }
 
-static Expr *
-bigint(int32 value)
-{
-	return expr_cast(expr_int(value), INT8OID, -1);
-}
-
 /* How many copies of a row the result has.  It may be below zero. */
 static Expr *
 copies(const SetOperationStmt *operation, Expr *left, Expr *right)
 {
 	if (!operation->all)
-		left = expr_call(F_INT8SMALLER, list_make2(left, bigint(1)));
+		left = expr_call(F_INT8SMALLER, list_make2(left, expr_bigint(1)));
 	return expr_call(operation->op == SETOP_INTERSECT ? F_INT8SMALLER : F_INT8MI,
 					 list_make2(left, right));
 }
@@ -74,7 +68,7 @@ count_sides(DeltaPlan *plan, const SetOperationStmt *operation, Query *left, Que
 		return result;
 	series = (FuncExpr *) expr_call(
 		F_GENERATE_SERIES_INT8_INT8,
-		list_make2(bigint(1),
+		list_make2(expr_bigint(1),
 				   copies(operation, list_nth(columns, list_length(columns) - 2), llast(columns))));
 	series->funcretset = true;
 	query_output_all(result, list_truncate(columns, list_length(operation->colTypes)));

@@ -236,8 +236,6 @@ delta_advance_stages(DeltaRun *run)
 
 		if (!stage_is_changed(stage, run->changes))
 			continue;
-		for (int i = 0; i < list_length(stage->inputs); i++)
-			run->careful |= linear_multiplies(list_nth(stage->inputs, i), run->changes);
 		run->scope = run->scopes ? list_nth(run->scopes, foreach_current_index(lc)) : NULL;
 		trace_step_begin();
 		own = stage->kind->advance(stage, run);

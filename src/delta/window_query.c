@@ -98,13 +98,6 @@ window_query_call(Query *query, WindowFunc *call, List *partition, List *order,
 	return (Expr *) copy;
 }
 
-Expr *
-bigint_value(int64 value)
-{
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
-							  FLOAT8PASSBYVAL);
-}
-
 /* Returns CASE WHEN condition THEN result ELSE otherwise END. */
 Expr *
 case_when(Expr *condition, Expr *result, Expr *otherwise)

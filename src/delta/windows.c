@@ -62,7 +62,8 @@ lift_window(WindowClause *clause, List *calls, Query *query, Query *rows)
 			continue;
 		window->row_limit = take_row_limit(lifted);
 		foreach (lc, lifted->args)
-			lfirst(lc) = lift_operand(lfirst(lc), rows);
+			lfirst(lc) =
+				lift_operand((Node *) argument_under_filter(lfirst(lc), lifted->aggfilter), rows);
 		lifted->aggfilter = (Expr *) lift_operand((Node *) lifted->aggfilter, rows);
 		window->calls = lappend(window->calls, lfirst(call));
 		window->lifted = lappend(window->lifted, lifted);

@@ -92,7 +92,6 @@ apply(void *argument)
 	application->in_step = delta_advance_stages(&delta);
 	if (delta.changes != NIL)
 		run->technique = TECHNIQUE_INCREMENTAL;
-	delta.careful |= linear_multiplies(delta.plan->root, delta.changes);
 	if (application->in_step && linear_is_changed(delta.plan->root, delta.changes))
 		application->in_step = write_changes(application, &delta);
 	run->late += delta.late;

@@ -71,10 +71,11 @@ explain_maintenance(FlowQuery *query, const char *obstacle)
 		return list_make1(psprintf("Recomputed, because %s.", obstacle));
 	foreach (lc, query->readings)
 	{
-		Input *input = lfirst(lc);
+		Reading *reading = lfirst(lc);
 
-		lines = lappend(lines, psprintf("  source %s: changes to %s", relation_name(input->source),
-										column_list(input->columns)));
+		lines = lappend(lines, psprintf("  source %s: %s %s", relation_name(reading->input.source),
+										reading->polled ? "each refresh reads" : "changes to",
+										column_list(reading->input.columns)));
 	}
 	foreach (lc, delta_describe(query->delta))
 		lines = lappend(

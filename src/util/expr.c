@@ -36,6 +36,13 @@ expr_int(int32 value)
 							  true);
 }
 
+Expr *
+expr_bigint(int64 value)
+{
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
+							  FLOAT8PASSBYVAL);
+}
+
 /* For functions that are not polymorphic and use no collation. */
 Expr *
 expr_call(Oid function, List *arguments)

@@ -9,6 +9,7 @@
 
 extern Oid support_function(const char *name, int nargs, const Oid *types);
 extern Expr *expr_int(int32 value);
+extern Expr *expr_bigint(int64 value);
 extern Expr *expr_call(Oid function, List *arguments);
 extern Expr *expr_operator(Oid operator, Expr * left, Expr *right);
 extern Expr *expr_null_test(Expr *expr, NullTestType test);

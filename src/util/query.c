@@ -18,6 +18,7 @@
 
 #include "util/compat.h"
 
+#include "util/expr.h"
 #include "util/query.h"
 
 Query *
@@ -181,24 +182,17 @@ query_group_by(Query *query, Expr *key)
 	query->groupClause = lappend(query->groupClause, clause);
 }
 
-static Node *
-bigint_constant(int64 value)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
-							  FLOAT8PASSBYVAL);
-}
-
 /* OFFSET 0: the planner keeps the query apart from the one around it. */
 void
 query_fence(Query *query)
 {
-	query->limitOffset = bigint_constant(0);
+	query->limitOffset = (Node *) expr_bigint(0);
 }
 
 void
 query_limit(Query *query, int64 count)
 {
-	query->limitCount = bigint_constant(count);
+	query->limitCount = (Node *) expr_bigint(count);
 	query->limitOption = LIMIT_OPTION_COUNT;
 }
 
