@@ -1,6 +1,6 @@
 /*
  * joins.h
- *	  Ordering, netting and looking into joins.  JOINS.md has the rules.
+ *	  Ordering, netting and looking into joins.  The README has the rules.
  */
 #ifndef PIPELINE_JOINS_H
 #define PIPELINE_JOINS_H

@@ -2,7 +2,7 @@
  * partitions.h
  *	  Stages that follow the order of the rows within each partition.  For this folder alone.
  *
- * WINDOWS.md has the rules.  In the sort clauses here, a reference is a column's number.
+ * The README has the rules.  In the sort clauses here, a reference is a column's number.
  */
 #ifndef PIPELINE_PARTITIONS_H
 #define PIPELINE_PARTITIONS_H
