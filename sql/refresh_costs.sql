@@ -33,14 +33,20 @@ CALL make_recompute_cheap('named');
 -- One shop reaches every row.  The first change is measured, and the next ones recompute.
 SELECT turn, after(format('UPDATE shop SET name = %s', turn), 'named') FROM generate_series(1, 3) turn;
 
--- That says nothing about a sale.  The index is built again for it, and there is still only one.
+-- Changes that cancel cost nothing, and a new shop reaches no sale.
+BEGIN;
+SELECT after('UPDATE shop SET name = ''0''; UPDATE shop SET name = ''3''', 'named');
+SELECT after('INSERT INTO shop VALUES (9, ''new'')', 'named');
+ROLLBACK;
+
+-- A shop's cost says nothing about a sale.  The index is built again for it, and there is still only one.
 SELECT after('DELETE FROM sale WHERE id = 1', 'named');
 SELECT count(*) AS indexes FROM pg_index WHERE indrelid = 'named'::regclass;
 
--- Stages are rebuilt after one large change, dropped after two, and come back with a small one.
+-- Stages are rebuilt after one large change, dropped after three, and come back with a small one.
 SELECT change, after(change, 'counted') FROM (VALUES
-  ('UPDATE sale SET shop = 2'), ('DELETE FROM sale WHERE id = 2'), ('UPDATE sale SET shop = 3'), ('UPDATE sale SET shop = 4'),
-  ('SELECT'), ('DELETE FROM sale WHERE id = 3'), ('DELETE FROM sale WHERE id = 4')) changes (change);
+  ('UPDATE sale SET shop = 2'), ('DELETE FROM sale WHERE id = 2'), ('UPDATE sale SET shop = 3'), ('UPDATE sale SET shop = 1'),
+  ('UPDATE sale SET shop = 4'), ('SELECT'), ('DELETE FROM sale WHERE id = 3'), ('DELETE FROM sale WHERE id = 4')) changes (change);
 
 -- Each step has its rows and its plans, and nothing of the refresh is left.
 INSERT INTO sale VALUES (0, 4), (0, 5);
@@ -55,7 +61,7 @@ SELECT pipeline.explain_analyze('counted');
 RESET ROLE;
 
 -- An index that is asleep is not left behind in the old schema.
-SELECT turn, after(format('UPDATE shop SET name = %s', turn), 'named') FROM generate_series(4, 5) turn;
+SELECT turn, after(format('UPDATE shop SET name = %s', turn), 'named') FROM generate_series(4, 6) turn;
 ALTER TABLE named SET SCHEMA public;
 SELECT count(*) AS indexes FROM pg_index WHERE indrelid = 'public.named'::regclass;
 SELECT after('DELETE FROM sale WHERE id = 100', 'public.named');

@@ -24,8 +24,8 @@ ALTER TABLE pipeline_internal.change_log ADD skips_updates bool NOT NULL DEFAULT
 ALTER TABLE pipeline_internal.progress
     ADD first_load bool NOT NULL DEFAULT false, -- the flow has read nothing yet
     ADD missed text,                   -- why changes since the checkpoint may be missing from the logs
-    ADD break_even bigint[],           -- for each source, the thousandths of a changed row that cost one recompute
-    ADD cheaper_recomputes int NOT NULL DEFAULT 0; -- how many refreshes in a row have recomputed for that reason
+    ADD break_even bigint[],           -- for each source and kind of change, the thousandths of a changed row that cost one recompute
+    ADD dear_changes int NOT NULL DEFAULT 0;       -- how many changes in a row have cost more
 
 -- The attributes of a log's row type that some of its entries lack.
 CREATE TABLE pipeline_internal.log_column (

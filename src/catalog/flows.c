@@ -38,7 +38,7 @@ enum ProgressColumn
 	PROGRESS_FIRST_LOAD,
 	PROGRESS_MISSED,
 	PROGRESS_BREAK_EVEN,
-	PROGRESS_CHEAPER_RECOMPUTES
+	PROGRESS_DEAR_CHANGES
 };
 
 const char *const flow_type_names[] = {"append",		"replace_where",
@@ -114,7 +114,7 @@ progress_from_row(const SqlRow *row)
 		progress.first_load = row_bool(row, PROGRESS_FIRST_LOAD);
 		progress.missed = row_text(row, PROGRESS_MISSED);
 		progress.break_even = row_bigints(row, PROGRESS_BREAK_EVEN, &progress.break_even_count);
-		progress.cheaper_recomputes = row_int(row, PROGRESS_CHEAPER_RECOMPUTES);
+		progress.dear_changes = row_int(row, PROGRESS_DEAR_CHANGES);
 	}
 	return progress;
 }
@@ -278,7 +278,7 @@ flow_save_progress(const Flow *flow)
 				   arg_bigint(progress->rows_numbered), arg_bigint(catalog_next_version()),
 				   arg_bool(progress->first_load), arg_text(progress->missed),
 				   arg_bigints(progress->break_even, progress->break_even_count),
-				   arg_int(progress->cheaper_recomputes));
+				   arg_int(progress->dear_changes));
 }
 
 /* Finds the checkpoint that the flow has at that snapshot.  Returns false if it has none. */

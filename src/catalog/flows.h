@@ -54,9 +54,9 @@ typedef struct Progress
 	Oid range_clause;	   /* the REPLACE WHERE predicate that was last applied */
 	List *range_values;	   /* and what its bounds came to, as text */
 	double recompute_cost; /* microseconds for each row of the sources, or zero */
-	int64 *break_even;	   /* for each input, in thousandths of a row; see flow/cost.c */
+	int64 *break_even;	   /* two for each input, in thousandths of a row; see flow/cost.c */
 	int break_even_count;
-	int cheaper_recomputes;	  /* how many refreshes in a row have recomputed to save time */
+	int dear_changes;		  /* how many changes in a row have cost more than a recompute */
 	TimestampTz *event_times; /* the highest that each watermarked stream has read */
 	int event_time_count;
 	TimestampTz watermark; /* as users are shown it; minus infinity for none */

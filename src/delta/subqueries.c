@@ -11,6 +11,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -320,6 +321,75 @@ rewrite_sublink(SublinkWalk *walk, SubLink *sublink)
 	}
 }
 
+/* Returns whether the query's changes are just the keys that come or go, of its one column. */
+static bool
+gives_counted_keys(Query *query)
+{
+	return list_length(query_outputs(query)) == 1 && !query->hasAggs && query->havingQual == NULL &&
+		   (query->groupClause != NIL || query->distinctClause != NIL) && !query->hasDistinctOn &&
+		   reads_tables((Node *) query) && !is_correlated((Node *) query) &&
+		   result_is_unique(query);
+}
+
+/* Returns the equality of "x IN (counted keys)" if at most one key can meet it, or else NULL. */
+static OpExpr *
+equality_with_counted_key(Node *condition)
+{
+	SubLink *sublink = (SubLink *) condition;
+	OpExpr *test;
+	Node *key;
+
+	if (!IsA(condition, SubLink) || sublink->subLinkType != ANY_SUBLINK ||
+		!gives_counted_keys((Query *) sublink->subselect) || !is_comparison(sublink->testexpr))
+		return NULL;
+	test = (OpExpr *) sublink->testexpr;
+	key = linitial(query_outputs((Query *) sublink->subselect));
+	if (!IsA(strip_implicit_coercions(lsecond(test->args)), Param) ||
+		!IsBinaryCoercible(exprType(key), exprType(lsecond(test->args))) ||
+		test->opno != lookup_type_cache(exprType(key), TYPECACHE_EQ_OPR)->eq_opr ||
+		test->inputcollid != exprCollation(key) || checkExprHasSubLink((Node *) test))
+		return NULL;
+	return test;
+}
+
+static Node *
+parameter_as_column(Node *node, Node *column)
+{
+	if (node && IsA(node, Param))
+		return column;
+	return expression_tree_mutator(node, parameter_as_column, column);
+}
+
+/* If the query is then linear, it needs no stage that would hold all its rows. */
+static void
+join_counted_keys(SublinkWalk *walk, Query *query)
+{
+	Query *joined;
+	ListCell *lc;
+
+	if (!query->hasSubLinks || is_correlated((Node *) query))
+		return;
+	joined = copyObject(query);
+	joined->jointree->quals = NULL;
+	foreach (lc, expr_conjuncts(query->jointree->quals))
+	{
+		OpExpr *test = copyObject(equality_with_counted_key(lfirst(lc)));
+
+		if (test)
+		{
+			Query *keys = copyObject((Query *) lfirst_node(SubLink, lc)->subselect);
+
+			lsecond(test->args) = parameter_as_column(lsecond(test->args),
+													  linitial(query_from_subquery(joined, keys)));
+		}
+		query_filter(joined, test ? (Expr *) test : lfirst(lc));
+	}
+	if (list_length(joined->rtable) == list_length(query->rtable) || !joins_are_linear(joined))
+		return;
+	plan_note_rewrite(walk->plan, "joined keys", walk->count);
+	*query = *joined;
+}
+
 /* Inner subqueries come first, since rewriting one copies those within it. */
 static bool
 walk_sublinks(Node *node, SublinkWalk *walk)
@@ -332,6 +402,7 @@ walk_sublinks(Node *node, SublinkWalk *walk)
 
 		walk->level = (Query *) node;
 		query_tree_walker((Query *) node, walk_sublinks, walk, 0);
+		join_counted_keys(walk, (Query *) node);
 		walk->level = outer;
 		return false;
 	}

@@ -63,6 +63,19 @@ write_changes(Application *application, DeltaRun *delta)
 	return not_found == 0 || run->checker->forgets;
 }
 
+/* Returns the table's net changes, without those that the flow's query would filter out. */
+Changes *
+apply_read_changes(FlowRun *run, Pending *table)
+{
+	Expr *relevant = delta_relevant_rows(run->query->delta, table->input->source);
+	Changes *changes =
+		changes_read_net(flow_batch(run, table->input), table->input, table->counts, relevant);
+
+	table->is_netted = true;
+	table->net_rows = changes->rows->count;
+	return changes;
+}
+
 static void
 apply(void *argument)
 {
@@ -74,12 +87,10 @@ apply(void *argument)
 	foreach (lc, application->pending)
 	{
 		Pending *table = lfirst(lc);
-		Expr *relevant = delta_relevant_rows(delta.plan, table->input->source);
 		Changes *changes;
 
 		trace_step_begin();
-		changes =
-			changes_read_net(flow_batch(run, table->input), table->input, table->counts, relevant);
+		changes = apply_read_changes(run, table);
 		if (trace_is_on())
 			trace_step_end(changes->rows->count, "source %s", relation_name(table->input->source));
 		delta.changes = changes_add(delta.changes, changes);

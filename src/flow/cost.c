@@ -3,8 +3,12 @@
  *	  REFRESH POLICY AUTO: which way is cheaper, going by what this flow's refreshes have cost.
  *
  * One changed row can cost anything, from one probe to the whole view.  So each source has its own
- * break-even: the number of its changed rows that cost as much as a recompute.  The load of a
- * change is what it is expected to cost, in recomputes.
+ * break-even: the number of its changed rows that cost as much as a recompute.  It has two, since
+ * mere inserts often cost far less than other changes.
+ *
+ * The load of a change is its cost in plain recomputes, which keep no stages up.  A change is dear
+ * if its load is one or more.  Until several in a row have been, the stages are worth keeping, and
+ * the alternative to applying it is the costlier recompute that rebuilds them.
  */
 #include "postgres.h"
 
@@ -18,33 +22,40 @@
 #define FIRST_SHARE (1.0 / 3)
 #define FEW_ROWS 5000
 
-/* Below this much work, time tells more about the machine and its caches than about the flow. */
-#define FEW_BLOCKS 5000
-
-/*
- * A refresh that costs less than this load is mostly overhead, which does not grow with the rows.
- */
-#define TELLING_LOAD 0.125
-
-/* Each recompute raises the break-evens, so that the other way is measured again in the end. */
-#define DOUBT 1.25
-
 /* Until a recompute has been measured, it is taken to cost this many microseconds for each row. */
 #define FIRST_RECOMPUTE_COST 2.0
 
-/*
- * Many rows share probes and pages, so each may be up to this many times cheaper than one of few.
+/* Comparing and writing a stored row is taken to cost as much as reading this many source rows. */
+#define STORED_ROW_COST 2
+
+/* Below this much work, time tells more about the machine and its caches than about the flow. */
+#define FEW_BLOCKS 5000
+
+/* Below this load a refresh is mostly overhead, which does not grow with the rows. */
+#define TELLING_LOAD 0.125
+
+/* Many rows share probes and pages, so each may be up to this many times cheaper than one of few.
  */
 #define ECONOMY_OF_SCALE 2.0
 
-/*
- * A row of a stage is taken to cost as much to rebuild as this many rows of a source cost to read.
- */
-#define STAGE_ROW_COST 2
+/* After this many dear changes in a row, the next one finds the state not worth keeping. */
+#define PATIENCE 2
+
+/* Each recompute raises the break-evens, so that the other way is measured again in the end. */
+#define DOUBT 1.25
+#define DOUBT_WITHOUT_STATE 1.05
 
 /* A break-even is stored in this unit, since one row may cost several recomputes. */
 #define ROW 1000.0
 #define MAX_BREAK_EVEN 1e17
+
+/* Estimates of what a recompute goes through. */
+typedef struct Sizes
+{
+	double sources; /* in rows */
+	double plain;	/* the work of a plain recompute, in source rows */
+	double stages;	/* the further work of rebuilding the stages */
+} Sizes;
 
 static int64
 blocks_used(void)
@@ -59,54 +70,57 @@ meter_start(void)
 	return (Meter){GetCurrentTimestamp(), blocks_used()};
 }
 
-static double
-source_rows(FlowRun *run)
+static Sizes
+measure_sizes(FlowRun *run)
 {
-	double rows = 0;
+	Sizes sizes = {1};
 	ListCell *lc;
 
 	foreach (lc, run->inputs)
-		rows += relation_estimate_rows(((Input *) lfirst(lc))->source);
-	return Max(rows, 1);
-}
-
-static double
-stage_rows(FlowRun *run)
-{
-	double rows = 0;
-	ListCell *lc;
-
+		sizes.sources += relation_estimate_rows(((Input *) lfirst(lc))->source);
 	foreach (lc, run->flow->states)
-		rows += relation_estimate_rows(lfirst_oid(lc));
-	return rows;
+		sizes.stages += STORED_ROW_COST * relation_estimate_rows(lfirst_oid(lc));
+	sizes.plain = sizes.sources;
+
+	/* Most of a REPLACE WHERE table may lie outside its range. */
+	if (run->flow->type == FLOW_VIEW)
+		sizes.plain += STORED_ROW_COST * relation_estimate_rows(run->dataset->relid);
+	return sizes;
 }
 
-/* Returns where the source's break-even is kept.  It is zero until something is known of it. */
+/* Returns where the break-even for this change is kept.  It is zero until it has been measured. */
 static int64 *
 stored_break_even(FlowRun *run, const Pending *pending)
 {
 	Progress *progress = &run->flow->progress;
+	bool only_inserts = change_rows(pending->counts) == pending->counts.inserts;
 	int position = 0;
 
-	if (progress->break_even_count != list_length(run->inputs))
+	if (progress->break_even_count != 2 * list_length(run->inputs))
 	{
-		progress->break_even_count = list_length(run->inputs);
+		progress->break_even_count = 2 * list_length(run->inputs);
 		progress->break_even = palloc0(progress->break_even_count * sizeof(int64));
 	}
 	while (list_nth(run->inputs, position) != pending->input)
 		position++;
-	return &progress->break_even[position];
+	return &progress->break_even[2 * position + only_inserts];
 }
 
-/* The first guess costs a look at the size of every source, which a small change can do without. */
+/* Without the sizes, the result may be too low. */
 static double
-break_even(FlowRun *run, const Pending *pending, bool is_small)
+break_even(FlowRun *run, const Pending *pending, const Sizes *sizes)
 {
 	int64 stored = *stored_break_even(run, pending);
 
 	if (stored > 0)
 		return (double) stored / ROW;
-	return is_small ? FEW_ROWS : Max(FIRST_SHARE * source_rows(run), FEW_ROWS);
+	return sizes ? Max(FIRST_SHARE * sizes->sources, FEW_ROWS) : FEW_ROWS;
+}
+
+static double
+rows_of(const Pending *pending)
+{
+	return (double) (pending->is_netted ? pending->net_rows : change_rows(pending->counts));
 }
 
 static double
@@ -116,35 +130,48 @@ changed_rows(List *pending)
 	ListCell *lc;
 
 	foreach (lc, pending)
-		rows += (double) change_rows(((Pending *) lfirst(lc))->counts);
+		rows += rows_of(lfirst(lc));
 	return rows;
 }
 
 static double
-expected_load(FlowRun *run, List *pending, bool is_small)
+expected_load(FlowRun *run, List *pending, const Sizes *sizes)
 {
 	double load = 0;
 	ListCell *lc;
 
 	foreach (lc, pending)
-		load += (double) change_rows(((Pending *) lfirst(lc))->counts) /
-				break_even(run, lfirst(lc), is_small);
+		load += rows_of(lfirst(lc)) / break_even(run, lfirst(lc), sizes);
 	return load;
 }
 
-/* A source whose part in the load is slight is left alone, as the measurement says little of it. */
+/* A source whose part in the load is slight is left alone, as nothing has been learned of it. */
 static void
-scale_break_evens(FlowRun *run, List *pending, double load, double factor)
+scale_break_evens(FlowRun *run, List *pending, const Sizes *sizes, double factor)
+{
+	double load = expected_load(run, pending, sizes);
+	ListCell *lc;
+
+	foreach (lc, pending)
+	{
+		double rows = break_even(run, lfirst(lc), sizes);
+
+		if (rows_of(lfirst(lc)) / rows >= load / 10000)
+			*stored_break_even(run, lfirst(lc)) =
+				(int64) Min(Max(rows * factor * ROW, 1), MAX_BREAK_EVEN);
+	}
+}
+
+/* A measured break-even is in rows that neither cancel nor fail the query's filters. */
+static void
+net_measured_sources(FlowRun *run, List *pending)
 {
 	ListCell *lc;
 
 	foreach (lc, pending)
 	{
-		double rows = break_even(run, lfirst(lc), false);
-
-		if ((double) change_rows(((Pending *) lfirst(lc))->counts) / rows >= load / 10000)
-			*stored_break_even(run, lfirst(lc)) =
-				(int64) Min(Max(rows * factor * ROW, 1), MAX_BREAK_EVEN);
+		if (*stored_break_even(run, lfirst(lc)) > 0)
+			changes_end(list_make1(apply_read_changes(run, lfirst(lc))));
 	}
 }
 
@@ -153,30 +180,33 @@ const char *
 cost_prefers_recompute(FlowRun *run, List *pending)
 {
 	Progress *progress = &run->flow->progress;
-	double changed = changed_rows(pending);
-	double load;
+	bool keeps_state = progress->dear_changes < PATIENCE;
+	double alternative = 1;
+	Sizes sizes;
 
-	if (run->dataset->policy != POLICY_AUTO)
+	if (run->dataset->policy != POLICY_AUTO || expected_load(run, pending, NULL) < 1)
 		return NULL;
-	load = expected_load(run, pending, changed < FEW_ROWS / 2.0);
-	if (load < 1)
+	sizes = measure_sizes(run);
+	if (keeps_state)
+		alternative += sizes.stages / sizes.plain;
+	if (expected_load(run, pending, &sizes) < alternative)
 		return NULL;
-	load = expected_load(run, pending, false);
-	if (load < 1)
+	net_measured_sources(run, pending);
+	if (expected_load(run, pending, &sizes) < alternative)
 		return NULL;
-	scale_break_evens(run, pending, load, DOUBT);
-	progress->cheaper_recomputes++;
+	scale_break_evens(run, pending, &sizes, keeps_state ? DOUBT : DOUBT_WITHOUT_STATE);
+	progress->dear_changes = Min(progress->dear_changes, PATIENCE) + 1;
 	run->saves_time = true;
 	return psprintf(
 		"that is expected to be cheaper than applying %.0f changed rows to sources of about %.0f",
-		changed, source_rows(run));
+		changed_rows(pending), sizes.sources);
 }
 
-/* Stages and indexes that two changes in a row have had no use for are not worth keeping up. */
+/* Returns whether this recompute is to do without stages and without the table's hash index. */
 bool
 cost_spares_state(FlowRun *run)
 {
-	return run->saves_time && run->flow->progress.cheaper_recomputes > 1;
+	return run->saves_time && run->flow->progress.dear_changes > PATIENCE;
 }
 
 /* A recompute of few rows is nearly all overhead, and would mislead once the sources have grown. */
@@ -185,14 +215,14 @@ cost_record_recompute(FlowRun *run, Meter meter)
 {
 	Progress *progress = &run->flow->progress;
 	double microseconds = (double) (GetCurrentTimestamp() - meter.started);
-	double rows = maintain_obstacle(run) ? 0 : source_rows(run);
+	Sizes sizes = maintain_obstacle(run) ? (Sizes){0} : measure_sizes(run);
 
 	if (!run->saves_time)
-		progress->cheaper_recomputes = 0;
+		progress->dear_changes = 0;
 	if (progress->load_reason)
 		progress->break_even_count = 0;
-	if (rows > 0 && (rows >= FEW_ROWS || run->saves_time))
-		progress->recompute_cost = microseconds / (rows + STAGE_ROW_COST * stage_rows(run));
+	if (sizes.plain >= FEW_ROWS || run->saves_time)
+		progress->recompute_cost = microseconds / (sizes.plain + sizes.stages);
 	else
 		progress->recompute_cost = 0;
 }
@@ -202,23 +232,27 @@ cost_record_changes(FlowRun *run, List *pending, Meter meter)
 {
 	Progress *progress = &run->flow->progress;
 	double microseconds = (double) (GetCurrentTimestamp() - meter.started);
-	bool is_small = changed_rows(pending) < FEW_ROWS;
 	double per_row = progress->recompute_cost > 0 ? progress->recompute_cost : FIRST_RECOMPUTE_COST;
+	bool is_small = changed_rows(pending) < FEW_ROWS;
+	int earlier_dear_changes = progress->dear_changes;
 	double expected;
 	double measured;
+	Sizes sizes;
 
-	progress->cheaper_recomputes = 0;
+	progress->dear_changes = 0;
 	if (run->dataset->policy != POLICY_AUTO ||
 		(is_small && blocks_used() - meter.blocks < FEW_BLOCKS))
 		return;
-	expected = expected_load(run, pending, false);
-	measured = microseconds / (per_row * source_rows(run));
-
-	if (measured < 1)
+	sizes = measure_sizes(run);
+	expected = expected_load(run, pending, &sizes);
+	measured = microseconds / (per_row * sizes.plain);
+	if (measured >= 1)
+		progress->dear_changes = Min(earlier_dear_changes + 1, PATIENCE);
+	else
 		measured *= Max(measured, 1 / ECONOMY_OF_SCALE);
 
 	/* Overhead only makes rows seem dearer than they are, so a lower cost is always believed. */
 	if (expected > 0 && measured > 0 &&
 		(measured >= TELLING_LOAD || measured < expected || !is_small))
-		scale_break_evens(run, pending, expected, expected / measured);
+		scale_break_evens(run, pending, &sizes, expected / measured);
 }

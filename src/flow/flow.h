@@ -43,6 +43,8 @@ typedef struct Pending
 {
 	Input *input;
 	ChangeCounts counts;
+	bool is_netted; /* they have been read, and these rows were left */
+	int64 net_rows;
 } Pending;
 
 typedef struct FlowKind FlowKind;

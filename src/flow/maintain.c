@@ -142,7 +142,7 @@ try_changes(FlowRun *run, Expr *range, const char *obstacle, bool has_stages)
 		reason = "it has kept no state while recomputing was cheaper";
 	if (reason)
 		return reason;
-	if (run->flow->progress.cheaper_recomputes > 0)
+	if (run->flow->progress.dear_changes > 0)
 		hash_index_resume(run->target);
 	meter = meter_start();
 	reason = apply_changes(run, pending, range);
@@ -175,7 +175,7 @@ maintain_incrementally(FlowRun *run, Expr *range, const char *obstacle)
 		return "the database has been restored or moved, and rows may have been left out";
 	has_stages = obstacle || run->stale || bind_stored_stages(run);
 	if (!has_stages &&
-		(run->dataset->policy != POLICY_AUTO || run->flow->progress.cheaper_recomputes == 0))
+		(run->dataset->policy != POLICY_AUTO || run->flow->progress.dear_changes == 0))
 		return "its stored state no longer fits its sources' keys and types";
 	reason = try_changes(run, range, obstacle, has_stages);
 	if (reason && run->dataset->policy == POLICY_STRICT)

@@ -19,6 +19,7 @@ extern const char *maintain_incrementally(FlowRun *run, Expr *range, const char 
 extern void maintain_loaded(FlowRun *run);
 
 /* apply.c */
+extern Changes *apply_read_changes(FlowRun *run, Pending *table);
 extern const char *apply_changes(FlowRun *run, List *pending, Expr *range);
 
 /* cost.c */
