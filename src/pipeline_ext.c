@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 
 #include "capture/buffer.h"
+#include "capture/moves.h"
 #include "catalog/events.h"
 #include "ddl/cron.h"
 #include "ddl/follow.h"
@@ -54,6 +55,7 @@ _PG_init(void)
 	MarkGUCPrefixReserved("pipeline_ext");
 
 	buffer_init();
+	moves_init();
 	follow_init();
 	cron_init();
 	statistics_init();

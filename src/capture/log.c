@@ -106,10 +106,10 @@ log_count(Batch batch)
 {
 	Count count = {checkpoint_first_unseen(batch.after)};
 	const int64 *of_kind = count.of_kind;
-	int64 unconfirmed_attaches;
+	bool attach_is_unconfirmed;
 
 	scan_batch(batch, count_changes, &count);
-	unconfirmed_attaches = of_kind[CHANGE_ATTACHING] != of_kind[CHANGE_ATTACH_DONE];
+	attach_is_unconfirmed = of_kind[CHANGE_ATTACHING] != of_kind[CHANGE_ATTACH_DONE];
 	return (ChangeCounts){
 		.inserts = of_kind[CHANGE_INSERT],
 		.deletes = of_kind[CHANGE_DELETE],
@@ -118,13 +118,13 @@ log_count(Batch batch)
 		.truncates = of_kind[CHANGE_TRUNCATE] + of_kind[CHANGE_PARTITION_TRUNCATE],
 		.partition_truncates = of_kind[CHANGE_PARTITION_TRUNCATE],
 		.partitions_gone = of_kind[CHANGE_PARTITION_GONE],
-		.gaps = of_kind[CHANGE_GAP] + unconfirmed_attaches,
+		.gaps = of_kind[CHANGE_GAP] + (attach_is_unconfirmed ? 1 : 0),
 		.discards = of_kind[CHANGE_DISCARDED],
 		.emptied_leaves = of_kind[CHANGE_LEAF_EMPTIED],
 		.removed_rows = of_kind[CHANGE_REMOVED],
 		.not_removed_rows = of_kind[CHANGE_NOT_REMOVED],
 		.unconfirmed_copy =
-			unconfirmed_attaches > 0 || of_kind[CHANGE_REMOVING] != of_kind[CHANGE_REMOVAL_DONE],
+			attach_is_unconfirmed || of_kind[CHANGE_REMOVING] != of_kind[CHANGE_REMOVAL_DONE],
 	};
 }
 
@@ -383,8 +383,7 @@ log_read(Batch batch, const Input *input, RowSink *sink)
 	MemoryContextDelete(scan.row_context);
 }
 
-/* Keeps the bound that the row stands for, unless it is on a column that the reader does not use.
- */
+/* Keeps the bound that the row stands for, if the reader uses its column. */
 static void
 read_bound(MarkerScan *scan, LoggedRows *rows, ChangeKind kind)
 {

@@ -12,8 +12,10 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/partition.h"
+#include "executor/executor.h"
 #include "tcop/pquery.h"
-#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -34,6 +36,45 @@ typedef struct Mover
 } Mover;
 
 static List *movers; /* in TopMemoryContext */
+
+static ExecutorFinish_hook_type next_finish_hook;
+static EState *finishing_update; /* of the innermost plain UPDATE that is firing its triggers */
+
+/* MERGE and WITH can insert rows besides those that they move. */
+static bool
+is_plain_update(const PlannedStmt *statement)
+{
+	return statement->commandType == CMD_UPDATE && !statement->hasModifyingCTE;
+}
+
+static void
+finish_executor(QueryDesc *query)
+{
+	EState *outer = finishing_update;
+
+	if (!is_plain_update(query->plannedstmt))
+	{
+		next_finish_hook(query);
+		return;
+	}
+	finishing_update = query->estate;
+	PG_TRY();
+	{
+		next_finish_hook(query);
+	}
+	PG_FINALLY();
+	{
+		finishing_update = outer;
+	}
+	PG_END_TRY();
+}
+
+void
+moves_init(void)
+{
+	next_finish_hook = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+	ExecutorFinish_hook = finish_executor;
+}
 
 /* A statement on one of the source's ancestors can move rows out of it, and others in. */
 static bool
@@ -67,17 +108,79 @@ may_drop_inserts(Oid source)
 	return found;
 }
 
-/* MERGE and WITH can insert rows too, and a trigger can see only the outermost statement. */
-static bool
-is_fired_by_plain_update(void)
+/* A trigger's slot is in the memory of the statement that fires it.  Returns NULL for any other. */
+static EState *
+find_firing_update(const TupleTableSlot *row)
 {
-	PlannedStmt *statement;
+	if (finishing_update != NULL && finishing_update->es_query_cxt == row->tts_mcxt)
+		return finishing_update;
+	return NULL;
+}
 
-	if (ActivePortal == NULL || list_length(ActivePortal->stmts) != 1 ||
-		DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) != 1)
-		return false;
-	statement = linitial_node(PlannedStmt, ActivePortal->stmts);
-	return statement->commandType == CMD_UPDATE && !statement->hasModifyingCTE;
+/* The hook misses the statement whose trigger loads this library, but a portal may show it. */
+static bool
+is_fired_by_portals_update(const TupleTableSlot *row)
+{
+	return ActivePortal != NULL && list_length(ActivePortal->stmts) == 1 &&
+		   MemoryContextGetParent(row->tts_mcxt) == ActivePortal->portalContext &&
+		   is_plain_update(linitial_node(PlannedStmt, ActivePortal->stmts));
+}
+
+static bool
+is_within(Oid relid, Oid source)
+{
+	while (OidIsValid(relid) && relid != source)
+		relid = relation_partition_parent(relid);
+	return OidIsValid(relid);
+}
+
+/* Returns whether the UPDATE sets a column of the leaf that is in the ancestor's partition key. */
+static bool
+sets_partition_key(EState *update, ResultRelInfo *leaf, Oid ancestor)
+{
+	Bitmapset *updated = ExecGetUpdatedCols(leaf, update);
+	Relation table = table_open(ancestor, NoLock);
+	Bitmapset *columns = NULL;
+	int member = -1;
+	bool found;
+
+	while ((member = bms_next_member(updated, member)) >= 0)
+	{
+		char *name = get_attname(RelationGetRelid(leaf->ri_RelationDesc),
+								 member + FirstLowInvalidHeapAttributeNumber, false);
+
+		columns = bms_add_member(columns,
+								 get_attnum(ancestor, name) - FirstLowInvalidHeapAttributeNumber);
+	}
+	found = has_partition_attrs(table, columns, NULL);
+	table_close(table, NoLock);
+	return found;
+}
+
+/* Returns whether the UPDATE may move rows into the source from a leaf outside it. */
+static bool
+may_bring_rows_in(EState *update, Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, update->es_opened_result_relations)
+	{
+		ResultRelInfo *leaf = lfirst(lc);
+
+		if (leaf->ri_RelationDesc->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ||
+			is_within(RelationGetRelid(leaf->ri_RelationDesc), source))
+			continue;
+		if (leaf->ri_TrigDesc != NULL && leaf->ri_TrigDesc->trig_update_before_row)
+			return true;
+		for (Oid relid = relation_partition_parent(source); OidIsValid(relid);
+			 relid = relation_partition_parent(relid))
+		{
+			if (capture_holds_lock(relid, RowExclusiveLock) &&
+				sets_partition_key(update, leaf, relid))
+				return true;
+		}
+	}
+	return false;
 }
 
 static Mover *
@@ -95,8 +198,7 @@ find_mover(Oid source, TransactionId xid, CommandId command)
 	return NULL;
 }
 
-/* Forgets the commands of finished transactions, and those of this source with no move under way.
- */
+/* Forgets finished transactions' commands, and this source's that have no move under way. */
 static void
 forget_movers(Oid source)
 {
@@ -115,15 +217,21 @@ forget_movers(Oid source)
 }
 
 static Mover *
-add_mover(Oid source, TransactionId xid, CommandId command)
+add_mover(Oid source, TransactionId xid, CommandId command, const TupleTableSlot *deleted)
 {
 	Mover mover = {source, xid, command};
+	EState *update = find_firing_update(deleted);
 	MemoryContext old;
 
 	if (!may_be_written_from_above(source))
 	{
 		mover.always_arrives = !may_drop_inserts(source);
-		mover.only_moves = is_fired_by_plain_update();
+		mover.only_moves = update != NULL || is_fired_by_portals_update(deleted);
+	}
+	else if (update != NULL && update->es_output_cid == command)
+	{
+		/* Another command would be a foreign key's action, whose target is not known. */
+		mover.only_moves = !may_bring_rows_in(update, source);
 	}
 	forget_movers(source);
 	old = MemoryContextSwitchTo(TopMemoryContext);
@@ -151,7 +259,7 @@ move_begins(Oid source, TupleTableSlot *deleted, bool has_key)
 	xid = HeapTupleHeaderGetUpdateXid(header);
 	mover = find_mover(source, xid, HeapTupleHeaderGetCmax(header));
 	if (mover == NULL)
-		mover = add_mover(source, xid, HeapTupleHeaderGetCmax(header));
+		mover = add_mover(source, xid, HeapTupleHeaderGetCmax(header), deleted);
 	mover->under_way = mover->always_arrives || mover->only_moves;
 	mover->new_key = has_key || !mover->always_arrives;
 	return mover->always_arrives;

@@ -7,6 +7,7 @@
 
 #include "executor/tuptable.h"
 
+extern void moves_init(void);
 extern bool move_begins(Oid source, TupleTableSlot *deleted, bool has_key);
 extern bool move_ends(Oid source, TupleTableSlot *inserted, bool *new_key);
 

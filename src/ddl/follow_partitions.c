@@ -123,7 +123,11 @@ keeps_readers_out(Oid relid)
 	return false;
 }
 
-/* Returns whether views are better off with a copy of the leaves, which belong below "position". */
+/*
+ * Returns whether copying the leaves' rows to the log is better than having views recompute.  The
+ * command changes the partition tree at "position".  If this transaction has already locked readers
+ * out there, they would wait for the copy, so only a small one is made.
+ */
 static bool
 copy_pays(Oid source, List *leaves, Oid position)
 {

@@ -166,6 +166,8 @@ flow_pending_changes(FlowRun *run, List **pending)
 		reason = why_changes_fall_short(run, &changes);
 		if (reason)
 			return reason;
+
+		/* An update that left the logged columns alone has no rows, but is still a change. */
 		if (change_rows(changes.counts) > 0 || changes.counts.updates > 0)
 			*pending =
 				lappend(*pending, memcpy(palloc(sizeof(Pending)), &changes, sizeof(Pending)));
