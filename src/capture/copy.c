@@ -17,11 +17,13 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "capture/bounds.h"
 #include "capture/copy.h"
+#include "capture/install.h"
 #include "capture/record.h"
 #include "catalog/shared.h"
 #include "util/relation.h"
@@ -404,6 +406,8 @@ copy_record_departure(Oid source, Oid leaf)
 {
 	Transfer *transfer = find_transfer(source, leaf);
 
+	if (get_rel_persistence(leaf) == RELPERSISTENCE_UNLOGGED)
+		capture_record_crash(source);
 	if (relation_has_rows(leaf, false))
 		copy_record_removal(source, leaf, CHANGE_PARTITION_GONE, record_marker_place());
 	else if (transfer != NULL && transfer->opened_by == CHANGE_REMOVING)

@@ -105,23 +105,42 @@ would_miss_new_index(Relation relation)
 	return may_be_written_unseen(relation) && (is_in_trigger() || outermost_statement_writes());
 }
 
-static void
-refuse_if(bool (*is_busy)(Relation relation), Oid source)
+static bool
+has_busy_table(bool (*is_busy)(Relation relation), Oid source)
 {
 	ListCell *lc;
 
 	foreach (lc, lcons_oid(source, relation_leaves(source, AccessShareLock)))
 	{
 		Relation relation = table_open(lfirst_oid(lc), AccessShareLock);
-		bool being_written = is_busy(relation);
+		bool busy = is_busy(relation);
 
 		table_close(relation, NoLock);
-		if (being_written)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-					errmsg("cannot refresh or capture inside a statement that is writing %s",
-						   relation_name(source)),
-					errhint("Use a later statement. The same transaction will do."));
+		if (busy)
+			return true;
 	}
+	return false;
+}
+
+static void
+refuse_if(bool (*is_busy)(Relation relation), Oid source)
+{
+	if (has_busy_table(is_busy, source))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot refresh or capture inside a statement that is writing %s",
+					   relation_name(source)),
+				errhint("Use a later statement. The same transaction will do."));
+}
+
+/* The statement's triggers would fire too late to find the logs that the partition has left. */
+void
+capture_check_can_detach(Oid partition)
+{
+	if (has_busy_table(is_being_written, partition))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot detach %s inside a statement that is writing it",
+					   relation_name(partition)),
+				errhint("Use a later statement. The same transaction will do."));
 }
 
 void

@@ -11,6 +11,7 @@
 #include "catalog/pg_inherits.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "capture/install.h"
 #include "capture/layout.h"
@@ -21,6 +22,40 @@
 #include "util/relation.h"
 #include "util/storage.h"
 #include "util/waitpoint.h"
+
+static List *widened_sources; /* in TopTransactionContext */
+
+static void
+forget_widened_sources(void *arg)
+{
+	widened_sources = NIL;
+}
+
+static void
+note_widened(Oid source)
+{
+	MemoryContext old = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (widened_sources == NIL)
+	{
+		MemoryContextCallback *reset = palloc0(sizeof(MemoryContextCallback));
+
+		reset->func = forget_widened_sources;
+		MemoryContextRegisterResetCallback(TopTransactionContext, reset);
+	}
+	widened_sources = list_append_unique_oid(widened_sources, source);
+	MemoryContextSwitchTo(old);
+}
+
+/*
+ * Returns whether this transaction may have asked more of the source's capture.  If so, what others
+ * have committed since its snapshot may have been logged without that.
+ */
+bool
+capture_was_widened(Oid source)
+{
+	return list_member_oid(widened_sources, source);
+}
 
 /* Why the source's changes cannot be captured, to follow its name in a sentence; or NULL. */
 const char *
@@ -104,11 +139,33 @@ capture_sync_columns(Oid source, Retyping retyping)
 	if (layout_matches(source, columns, retyping))
 		return;
 	capture_lock_out_writers(source);
+	note_widened(source);
 	foreach (lc, layout_alter(source, columns, retyping))
 	{
 		/* The column is still read, but has a type that its logged values could not be given. */
 		if (get_attnum(source, lfirst(lc)) != InvalidAttrNumber && is_read(readers, lfirst(lc)))
 			record_marker(source, CHANGE_GAP);
+	}
+}
+
+/*
+ * Is called when one of the source's leaves stops being an unlogged part of it.  A reader that has
+ * yet to notice a crash could not do so afterwards, so it is left a gap.
+ */
+void
+capture_record_crash(Oid source)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list_readers(source))
+	{
+		Flow *flow = lfirst(lc);
+
+		if (input_find(input_list(flow), source)->captured && !flow_has_canary(flow))
+		{
+			record_marker(source, CHANGE_GAP);
+			return;
+		}
 	}
 }
 
@@ -144,6 +201,7 @@ install_capture(Oid source, List *readers)
 
 	capture_check_can_start(source);
 	capture_lock_out_writers(source);
+	note_widened(source);
 	capture_record_gaps(source);
 	if (!relation_exists(log))
 	{
@@ -298,6 +356,10 @@ capture_set_inputs(const Flow *flow, List *inputs)
 	input_replace_all(flow, inputs);
 	foreach (lc, sources)
 		capture_sync(lfirst_oid(lc));
+
+	/* The log may serve the flow already, but only since after this transaction's snapshot. */
+	foreach (lc, add_captured_sources(NIL, inputs))
+		note_widened(lfirst_oid(lc));
 }
 
 /* Returns whether the source's writers are logging all that the input needs already. */

@@ -17,6 +17,8 @@ extern void capture_set_inputs(const Flow *flow, List *inputs);
 extern bool capture_serves(const Input *input);
 extern void capture_sync(Oid source);
 extern void capture_sync_columns(Oid source, Retyping retyping);
+extern bool capture_was_widened(Oid source);
+extern void capture_record_crash(Oid source);
 extern void capture_rename_column(Oid source, const char *from, const char *to);
 
 /* triggers.c */
@@ -32,6 +34,7 @@ extern bool capture_is_whole(Oid source, bool *unlogged);
 extern bool capture_holds_lock(Oid relid, LOCKMODE mode);
 extern void capture_check_not_being_written(Oid source);
 extern void capture_check_can_be_indexed(Oid dataset);
+extern void capture_check_can_detach(Oid partition);
 extern void capture_check_can_start(Oid source);
 
 #endif

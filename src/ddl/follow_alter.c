@@ -195,10 +195,9 @@ follow_alter_start(AlterTableStmt *statement)
 	}
 }
 
-/* Tells the readers of the parent, and of its ancestors, that each leaf's rows have come or gone.
- */
+/* Tells the readers of the parent and its ancestors that a partition has come or gone. */
 static void
-follow_partition(Oid parent, Oid partition, void (*record)(Oid source, Oid leaf))
+follow_partition(Oid parent, Oid partition, bool attached)
 {
 	List *sources = record_captured_sources(parent);
 	ListCell *source;
@@ -206,14 +205,25 @@ follow_partition(Oid parent, Oid partition, void (*record)(Oid source, Oid leaf)
 
 	if (!OidIsValid(partition) || sources == NIL)
 		return;
+	if (attached)
+		capture_check_can_start(partition);
+	else
+		capture_check_can_detach(partition);
 
-	/* This may have to give way, which would undo what is recorded but not bring back the copies.
+	/*
+	 * The triggers come first, since changing them may give way and start this function over.
+	 * Recording a leaf uses up the note of its copy, which a second attempt would not find.
 	 */
 	capture_sync_triggers(partition);
 	foreach (source, sources)
 	{
 		foreach (lc, relation_leaves(partition, AccessShareLock))
-			record(lfirst_oid(source), lfirst_oid(lc));
+		{
+			if (attached)
+				copy_record_arrival(lfirst_oid(source), lfirst_oid(lc));
+			else
+				copy_record_departure(lfirst_oid(source), lfirst_oid(lc));
+		}
 	}
 }
 
@@ -281,17 +291,10 @@ follow_new_expression(Oid relid, const char *column)
 static void
 follow_logged(Oid relid)
 {
-	ListCell *source;
 	ListCell *lc;
 
-	foreach (source, record_captured_sources(relid))
-	{
-		foreach (lc, flow_list_readers(lfirst_oid(source)))
-		{
-			if (!flow_has_canary(lfirst(lc)))
-				record_marker(lfirst_oid(source), CHANGE_GAP);
-		}
-	}
+	foreach (lc, record_captured_sources(relid))
+		capture_record_crash(lfirst_oid(lc));
 }
 
 /* All but ENABLE ALWAYS, which a restore issues, and which does no harm. */
@@ -313,11 +316,11 @@ follow_subcommand(Oid relid, const AlterTableCmd *command)
 		case AT_AttachPartition:
 			check_no_view_inherits(partition_of(command));
 			follow_storage_of_partition(partition_of(command));
-			follow_partition(relid, partition_of(command), copy_record_arrival);
+			follow_partition(relid, partition_of(command), true);
 			break;
 		case AT_DetachPartition:
 		case AT_DetachPartitionFinalize:
-			follow_partition(relid, partition_of(command), copy_record_departure);
+			follow_partition(relid, partition_of(command), false);
 			break;
 		case AT_AddColumn:
 		case AT_AlterColumnType:

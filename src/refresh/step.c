@@ -227,8 +227,12 @@ step_start(Refresh *refresh, Step *step)
 	if (progress->load_reason == NULL)
 		checkpoint_check_order(&progress->checkpoint, &refresh->now);
 	foreach (lc, run->inputs)
-		checkpoint_check_source_is_current(((Input *) lfirst(lc))->source,
-										   just_started && ((Input *) lfirst(lc))->captured);
+	{
+		Input *input = lfirst(lc);
+		bool log_is_new = just_started || capture_was_widened(input->source);
+
+		checkpoint_check_source_is_current(input->source, input->captured && log_is_new);
+	}
 	foreach (lc, step->bounding)
 		checkpoint_check_source_is_current(lfirst_oid(lc), false);
 

@@ -31,11 +31,17 @@ step refresh_copied { SELECT rows_inserted FROM pipeline.refresh('copied'); }
 step refresh_ranged { SELECT rows_deleted FROM pipeline.refresh('ranged'); }
 step load_mirror    { DO $$ BEGIN PERFORM pipeline.refresh('mirror'); END $$; }
 step load_committed { BEGIN ISOLATION LEVEL READ COMMITTED; DO $$ BEGIN PERFORM pipeline.refresh('mirror'); END $$; COMMIT; }
+step define_narrow  { CREATE TABLE wide AS SELECT 1 AS a, 2 AS b; CREATE VIEW narrow AS SELECT a FROM wide;
+                      DO $$ BEGIN PERFORM pipeline.execute('CREATE MATERIALIZED VIEW kept REFRESH POLICY INCREMENTAL AS TABLE narrow'); END $$; }
+step read_other     { CREATE OR REPLACE VIEW narrow AS SELECT b AS a FROM wide; }
+step refresh_kept   { DO $$ BEGIN PERFORM pipeline.refresh('kept'); END $$; }
+step show_kept      { TABLE kept; DROP TABLE kept; DROP VIEW narrow; DROP TABLE wide; }
 step end_old        { COMMIT; }
 
 session new
 step write_source { INSERT INTO src VALUES (2); }
 step write_later  { INSERT INTO src VALUES (3); }
+step write_other  { UPDATE wide SET b = 3; }
 step write_ranged { INSERT INTO ranged VALUES (99); }
 step hold         { DO $$ BEGIN PERFORM pg_advisory_lock(hashtext('after_snapshot')); END $$; }
 step empty_high   { DELETE FROM high; }
@@ -72,3 +78,6 @@ permutation begin_old empty_low drop_low load_mirror end_old catch_up show_mirro
 
 # A trigger that works now was disabled when the snapshot was taken.
 permutation disable begin_old write_low enable load_mirror end_old catch_up show_mirror
+
+# Replacing a view widens capture, too late for an update that the snapshot does not see.
+permutation define_narrow begin_old write_other read_other refresh_kept end_old read_other refresh_kept show_kept

@@ -69,4 +69,22 @@ sql($node, 'ALTER TABLE staged SET LOGGED');
 refresh($node, 'staged_view');
 is_bag($node, 'staged_view', 'TABLE staged', 'a source that was unlogged only at the time of the crash');
 
+for my $name (qw(dropped detached))
+{
+	sql($node, qq{
+		CREATE TABLE $name (id int) PARTITION BY LIST (id);
+		CREATE UNLOGGED TABLE ${name}_1 PARTITION OF $name FOR VALUES IN (1);
+		CREATE TABLE ${name}_2 PARTITION OF $name FOR VALUES IN (2);
+		INSERT INTO $name VALUES (1), (2)
+	});
+	execute($node, "CREATE MATERIALIZED VIEW ${name}_view REFRESH POLICY INCREMENTAL AS TABLE $name");
+}
+crash();
+sql($node, 'DROP TABLE dropped_1; ALTER TABLE detached DETACH PARTITION detached_1');
+for my $name (qw(dropped detached))
+{
+	refresh($node, "${name}_view");
+	is_bag($node, "${name}_view", 'VALUES (2)', "a partition that a crash has emptied is $name");
+}
+
 done_testing();
