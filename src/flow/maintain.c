@@ -86,14 +86,20 @@ rebuild_stages(void *argument)
 void
 maintain_produce(FlowRun *run, Expr *range, RowSink *sink)
 {
-	DeltaPlan *plan = NULL;
+	DeltaPlan *plan;
 	ErrorData *error;
 
-	if (maintain_obstacle(run) == NULL && !cost_spares_state(run))
-		plan = run->query->delta = delta_plan_for_data(run->query->delta);
-	if (plan ? !delta_bind(plan, run->query->cache, run->flow->states) : run->flow->states != NIL)
+	if (maintain_obstacle(run) || cost_spares_state(run))
+	{
+		if (run->flow->states != NIL)
+			replace_state_tables(run, NULL);
+		maintain_query_rows(run, range, sink);
+		return;
+	}
+	plan = run->query->delta = delta_plan_for_data(run->query->delta);
+	if (!delta_bind(plan, run->query->cache, run->flow->states))
 		replace_state_tables(run, plan);
-	if (plan == NULL || plan->stages == NIL)
+	if (plan->stages == NIL)
 	{
 		maintain_query_rows(run, range, sink);
 		return;
