@@ -90,5 +90,19 @@ ALTER TABLE south ADD PRIMARY KEY (depot);
 INSERT INTO south VALUES (2);
 :refresh_all;
 
+-- Totals over this outer join would go by a primary key that is not captured, so none are kept.
+SET pipeline_ext.min_rows_per_subtotal = 0;
+CREATE TABLE berth (quay int, code text, length int, PRIMARY KEY (quay, code));
+CREATE TABLE boat (id int PRIMARY KEY, quay int);
+INSERT INTO berth VALUES (1, 'a', 10), (2, 'b', 20);
+INSERT INTO boat VALUES (1, 9);
+SELECT technique FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW free_berths AS
+  SELECT id, (SELECT count(length) FROM berth FULL JOIN boat b USING (quay) WHERE coalesce(b.id, 1) = boat.id + 0) FROM boat
+$$);
+DELETE FROM berth WHERE quay = 2;
+SELECT technique FROM pipeline.refresh('free_berths');
+TABLE free_berths;
+
 SET client_min_messages = warning;
 DROP SCHEMA subquery_keys CASCADE;

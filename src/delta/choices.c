@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/states.h"
+#include "delta/inspect.h"
 #include "delta/stage.h"
+#include "util/relation.h"
 
 /*
  * Returns whether a rule that goes by statistics is applied at this point of planning.  Whether it
@@ -27,15 +30,46 @@ plan_choose(DeltaPlan *plan, const char *rule, bool pays)
 	return chosen;
 }
 
-/* The new plan lives as long as the old one. */
+/* Returns whether the first plan's changes have every column that the other one needs. */
+static bool
+captures_keys_of(DeltaPlan *plan, DeltaPlan *other)
+{
+	List *readings = inspect_readings(plan->query);
+	ListCell *each;
+	ListCell *lc;
+
+	foreach (each, plan->key_columns)
+		inspect_add_columns(readings, ((Probe *) lfirst(each))->source,
+							((Probe *) lfirst(each))->columns);
+	foreach (each, other->key_columns)
+	{
+		Probe *key = lfirst(each);
+
+		foreach (lc, key->columns)
+		{
+			if (!strings_contain(
+					input_find(readings, key->source)->columns,
+					get_attname(key->source, (AttrNumber) (lfirst_int(lc) + 1), false)))
+				return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * Returns the plan with those choices, which lives as long as the given one.  What is captured goes
+ * by the plan without any, so that one is returned if the choices would need more.
+ */
 static DeltaPlan *
 with_choices(DeltaPlan *plan, const char *choices)
 {
 	MemoryContext old = MemoryContextSwitchTo(GetMemoryChunkContext(plan));
+	DeltaPlan *base =
+		plan->choices[0] == '\0' ? plan : delta_plan(plan->query, plan->only_gains, "");
 	DeltaPlan *other = delta_plan(plan->query, plan->only_gains, pstrdup(choices));
 
 	MemoryContextSwitchTo(old);
-	return other->obstacle ? plan : other;
+	return other->obstacle == NULL && captures_keys_of(base, other) ? other : base;
 }
 
 /* Returns the plan for the same query that these tables were made for, if there is one. */
