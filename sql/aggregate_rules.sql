@@ -124,11 +124,18 @@ CALL define('inverse', 'SELECT section, sum(100 / (10 - cents)) FROM visit JOIN 
 CALL define('inverse_below', 'SELECT section, sum(y) FROM (SELECT page, 100 / (10 - cents) AS y FROM visit) v JOIN page ON id = page GROUP BY 1');
 CALL define('distinct_tenths', 'SELECT page, sum(DISTINCT (cents + extract(minute FROM at))::float8 / 10) FROM visit GROUP BY 1');
 CALL define('guarded_clock', 'SELECT page, CASE WHEN count(*) < 0 THEN 1 / (current_date - current_date) END FROM visit GROUP BY 1');
-CALL define('null_key', 'SELECT id, c FROM page JOIN (WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3)
-                                                      SELECT 7 AS c, count(*) AS n FROM r GROUP BY ROLLUP (1)) q ON n = id');
 INSERT INTO visit VALUES (10, '2026-03-02', 10), (1, '2026-03-02', 1);
 :wrong;
 DELETE FROM views;
+
+-- A constant that is a key of grouping sets can be NULL.  Not every version maintains this.
+SET client_min_messages = warning;
+SELECT FROM pipeline.execute($$
+  CREATE MATERIALIZED VIEW null_key AS
+  SELECT id, c FROM page JOIN (WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3)
+                               SELECT 7 AS c, count(*) AS n FROM r GROUP BY ROLLUP (1)) q ON n = id
+$$);
+SELECT * FROM null_key ORDER BY c;
 
 -- A bucket of time is read through the index on the time, also where the clocks change.
 SET timezone = 'America/Havana';

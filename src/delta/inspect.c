@@ -229,3 +229,20 @@ inspect_add_columns(List *readings, Oid source, List *columns)
 			bms_add_member(selected, lfirst_int(lc) + 1 - FirstLowInvalidHeapAttributeNumber);
 	add_columns(input_find(readings, source), selected);
 }
+
+static bool
+find_whole_row(Node *node, void *context)
+{
+	if (node && IsA(node, Query))
+		return query_tree_walker((Query *) node, find_whole_row, context, 0);
+	if (node && IsA(node, Var))
+		return ((Var *) node)->varattno == 0;
+	return expression_tree_walker(node, find_whole_row, context);
+}
+
+/* Returns whether any level of the query reads a whole row. */
+bool
+has_whole_row(Query *query)
+{
+	return find_whole_row((Node *) query, NULL);
+}

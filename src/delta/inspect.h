@@ -21,6 +21,7 @@ typedef struct Reading
 extern List *inspect_readings(Query *query);
 extern void inspect_add_columns(List *readings, Oid source, List *columns);
 extern bool reads_tables(Node *node);
+extern bool has_whole_row(Query *query);
 extern bool is_correlated(Node *node);
 extern bool reads_outer_query(Node *expr);
 extern bool query_is_grouped(const Query *query);

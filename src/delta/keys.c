@@ -223,7 +223,7 @@ restrict_query(Query *query, List *own, const Restriction *restriction)
 {
 	int item;
 
-	own = (List *) compat_flatten_join_vars(query, (Node *) own);
+	own = (List *) query_flatten_join_columns(query, (Node *) own);
 	item = item_of_keys(query, own);
 	if (item > 0 && hides_tables(query))
 		restrict_item(query, item, own, restriction);

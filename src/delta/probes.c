@@ -59,7 +59,7 @@ probe_expressions(DeltaPlan *plan, Query *query, List *exprs)
 {
 	ListCell *lc;
 
-	exprs = (List *) compat_flatten_join_vars(query, (Node *) exprs);
+	exprs = (List *) query_flatten_join_columns(query, (Node *) exprs);
 	foreach (lc, query->rtable)
 		probe_item(plan, lfirst(lc), columns_of_item(exprs, foreach_current_index(lc) + 1));
 }
@@ -111,7 +111,7 @@ probe_joins(DeltaPlan *plan, Query *joins)
 		Query *query = lfirst(level);
 		List *conditions = jointree_conditions((Node *) query->jointree);
 
-		conditions = (List *) compat_flatten_join_vars(query, (Node *) conditions);
+		conditions = (List *) query_flatten_join_columns(query, (Node *) conditions);
 		while (conditions != NIL)
 		{
 			Bitmapset *pair = expr_items(linitial(conditions));

@@ -56,16 +56,6 @@ primary_key(DeltaPlan *plan, Query *query, RangeTblEntry *rte, StringInfo signat
 	return probe->columns;
 }
 
-static bool
-has_whole_row(Node *node, void *context)
-{
-	if (node && IsA(node, Query))
-		return query_tree_walker((Query *) node, has_whole_row, context, 0);
-	if (node && IsA(node, Var))
-		return ((Var *) node)->varattno == 0;
-	return expression_tree_walker(node, has_whole_row, context);
-}
-
 /* The key of the subquery's first table, which it is made to give if it does not. */
 static List *
 subquery_key(DeltaPlan *plan, RangeTblEntry *rte, StringInfo signature)
@@ -108,7 +98,7 @@ expose_row_key(DeltaPlan *plan, Query *query, int item, StringInfo signature)
 		return primary_key(plan, query, rte, signature);
 	if (stage_of_item(plan, rte))
 		return stage_key_columns(stage_of_item(plan, rte));
-	return rte->rtekind == RTE_SUBQUERY && !has_whole_row((Node *) query, NULL)
+	return rte->rtekind == RTE_SUBQUERY && !has_whole_row(query)
 			   ? subquery_key(plan, rte, signature)
 			   : NIL;
 }

@@ -74,7 +74,7 @@ limit_column(Query *query, Var *column, int64 bound)
 	else if (!below->hasWindowFuncs && !below->hasAggs && !below->groupClause &&
 			 !below->groupingSets && !below->havingQual)
 	{
-		expr = compat_flatten_join_vars(below, expr);
+		expr = query_flatten_join_columns(below, expr);
 		if (IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0)
 			limit_column(below, (Var *) expr, bound);
 	}
@@ -139,7 +139,7 @@ limit_by_conditions(Query *level, Node *conditions, Node *jointree)
 		}
 		if (bound == 0 || !IsA(operand, Var) || ((Var *) operand)->varlevelsup > 0)
 			continue;
-		column = (Var *) compat_flatten_join_vars(level, operand);
+		column = (Var *) query_flatten_join_columns(level, operand);
 		if (IsA(column, Var) && list_member_int(jointree_items(jointree, false), column->varno))
 			limit_column(level, column, bound);
 	}

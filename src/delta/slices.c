@@ -88,7 +88,7 @@ find_origin(Query *level, Node *key, Origin *origin)
 	RangeTblEntry *rte;
 
 	check_stack_depth();
-	key = compat_flatten_join_vars(level, key);
+	key = query_flatten_join_columns(level, key);
 	if (level->setOperations)
 		return false;
 	*origin = (Origin){level, (Expr *) key, bucket_of(key)};

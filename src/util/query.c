@@ -430,3 +430,21 @@ query_flatten_joins(Query *query)
 	foreach (lc, query->rtable)
 		lfirst_node(RangeTblEntry, lc)->joinaliasvars = NIL;
 }
+
+static Node *
+flatten_join_column(Node *node, Query *query)
+{
+	if (node && IsA(node, Var) && ((Var *) node)->varattno > 0)
+		return compat_flatten_join_vars(query, node);
+	return expression_tree_mutator(node, flatten_join_column, query);
+}
+
+/*
+ * Returns a copy that reads the columns of what is joined instead of a join's own.  Subqueries are
+ * left alone, and so are whole rows, which only the planner can expand under an outer join.
+ */
+Node *
+query_flatten_join_columns(Query *query, Node *expr)
+{
+	return flatten_join_column(expr, query);
+}

@@ -35,6 +35,7 @@ extern Query *query_select_all(Query *subquery);
 extern Query *query_of_item(RangeTblEntry *rte);
 extern void query_remove_item(Query *query, int item);
 extern void query_blank_item(Query *query, int item);
+extern Node *query_flatten_join_columns(Query *query, Node *expr);
 extern void query_flatten_joins(Query *query);
 extern void query_limit(Query *query, int64 count);
 extern List *rte_columns(RangeTblEntry *rte, int item, int levels_up);
