@@ -168,11 +168,11 @@ describe_wait(void *name)
 }
 
 /*
- * Queues behind others who refresh or define the dataset or pipeline, and checks that the catalog
- * may be changed.  The name is for a lock timeout, whose message does not say what was waited for.
+ * Queues behind others who refresh or define the dataset or pipeline.  The name is for a lock
+ * timeout, whose message does not say what was waited for.
  */
 void
-dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
+dataset_queue(Oid relid, const char *name, LOCKMODE table_mode)
 {
 	ErrorContextCallback callback = {error_context_stack, describe_wait, unconstify(char *, name)};
 
@@ -181,6 +181,13 @@ dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
 	if (table_mode != NoLock)
 		LockRelationOid(relid, table_mode);
 	error_context_stack = callback.previous;
+}
+
+/* Does the same, and checks that the catalog may be changed. */
+void
+dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode)
+{
+	dataset_queue(relid, name, table_mode);
 	catalog_check_version();
 	replication_check_catalog_is_local();
 }

@@ -82,6 +82,7 @@ extern const char *const dataset_kind_names[];
 
 extern Dataset *dataset_find(Oid relid);
 extern Dataset *dataset_get(Oid relid);
+extern void dataset_queue(Oid relid, const char *name, LOCKMODE table_mode);
 extern void dataset_wait_turn(Oid relid, const char *name, LOCKMODE table_mode);
 extern void dataset_check_definition(const Dataset *dataset);
 extern Dataset *dataset_lock(Oid relid);

@@ -53,6 +53,13 @@ typedef struct ColumnSearch
 } ColumnSearch;
 
 static void
+queue_for_dataset(Oid relid)
+{
+	if (relation_exists(relid))
+		dataset_queue(relid, relation_name(relid), NoLock);
+}
+
+static void
 lock_exclusively(List *relids)
 {
 	ListCell *lc;
@@ -162,7 +169,7 @@ need_for_widening(Needs *needs, Oid relid, const char *column)
 		Dataset *dataset;
 		ListCell *derived;
 
-		lock_for(LOCK_DATASET, reader, ExclusiveLock);
+		queue_for_dataset(reader);
 		dataset = dataset_find(reader);
 		if (dataset == NULL || !relation_exists(view))
 			continue;
@@ -190,7 +197,7 @@ need_for_new_storage(Needs *needs, Oid relid)
 	foreach (source, record_captured_sources(relid))
 	{
 		foreach (lc, flow_list_readers(lfirst_oid(source)))
-			lock_for(LOCK_DATASET, ((Flow *) lfirst(lc))->dataset, ExclusiveLock);
+			queue_for_dataset(((Flow *) lfirst(lc))->dataset);
 		needs->exclusive = lappend_oid(needs->exclusive, relid);
 	}
 }
@@ -364,7 +371,7 @@ lock_for_drop(List *dropped, List *altered)
 	if (flows == NIL)
 		return;
 	foreach (lc, flows)
-		lock_for(LOCK_DATASET, ((Flow *) lfirst(lc))->dataset, ExclusiveLock);
+		queue_for_dataset(((Flow *) lfirst(lc))->dataset);
 	sources = captured_sources(flows);
 	foreach (lc, sources)
 		lock_for(LOCK_READERS, lfirst_oid(lc), ExclusiveLock);
