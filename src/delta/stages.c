@@ -249,30 +249,15 @@ delta_advance_stages(DeltaRun *run)
 	return true;
 }
 
-static int
-count_readers(Query *query, Oid table)
-{
-	int count = 0;
-	ListCell *level;
-	ListCell *lc;
-
-	foreach (level, query_levels(query))
-	{
-		foreach (lc, lfirst_node(Query, level)->rtable)
-			count += rte_is_table(lfirst(lc)) && lfirst_node(RangeTblEntry, lc)->relid == table;
-	}
-	return count;
-}
-
 /* In how many places a bound plan reads the table. */
 int
 plan_count_readers(DeltaPlan *plan, Oid table)
 {
-	int count = count_readers(plan->root, table);
+	int count = query_count_readers(plan->root, table);
 	ListCell *lc;
 
 	foreach (lc, plan->stages)
-		count += count_readers(((Stage *) lfirst(lc))->body, table);
+		count += query_count_readers(((Stage *) lfirst(lc))->body, table);
 	return count;
 }
 

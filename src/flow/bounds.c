@@ -16,21 +16,6 @@
 #include "util/compat.h"
 #include "util/query.h"
 
-static int
-count_readings(Query *query, Oid source)
-{
-	int count = 0;
-	ListCell *level;
-	ListCell *lc;
-
-	foreach (level, query_levels(query))
-	{
-		foreach (lc, lfirst_node(Query, level)->rtable)
-			count += rte_is_table(lfirst(lc)) && lfirst_node(RangeTblEntry, lc)->relid == source;
-	}
-	return count;
-}
-
 /* Returns whether each output row depends only on the input rows that agree with its columns. */
 static bool
 passes_conditions_down(const Query *query)
@@ -146,7 +131,7 @@ flow_source_filters(FlowRun *run, Oid source)
 			filters = list_copy(make_ands_implicit(relevant));
 	}
 	if (run->kind->range != NULL && run->flow->progress.range_clause == run->flow->clause &&
-		count_readings(query, source) == 1)
+		query_count_readers(query, source) == 1)
 		filters = list_concat(filters, conditions_on_source(query, range_on_outputs(run), source));
 	return (List *) eval_const_expressions(NULL, (Node *) filters);
 }

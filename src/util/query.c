@@ -297,6 +297,22 @@ query_levels(Query *query)
 	return levels;
 }
 
+/* Returns in how many places the query reads the table, at any level. */
+int
+query_count_readers(Query *query, Oid table)
+{
+	int count = 0;
+	ListCell *level;
+	ListCell *lc;
+
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+			count += rte_is_table(lfirst(lc)) && lfirst_node(RangeTblEntry, lc)->relid == table;
+	}
+	return count;
+}
+
 /* Fails as the current user's running the query would. */
 void
 query_check_rights(Query *query)

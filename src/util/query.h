@@ -27,6 +27,7 @@ extern Query *query_union_all(List *arms);
 extern List *query_outputs(Query *query);
 extern TupleDesc query_result_desc(Query *query);
 extern List *query_levels(Query *query);
+extern int query_count_readers(Query *query, Oid table);
 extern void query_check_rights(Query *query);
 extern bool rte_is_table(const RangeTblEntry *rte);
 extern void rte_become_subquery(Query *query, RangeTblEntry *rte, Query *subquery);
