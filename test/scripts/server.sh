@@ -33,6 +33,11 @@ start_server() {
 		cat "$scripts/server.conf"
 		printf '%s\n' "unix_socket_directories = '$work'" "$@"
 	} >>"$work/data/postgresql.conf"
+	resume_server
+}
+
+# Starts a server on the data that is there, with the programs that $bindir now names.
+resume_server() {
 	if ! as_server_user pg_ctl -s -w -D "$work/data" -l "$work/server.log" start </dev/null; then
 		cat "$work/server.log" >&2
 		die "the server did not start"
