@@ -133,8 +133,9 @@ FEATURES = {
 class Carrier:
     """Thirty days of scans, most of them at a few depots and of recent parcels.  Each change brings 1% more."""
 
-    def __init__(self, bench, rows):
-        self.sql, self.rows, self.scans = bench.sql, rows, 0
+    def __init__(self, bench):
+        self.bench, self.sql = bench, bench.sql
+        self.rows, self.scans = max(bench.size(500_000), 2000), 0
         self.folder = pathlib.Path.cwd() / "carrier"
         (self.folder / "landing").mkdir(parents=True)
         self.origin, self.recent = self.sql("SELECT current_date - 42 AS origin, current_date - 15 AS recent")[0]
@@ -147,7 +148,7 @@ class Carrier:
             CREATE INDEX ON scans (at);
             CREATE TABLE marks (job text PRIMARY KEY, id bigint);
             CREATE FUNCTION mark(text) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT id FROM marks WHERE job = $1'""")
-        self.add(rows)
+        self.add(self.rows)
 
     def add(self, rows):
         new = f"SELECT * FROM scans WHERE id > {self.scans}"
@@ -194,3 +195,9 @@ class Carrier:
         if "{new}" in text:
             text += f"; UPDATE marks SET id = (SELECT max(id) FROM scans) WHERE job = '{name}'"
         return self.fill_in(text, name)
+
+    def check(self):
+        """Each pipeline has made the same rows as its job."""
+        for name in FEATURES:
+            self.bench.check(f"{name}_flow", f"{name}_by_hand")
+        self.bench.check("(SELECT id FROM quarantine_flow_quarantine)", "(SELECT id FROM rejects)")

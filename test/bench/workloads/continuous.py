@@ -4,7 +4,7 @@ import time
 
 from figure import Figure
 
-PRELOAD = True
+PRELOAD = "pipeline_ext"
 SECONDS = 125
 SOURCE = "CREATE TABLE {} (id int PRIMARY KEY, page int, robot bool, at timestamptz DEFAULT now())"
 CHAIN = """

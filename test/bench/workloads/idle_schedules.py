@@ -7,7 +7,7 @@ import time
 
 from figure import Figure
 
-PRELOAD = True
+PRELOAD = "pipeline_ext"
 SCHEDULES = ("SCHEDULE EVERY 1 SECOND", "SCHEDULE EVERY 1 MINUTE", "TRIGGER ON UPDATE")
 WATCHED_SECONDS = 30
 

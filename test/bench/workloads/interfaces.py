@@ -7,9 +7,8 @@ from database import Connection
 from figure import Figure
 from parcels import FEATURES, Carrier
 
-PRELOAD = True
+PRELOAD = "pipeline_ext"
 TURNS = 7
-FEWEST_SCANS = 2000
 
 
 def in_session(bench, statement):
@@ -17,7 +16,6 @@ def in_session(bench, statement):
 
 
 def in_new_session(_, statement):
-    """This is all that pg_cron does for a job, once the minute has come."""
     with Connection() as db:
         db.sql(statement)
 
@@ -45,7 +43,7 @@ def by_program(_, name):
 INTERFACES = {
     "worker": (by_worker, in_session),
     "session": (lambda bench, name: in_session(bench, f"CALL pipeline.run('{name}')"), in_session),
-    "cron": (lambda bench, name: in_new_session(bench, f"CALL pipeline.run('{name}')"), in_new_session),
+    "connection": (lambda bench, name: in_new_session(bench, f"CALL pipeline.run('{name}')"), in_new_session),
     "program": (by_program, in_psql),
 }
 
@@ -58,7 +56,7 @@ def write_project(carrier):
 
 
 def run(bench):
-    carrier = Carrier(bench, max(bench.size(500_000), FEWEST_SCANS))
+    carrier = Carrier(bench)
     write_project(carrier)
     for name in FEATURES:
         carrier.deploy(name)
@@ -72,9 +70,7 @@ def run(bench):
                 if update is by_worker:
                     bench.sql("SELECT pipeline.configure(%s, schedule => 'NONE')", name)
                     time.sleep(0.1)  # the launcher spaces out its looks at the schedules
-    for name in FEATURES:
-        bench.check(f"{name}_flow", f"{name}_by_hand")
-    bench.check("(SELECT id FROM quarantine_flow_quarantine)", "(SELECT id FROM rejects)")
+    carrier.check()
 
     figures = [Figure(f"{name}, {way}", *bench.medians((name, way))) for name in FEATURES for way in INTERFACES]
     yield from figures

@@ -4,7 +4,7 @@ import time
 
 from figure import Figure
 
-PRELOAD = True
+PRELOAD = "pipeline_ext"
 CHAIN = """
     CREATE STREAMING TABLE {0}_clicks AS SELECT * FROM STREAM({0}_source);
     CREATE STREAMING TABLE {0}_human AS SELECT id, page FROM STREAM({0}_clicks) WHERE NOT robot;

@@ -9,7 +9,7 @@ import os
 from figure import Figure
 from workloads.continuous import commit_steadily, start, stop
 
-PRELOAD = True
+PRELOAD = "pipeline_ext"
 SAMPLES = 90
 LARGEST = """
     SELECT string_agg(format('%s %s kB', name, bytes / 1024), ', ') FROM (
