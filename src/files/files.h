@@ -57,8 +57,8 @@ typedef struct FileStore
 	/* Returns FileInfos for the file at the search's root, or for at least those that it wants. */
 	List *(*list)(const FileSearch *search);
 
-	/* Returns the paths of some of what a folder holds; NIL if it is absent or closed to us. */
-	List *(*sample)(const Reader *reader, const char *folder);
+	/* Adds the paths of some of what a folder holds.  Returns false if we may not list it. */
+	bool (*sample)(const Reader *reader, const char *folder, List **paths);
 
 	/* With "fresh", it updates the FileInfo if the file has changed since it was listed. */
 	ByteSource *(*open)(const Reader *reader, FileInfo *file, bool fresh);

@@ -142,21 +142,20 @@ local_list(const FileSearch *search)
 	return add_file(NIL, pstrdup(path), &status);
 }
 
-static List *
-local_sample(const Reader *reader, const char *path)
+static bool
+local_sample(const Reader *reader, const char *path, List **paths)
 {
-	List *paths = NIL;
 	struct dirent *entry;
 	DIR *folder;
 
 	check_may_read_files();
 	folder = AllocateDir(path);
 	if (folder == NULL)
-		return NIL;
-	while (list_length(paths) < SAMPLE_NAMES && (entry = ReadDir(folder, path)) != NULL)
-		paths = lappend(paths, psprintf("%s/%s", path, entry->d_name));
+		return errno != EACCES;
+	while (list_length(*paths) < SAMPLE_NAMES && (entry = ReadDir(folder, path)) != NULL)
+		*paths = lappend(*paths, psprintf("%s/%s", path, entry->d_name));
 	FreeDir(folder);
-	return paths;
+	return true;
 }
 
 static int

@@ -252,16 +252,18 @@ s3_list(const FileSearch *search)
 	return files;
 }
 
-static List *
-s3_sample(const Reader *reader, const char *folder)
+static bool
+s3_sample(const Reader *reader, const char *folder, List **paths)
 {
 	S3Bucket *bucket = bucket_of(reader, folder);
-	List *paths = NIL;
+	List *objects;
 	ListCell *lc;
 
-	foreach (lc, client()->sample(bucket, psprintf("%s/", name_of(folder))))
-		paths = lappend(paths, file_of(bucket, lfirst(lc))->path);
-	return paths;
+	if (!client()->sample(bucket, psprintf("%s/", name_of(folder)), &objects))
+		return false;
+	foreach (lc, objects)
+		*paths = lappend(*paths, file_of(bucket, lfirst(lc))->path);
+	return true;
 }
 
 /* Fetches the next range.  Returns false if the object has changed. */

@@ -32,6 +32,7 @@ typedef struct TableSearch
 	const TableFormat *format;
 	Glob *evidence;
 	List *tables; /* their folders, each with a slash at the end */
+	List *closed; /* the same for the folders in which a log could not be looked for */
 } TableSearch;
 
 static bool
@@ -83,6 +84,7 @@ look_above(TableSearch *search, const char *path, const char *previous)
 	for (const char *slash = strchr(first, '/'); slash != NULL; slash = strchr(slash + 1, '/'))
 	{
 		int length = (int) (slash - path);
+		List *paths = NIL;
 		char *log;
 
 		if (strncmp(path, previous, length + 1) == 0)
@@ -91,7 +93,9 @@ look_above(TableSearch *search, const char *path, const char *previous)
 		if (files->store->is_remote && starts_with(log, files->prefix))
 			break;
 		log[strlen(log) - 1] = '\0';
-		foreach (lc, files->store->sample(files->reader, log))
+		if (!files->store->sample(files->reader, log, &paths))
+			search->closed = lappend(search->closed, pnstrdup(path, length + 1));
+		foreach (lc, paths)
 			note_table(search, lfirst(lc));
 	}
 }
@@ -156,12 +160,52 @@ check_table(const TableSearch *search, const char *table, List *files)
 }
 
 /*
+ * Warns of the first Parquet file that is below a log which could not be looked for, and returns
+ * whether there is one.  It names the nearest such log.
+ */
+static bool
+warn_of_closed_log(const TableSearch *search, List *files)
+{
+	ListCell *lc;
+
+	foreach (lc, files)
+	{
+		const char *path = ((FileInfo *) lfirst(lc))->path;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!is_parquet(search->files->reader, path))
+			continue;
+		for (int i = list_length(search->closed) - 1; i >= 0; i--)
+		{
+			const char *folder = list_nth(search->closed, i);
+
+			if (!starts_with(path, folder))
+				continue;
+			ereport(
+				WARNING, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("could not tell whether file \"%s\" is in a Delta, Iceberg or Hudi table",
+					   path),
+				errdetail(
+					"Permission to list \"%s%s\" is denied. The file is read, though such a table may have removed its rows.",
+					folder, search->format->log + 1),
+				errhint(
+					"Allow listing _delta_log/, .hoodie/ and metadata/ in each folder above the file."));
+			return true;
+		}
+	}
+	return false;
+}
+
+/*
  * Refuses those of the FileInfos that are a table's data, whether the table is at the search's
- * path, above it or below it.  The search must have run, and the files must be in its order.
+ * path, above it or below it, and warns once if that cannot be told.  The search must have run, and
+ * the files must be in its order.
  */
 void
 check_table_formats(const FileSearch *file_search, List *files)
 {
+	bool has_warned = false;
+
 	if (files == NIL)
 		return;
 	for (size_t i = 0; i < lengthof(formats); i++)
@@ -177,5 +221,7 @@ check_table_formats(const FileSearch *file_search, List *files)
 			CHECK_FOR_INTERRUPTS();
 			check_table(&search, lfirst(lc), files);
 		}
+		if (!has_warned && search.closed != NIL)
+			has_warned = warn_of_closed_log(&search, files);
 	}
 }

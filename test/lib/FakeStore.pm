@@ -19,7 +19,7 @@ sub new
 {
 	my ($class) = @_;
 	my $listener = IO::Socket::INET->new(LocalAddr => '127.0.0.1', Listen => 5, Timeout => 1) or die $!;
-	my $self = bless { folder => Landing::new_folder(log => ''), endpoint => 'http://127.0.0.1:' . $listener->sockport }, $class;
+	my $self = bless { folder => Landing::new_folder(log => '', listable => ''), endpoint => 'http://127.0.0.1:' . $listener->sockport }, $class;
 	my $parent = $$;
 
 	return $self if fork // die $!;
@@ -47,6 +47,9 @@ sub remove { my ($self, $key) = @_; return unlink("$self->{folder}/objects/" . e
 
 # Each of these, a status and a code, answers one of the next requests.
 sub refuse { my ($self, @refusals) = @_; return Landing::put("$self->{folder}/refusals", join "\n", @refusals); }
+
+# From now on, only prefixes that start with this one may be listed.
+sub confine { my ($self, $prefix) = @_; return Landing::put("$self->{folder}/listable", $prefix); }
 
 # Returns the requests since the last call, each as "list PREFIX" or "get KEY".
 sub requests
@@ -87,6 +90,7 @@ sub answer
 		my @keys = sort grep { index($_, $prefix) == 0 } map { decoded(s{.*/}{}r) } glob "$self->{folder}/objects/*";
 
 		Landing::add("$self->{folder}/log", "list $prefix\n");
+		return 403, '<Error><Code>AccessDenied</Code></Error>' if index($prefix, slurp_file("$self->{folder}/listable")) != 0;
 		return 200, join '', '<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>false</IsTruncated>',
 		  (map { $self->entry($_) } @keys), '</ListBucketResult>';
 	}

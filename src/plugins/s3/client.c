@@ -193,7 +193,8 @@ next_token(const Listing *listing, List *page)
 	return pstrdup(token);
 }
 
-static void
+/* Returns false if the listing may be denied, and is. */
+static bool
 add_page(Listing *listing)
 {
 	MemoryContext context =
@@ -206,6 +207,7 @@ add_page(Listing *listing)
 	add_objects(listing, page);
 	listing->token = is_allowed ? next_token(listing, page) : NULL;
 	MemoryContextDelete(context);
+	return is_allowed;
 }
 
 static List *
@@ -219,13 +221,14 @@ list_objects(const S3Bucket *bucket, const char *prefix)
 	return listing.objects;
 }
 
-static List *
-sample_objects(const S3Bucket *bucket, const char *prefix)
+static bool
+sample_objects(const S3Bucket *bucket, const char *prefix, List **objects)
 {
 	Listing listing = {bucket, key_of_name(prefix), PAGE_KEYS, .may_be_denied = true};
+	bool is_allowed = add_page(&listing);
 
-	add_page(&listing);
-	return listing.objects;
+	*objects = listing.objects;
+	return is_allowed;
 }
 
 /* Finds an object by listing one key, as a key sorts before all others that start with it. */

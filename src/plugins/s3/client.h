@@ -41,8 +41,8 @@ typedef struct S3Client
 	/* Returns the S3Objects whose keys start with the prefix. */
 	List *(*list)(const S3Bucket *bucket, const char *prefix);
 
-	/* Returns those on the first page, or NIL if the credentials may not list that prefix. */
-	List *(*sample)(const S3Bucket *bucket, const char *prefix);
+	/* Gives those on the first page.  Returns false if the credentials may not list that prefix. */
+	bool (*sample)(const S3Bucket *bucket, const char *prefix, List **objects);
 
 	/* Returns the object with that key, which is as the store has it, or NULL if there is none. */
 	S3Object *(*find)(const S3Bucket *bucket, const char *key);

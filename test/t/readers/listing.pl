@@ -94,6 +94,11 @@ is(stream(''), '1', 'a folder may be named metadata');
 put("$folder/$_", '') for 'later/_delta_log/0.json', 'later/a.parquet';
 like(refreshed(), qr/0A000.*Delta/, 'a table that comes later is noticed');
 
+$folder = new_folder('_delta_log/0.json' => '{}', 'a.parquet' => "n\n1\n");
+chmod 0, "$folder/_delta_log" or die $!;
+like(batch('', "format => 'csv'"), qr/WARNING.*could not tell whether.*_delta_log/s, 'a log that may not be listed');
+chmod 0700, "$folder/_delta_log" or die $!;
+
 # Files that come again.
 $folder = new_folder('a.csv' => "n\n1\n", (map { ("empty$_.csv" => '', "header$_.csv" => "n\n") } 1, 2));
 is(stream(''), '1', 'files without rows may be alike');

@@ -69,6 +69,14 @@ for ([ Delta => '_delta_log/0.json' ], [ Hudi => '.hoodie/hoodie.properties' ], 
 	like(batch("$format/$_"), qr/0A000.*$format table/, "$format at '$_'") for '', 't', 't/data', 't/d*', 't/data/a.parquet';
 }
 
+# Credentials that reach a table's data but not its log.  The format lets this run without Arrow.
+$store->put("closed/t/$_", csv(1)) for '_delta_log/0.json', 'k=1/a.parquet', 'k=2/a.csv';
+$store->confine('closed/t/k=');
+like(stream('closed/t/k=1', "format => 'csv'"), qr{WARNING.*could not tell whether.*a\.parquet.*closed/t/_delta_log.*\n1$}s, 'a log that may not be listed');
+is(refreshed(), '1', 'is not reported without new files');
+is(stream('closed/t/k=2'), '1', 'or for files that no such table has');
+$store->confine('');
+
 # Objects that come again.
 $store->put('again/a.csv', csv(1));
 stream('again');
