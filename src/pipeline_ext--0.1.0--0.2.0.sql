@@ -380,6 +380,11 @@ CREATE AGGREGATE pipeline_support.state_of(regprocedure, VARIADIC "any") (
     PARALLEL = RESTRICTED
 );
 
+-- A stream's grouping finds this filter by its name.  Anywhere else it is inlined.
+CREATE FUNCTION pipeline_support.has_time(event_time anyelement) RETURNS bool
+IMMUTABLE PARALLEL SAFE LANGUAGE sql AS 'SELECT event_time IS NOT NULL';
+COMMENT ON FUNCTION pipeline_support.has_time IS 'Leaves out a row that is in no window';
+
 --
 -- Observing
 --

@@ -109,6 +109,23 @@ SELECT shop, sales, n, mean FROM totals ORDER BY shop COLLATE "C";
 SELECT FROM pipeline.execute($$SET pipelines.dialect = 'spark'; CREATE OR REFRESH STREAMING TABLE seen AS
   SELECT DISTINCT upper(shop) AS shop, n FROM STREAM(sale)$$);
 
+-- A row without a time is in no window, and over a stream it is late unless the query filters it out.
+CREATE TABLE ping AS SELECT timestamptz '2024-10-22 00:10Z' + i * interval '1 day' AS at FROM unnest('{0, NULL, NULL, 5}'::int[]) i;
+CREATE FUNCTION pings(kind text, query text, OUT counted numeric, OUT late text) LANGUAGE plpgsql SET client_min_messages = error AS $$
+BEGIN
+  PERFORM pipeline.execute(format('SET pipelines.dialect = ''spark''; CREATE %s pings AS SELECT window, count(*) AS n %s', kind, query));
+  SELECT sum(n) INTO counted FROM pings;
+  SELECT max(details #>> '{flow_progress, metrics, num_late_rows}') INTO late FROM pipeline.event_log('pings');
+  DROP TABLE pings;
+END $$;
+SELECT pings('STREAMING TABLE', 'FROM STREAM(ping) ' || rest) FROM unnest(ARRAY[
+  'WATERMARK at DELAY OF INTERVAL 1 HOUR GROUP BY window(at, "1 day")',
+  'WATERMARK at DELAY OF INTERVAL 1 HOUR GROUP BY window(at, "2 days", "1 day")',
+  'WATERMARK at DELAY OF INTERVAL 1 HOUR WHERE at IS NOT NULL GROUP BY window(at, "1 day")',
+  'WATERMARK at DELAY OF INTERVAL 1 HOUR a JOIN STREAM(ping) WATERMARK at DELAY OF INTERVAL 1 HOUR b ON a.at = b.at GROUP BY window(a.at, "1 day")',
+  'GROUP BY window(at, "1 day")', 'GROUP BY window(string(at), "1 day")']) rest;
+SELECT pings('MATERIALIZED VIEW', 'FROM ping GROUP BY window(at, "1 day")');
+
 RESET ROLE;
 DROP SCHEMA spark_streams CASCADE;
 DROP ROLE regress_spark_streams;

@@ -523,11 +523,24 @@ nullary(const Call *call)
 }
 
 static Node *
-time_window(const Call *call)
+window_time(const Call *call)
 {
 	Node *time = argument(call, 0);
-	List *arguments = list_make1(
-		kind_of(time) == KIND_TIMESTAMP ? time : cast_to(call->pstate, time, TIMESTAMPTZOID));
+
+	return kind_of(time) == KIND_TIMESTAMP ? time : cast_to(call->pstate, time, TIMESTAMPTZOID);
+}
+
+/* The grouping of a stream takes this filter over, so that it can count the rows as late. */
+static Node *
+time_filter(const Call *call)
+{
+	return native(call->pstate, SUPPORT_SCHEMA ".has_time($1)", window_time(call));
+}
+
+static Node *
+time_window(const Call *call)
+{
+	List *arguments = list_make1(window_time(call));
 
 	for (int i = 1; i < list_length(call->arguments); i++)
 		arguments = lappend(arguments, cast_to(call->pstate, argument(call, i), INTERVALOID));
@@ -568,6 +581,7 @@ const Rule function_rules[] = {
 	{"current_date curdate current_timestamp now getdate localtimestamp current_user user rand random uuid",
 	 0, 0, nullary},
 	{TIME_WINDOWS, 2, 3, time_window},
+	{"window:timed", 1, 1, time_filter},
 	{"range", 1, 4, range},
 	{NULL},
 };

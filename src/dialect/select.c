@@ -477,7 +477,8 @@ add_time_filters(SelectParts *parts)
 			lfirst_node(FuncCall, lc)->args != NIL)
 			parts->filters = list_append_unique(
 				parts->filters,
-				operation("isnotnull", list_make1(linitial(lfirst_node(FuncCall, lc)->args)), -1));
+				operation("window:timed", list_make1(linitial(lfirst_node(FuncCall, lc)->args)),
+						  -1));
 	}
 }
 

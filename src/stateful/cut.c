@@ -212,6 +212,7 @@ cut_level(StreamPlan *plan, Query *query)
 	query_flatten_joins(query);
 	cut_subqueries(plan, query);
 	watermarks_find(plan, query);
+	grouping_take_time_filter(query);
 	while (cut_one_join(plan, query))
 		CHECK_FOR_INTERRUPTS();
 	if (query_is_grouped(query))

@@ -12,6 +12,7 @@
 
 #include "catalog/states.h"
 #include "delta/lift.h"
+#include "query/expr.h"
 #include "query/query.h"
 #include "rows/types.h"
 #include "source/window.h"
@@ -109,6 +110,37 @@ choose_operator(StreamPlan *plan, Grouping *grouping, Query *query)
 			return windows_operator(grouping, query, foreach_current_index(lc), lag);
 	}
 	return NULL;
+}
+
+/*
+ * Removes has_time() from the WHERE clause if the query is grouped by a window of that time, and by
+ * no other.  The operator then leaves those rows out itself, and counts them as late.
+ */
+void
+grouping_take_time_filter(Query *query)
+{
+	List *conditions = expr_conjuncts(query->jointree->quals);
+	List *windows = NIL;
+	Node *time;
+	ListCell *lc;
+
+	foreach (lc, get_sortgrouplist_exprs(query->groupClause, query->targetList))
+	{
+		if (is_support_call(lfirst(lc), "window") || is_support_call(lfirst(lc), "session_window"))
+			windows = list_append_unique(windows, lfirst(lc));
+	}
+	if (list_length(windows) != 1)
+		return;
+	time = expr_without_relabel(linitial(linitial_node(FuncExpr, windows)->args));
+	foreach (lc, conditions)
+	{
+		if (!is_support_call(lfirst(lc), "has_time") ||
+			!equal(expr_without_relabel(linitial(lfirst_node(FuncExpr, lc)->args)), time))
+			continue;
+		conditions = foreach_delete_current(conditions, lc);
+		query->jointree->quals = conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
+		return;
+	}
 }
 
 /*

@@ -155,6 +155,7 @@ extern List *totals_bind(StreamRun *run, List *tables);
 extern Query *totals_groups(const StreamPlan *plan);
 extern List *totals_key_columns(const StreamPlan *plan, int first);
 extern int64 totals_remove_groups(const StreamPlan *plan, RowStore *groups, List *keys);
+extern void grouping_take_time_filter(Query *query);
 extern Query *cut_grouping(StreamPlan *plan, Query *query);
 extern Query *cut_distinct(StreamPlan *plan, Query *query);
 extern void cut_join(StreamPlan *plan, Query *query, Node **link, bool under_where);
