@@ -37,7 +37,21 @@ SELECT outcome('AS SELECT if(n > 1, struct(d), NULL).d / 7 AS x FROM t');
 -- It also keeps them through a view, in either dialect, but a part that PostgreSQL takes has none.
 CREATE VIEW made AS SELECT pipeline_spark._shaped('{"k": "x", "in": {"k": 1}}', 'struct<k:string,in:variant>') AS s;
 CREATE VIEW twice AS SELECT s, s['in'] AS part FROM made UNION ALL SELECT s, s['in'] FROM made;
-SELECT outcome('AS SELECT s.k || part.k AS x, s.k, part.other FROM twice');
+SELECT outcome('AS SELECT s.k || part.k AS x, s.k, part.other::string FROM twice');
+
+-- A part of untyped jsonb may be a string, which would be stored with quotes, or a number, which compares otherwise.
+CREATE TABLE said AS SELECT jsonb '{"who": "ann", "n": 2, "two": "2", "tags": ["x"]}' AS doc, jsonb '{"n": "x"}' AS _rescued_data, 'ann' AS who;
+SELECT value, outcome(format('AS SELECT %s AS x FROM said', value)) FROM unnest(ARRAY[
+  'doc.who', 'doc[who]', 'doc.tags[0]', 'explode(doc.tags)', 'coalesce(doc.who, doc.two)', 'first(doc.who)',
+  'array_distinct(collect_list(doc.who))', 'filter(doc.tags, x -> x = "x")', 'struct(doc.who).who', 'array(doc.who)[0]',
+  'doc.n = doc.two', 'doc.n IN (doc.two)', 'doc.n IN (SELECT doc.two FROM said)', 'doc.n < "10"', 'doc.n IN ("2.0")', 'doc.n < who',
+  'doc.who::string', 'doc.who::variant', 'doc:who', 'struct(who):who', '_rescued_data:n', 'struct(doc.who)', 'doc.who || "!"',
+  'coalesce(doc.who, "")', 'doc.who = who', 'doc.who < "b"', 'doc.n < 10', 'doc.who <=> NULL']) value;
+SELECT outcome('AS SELECT * FROM (SELECT doc.who AS x FROM said UNION ALL SELECT doc FROM said)');
+SELECT outcome('AS SELECT upper(x) AS x, count(*) FROM (SELECT doc.who AS x FROM said) GROUP BY x');
+SELECT FROM pipeline.deploy('spark_said', $$SET pipelines.dialect = 'spark'; CREATE VIEW sayer AS SELECT doc.who FROM said$$);
+SELECT FROM pipeline.execute($$SET pipelines.dialect = 'spark'; CREATE TEMPORARY VIEW sayer AS SELECT doc.who, 1 AS n FROM STREAM(said);
+  CREATE STREAMING TABLE sayers FLOW AUTO CDC FROM STREAM(sayer) KEYS (who) SEQUENCE BY n$$);
 
 -- Spark matches structs' fields by position, and jsonb by name.
 SELECT outcome('AS SELECT struct(n) = struct(d) AS x FROM t');

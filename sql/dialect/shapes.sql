@@ -23,7 +23,7 @@ SELECT define($$
   CREATE STREAMING TABLE packed (CONSTRAINT odd EXPECT (s.price <> 1.23) ON VIOLATION DROP ROW) AS SELECT id, struct(shop, n, price) AS s, array(struct(shop)) AS a, tinyint(n) AS tiny, doc FROM STREAM(sale);
   CREATE TEMPORARY VIEW fresh AS SELECT * FROM STREAM(packed);
   CREATE STREAMING TABLE current FLOW AUTO CDC FROM STREAM(fresh) KEYS (id) SEQUENCE BY id;
-  CREATE MATERIALIZED VIEW unpacked AS SELECT s.*, s.price / 7 AS share, a[0].shop AS first, try_add(tiny, tiny) AS twice, doc.who FROM current;
+  CREATE MATERIALIZED VIEW unpacked AS SELECT s.*, s.price / 7 AS share, a[0].shop AS first, try_add(tiny, tiny) AS twice, doc:who FROM current;
   CREATE MATERIALIZED VIEW listed AS SELECT collect_list(s) AS sales FROM packed;
   CREATE MATERIALIZED VIEW exploded AS SELECT e.shop, to_json(e) AS text FROM listed LATERAL VIEW explode(sales) AS e$$);
 SELECT show('unpacked');
@@ -84,11 +84,11 @@ SELECT show('agreed');
 
 -- A file's nested strings are found in its first rows, or are declared.
 SELECT current_setting('data_directory') || '/spark_shapes.json' AS file \gset
-COPY (VALUES ('{"id": 1, "who": {"Name": "ann", "tags": []}, "items": [{"sku": "x", "n": 1}], "words": ["p", "q"]}'),
-  ('{"id": 2, "who": {"Name": "bo", "age": 7, "tags": ["t"]}, "items": [], "words": null}')) TO :'file';
+COPY (VALUES ('{"id": 1, "who": {"Name": "ann", "tags": [], "zip": 7}, "items": [{"sku": "x", "n": 1}], "words": ["p", "q"]}'),
+  ('{"id": 2, "who": {"Name": "bo", "age": 7, "tags": ["t"], "zip": "N1"}, "items": [], "words": null}')) TO :'file';
 SELECT define(format($$
   CREATE MATERIALIZED VIEW landed AS SELECT * FROM read_files(%1$L);
-  CREATE MATERIALIZED VIEW people AS SELECT who.*, who.unseen, get(items, 0).sku, items.n, array_join(words, "+") AS words FROM landed;
+  CREATE MATERIALIZED VIEW people AS SELECT who.*, who.unseen::variant, get(items, 0).sku, items.n, array_join(words, "+") AS words FROM landed;
   CREATE MATERIALIZED VIEW words AS SELECT explode(words) AS word FROM landed;
   CREATE MATERIALIZED VIEW ages AS SELECT who.age * n AS n FROM read_files(%1$L, schema => 'id INT, who STRUCT<age: INT>') JOIN sale USING (id);
   CREATE MATERIALIZED VIEW joined AS SELECT who.name, int(n) AS n FROM read_files(%1$L) JOIN sale USING (id)$$, :'file'));

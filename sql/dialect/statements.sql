@@ -34,7 +34,7 @@ END $$;
 SELECT rows_of('SELECT shop, count(*), sum(n), cast(max(at) AS date) FROM sale GROUP BY ALL');
 SELECT rows_of('SELECT * EXCEPT (doc, raw) FROM sale QUALIFY row_number() OVER (PARTITION BY shop ORDER BY at DESC) = 1');
 SELECT rows_of('SELECT id, rank() OVER (ORDER BY shop) AS r FROM sale QUALIFY r <= 1 AND n > 0');
-SELECT rows_of('SELECT id, doc.who.name, doc.tags[0].w * 2 AS w, raw:a.b FROM sale WHERE size(doc.tags) > 0');
+SELECT rows_of('SELECT id, doc.who.name::string, doc.tags[0].w * 2 AS w, raw:a.b FROM sale WHERE size(doc.tags) > 0');
 SELECT rows_of('SELECT id, sum(tag.w) AS w FROM sale LATERAL VIEW OUTER explode(doc.tags) AS tag GROUP BY 1');
 SELECT rows_of('SELECT id FROM sale WHERE at < current_date() + INTERVAL 99 YEARS AND at > "2026-03-15 10:10"');
 

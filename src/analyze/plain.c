@@ -14,6 +14,7 @@
 
 #include "analyze/analyze.h"
 #include "analyze/plain.h"
+#include "dialect/dialect.h"
 #include "pg/identity.h"
 #include "query/casts.h"
 #include "query/deparse.h"
@@ -94,6 +95,7 @@ translate_view(ViewStmt *view, Fragment body)
 
 	if (query_reads_stream(query))
 		not_supported(body, 0, "a stream in a view that is not temporary");
+	dialect_check_outputs(query);
 	text = deparse(query);
 	view->query = parse_select(text.sql);
 	settings_apply_portable();

@@ -380,6 +380,9 @@ define_flow(Execution *execution, Dataset *dataset, FlowDefinition *definition, 
 
 	if (fragment_is_spark(definition->query))
 		dialect_check_stored(query, dataset->relid);
+
+	/* Any query may read a temporary view that is in the dialect. */
+	dialect_check_outputs(casts_unmark(query));
 	shapes_update(execution, dataset->relid, definition->name, query);
 	reattach_queries(execution, dataset->relid);
 	flow = flow_find(dataset->relid, definition->name);

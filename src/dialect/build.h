@@ -70,6 +70,7 @@ extern Node *as_output(Node *value);
 
 /* operators.c */
 extern const Rule operator_rules[];
+extern void check_comparable(ParseState *pstate, Node *a, Node *b, bool is_ordered);
 extern Node *divide_decimals(ParseState *pstate, Node *a, Node *b, SqlType type);
 
 /* origins.c */
@@ -77,6 +78,7 @@ extern Node *with_known_precision(ParseState *pstate, Node *column);
 extern Shape *known_shape(ParseState *pstate, Node *value);
 extern Shape *merged_shape(ParseState *pstate, Node *value);
 extern bool is_tinyint(ParseState *pstate, Node *value);
+extern bool is_untyped_part(ParseState *pstate, Node *value);
 extern void check_same_shape(ParseState *pstate, List *values);
 
 /* nested.c */

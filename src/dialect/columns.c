@@ -240,6 +240,6 @@ sample_shapes(Shape *shapes, const Reader *reader)
 	forboth (column, sample.columns, lc, sample.shapes)
 	{
 		shapes->names = lappend(shapes->names, list_nth(names, lfirst_int(column)));
-		shapes->parts = lappend(shapes->parts, lfirst(lc));
+		shapes->parts = lappend(shapes->parts, settled_shape(lfirst(lc)));
 	}
 }

@@ -37,6 +37,9 @@ extern Node *in_binary_order(ParseState *pstate, Node *value);
 /* casts.c */
 extern void dialect_check_stored(Query *query, Oid table);
 
+/* origins.c */
+extern void dialect_check_outputs(Query *query);
+
 /* hints.c */
 extern void dialect_hint(void *fragment);
 extern void dialect_warn_of_patterns(Query *query);

@@ -467,7 +467,7 @@ sampled_shape(const JsonbValue *value)
 	if (value->type == jbvNull)
 		return shape;
 	if (value->type != jbvBinary)
-		return shape_of_type(plain_type(value->type == jbvString ? TEXTOID : JSONBOID));
+		return shape_of_type(plain_type(value->type == jbvString ? TEXTOID : SAMPLED_SCALAR));
 	if (is_array(value))
 	{
 		foreach (lc, members_of(value))
@@ -489,7 +489,8 @@ sampled_shape(const JsonbValue *value)
 
 /*
  * Returns what one document suggests of others like it, to be merged with theirs.  Only a string is
- * given its type, which any later value can be read as.  Numbers and booleans stay variants.
+ * given its type, which any later value can be read as.  The merged shape has to be passed to
+ * settled_shape().
  */
 Shape *
 document_shape(Datum document)
@@ -497,4 +498,19 @@ document_shape(Datum document)
 	JsonbValue root = root_of(DatumGetJsonbP(document));
 
 	return sampled_shape(&root);
+}
+
+/* Makes variants of the numbers and booleans in a sample's shape, and of the arrays of variants. */
+Shape *
+settled_shape(Shape *shape)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach (lc, shape->parts)
+		lfirst(lc) = settled_shape(lfirst(lc));
+	if (shape->type.oid == SAMPLED_SCALAR ||
+		(shape->kind == SHAPE_ARRAY && shape_is_variant(linitial(shape->parts))))
+		return shape_of_type(plain_type(JSONBOID));
+	return shape;
 }

@@ -17,6 +17,7 @@
 
 extern char *document_schema(const char *text);
 extern Shape *document_shape(Datum document);
+extern Shape *settled_shape(Shape *shape);
 
 /* json.c */
 extern char *json_normalized(const char *text);

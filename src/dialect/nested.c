@@ -5,7 +5,7 @@
  * An array of scalars is PostgreSQL's.  The others are held in jsonb, as the readers give them.
  * Where a query makes one itself, a call of _shaped() says what type Spark would give it, and its
  * parts get their own types back.  origins.c follows that to other queries.  Any other jsonb is a
- * variant, whose parts stay jsonb until they are cast or computed with.
+ * variant, whose parts have to be cast or computed with before they are stored.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 
 #include "dialect/build.h"
 #include "dialect/documents.h"
+#include "files/records.h"
 
 static Shape *
 shape_of(ParseState *pstate, Node *value)
@@ -236,15 +237,37 @@ size(const Call *call)
 	return native(call->pstate, "pg_catalog.cardinality($1)", as_array(call, argument(call, 0)));
 }
 
+/* Returns whether the raw expression names a reader's rescued data, which Spark has as a string. */
+static bool
+is_rescued_data(Node *raw)
+{
+	return IsA(raw, ColumnRef) &&
+		   equal(llast(((ColumnRef *) raw)->fields), makeString(pstrdup(RESCUED_COLUMN)));
+}
+
+/* Returns the shape one step down a path, or NULL if it is not known.  An index has no key. */
+static Shape *
+step_shape(const Shape *shape, const char *key)
+{
+	if (shape == NULL)
+		return NULL;
+	if (shape->kind == (key != NULL ? SHAPE_MAP : SHAPE_ARRAY))
+		return linitial(shape->parts);
+	return key != NULL ? shape_part_named(shape, key) : NULL;
+}
+
 /* In a variant the keys of a path have a case.  In a string, only those in brackets have. */
 static Node *
 json_path(const Call *call)
 {
 	Node *document = argument(call, 0);
+	Shape *shape = merged_shape(call->pstate, document);
 	StringInfo path = makeStringInfo();
 
 	if (kind_of(document) != KIND_STRING && kind_of(document) != KIND_JSON)
 		refuse_call(call);
+	if (is_rescued_data(linitial(call->raw->args)))
+		document = native_cast(document, plain_type(TEXTOID));
 	appendStringInfoChar(path, '$');
 	for (int i = 1; i < list_length(call->arguments); i++)
 	{
@@ -253,6 +276,7 @@ json_path(const Call *call)
 
 		if (key == NULL && exprType(step) != INT4OID)
 			refuse_call(call);
+		shape = step_shape(shape, key);
 		if (kind_of(document) == KIND_JSON)
 			document = native(call->pstate, "$1 -> $2", as_jsonb(document), step);
 		else if (key == NULL)
@@ -266,6 +290,9 @@ json_path(const Call *call)
 								 : ".%s",
 							 key);
 	}
+	if (kind_of(document) == KIND_JSON && shape != NULL &&
+		type_kind(shape->type.oid) == KIND_STRING)
+		return with_shape(call->pstate, document, shape);
 	if (kind_of(document) == KIND_JSON)
 		return native(call->pstate, LIBRARY "_variant($1)", document);
 	return native(call->pstate, LIBRARY "_json_path($1, $2)", document, string_const(path->data));
@@ -408,6 +435,9 @@ cast(const Call *call)
 
 	if (given != NULL && shapes_equal(given, shape))
 		return value;
+	if (shape_is_variant(shape) && exprType(value) == JSONBOID &&
+		is_untyped_part(call->pstate, value))
+		return native(call->pstate, LIBRARY "_variant($1)", value);
 	if (shape->kind >= SHAPE_ARRAY && shape->type.oid == JSONBOID && kind_of(value) != KIND_NULL)
 	{
 		/* Spark casts a struct by position, but a variant by name. */

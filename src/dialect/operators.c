@@ -55,6 +55,35 @@ compared_type(List *values)
 	return common_type(values);
 }
 
+static bool
+reads_as_number(const char *text)
+{
+	char *end;
+
+	(void) strtod(text, &end);
+	return end != text && end[strspn(end, " ")] == '\0';
+}
+
+/*
+ * Refuses a comparison whose result would depend on whether jsonb holds a string or a number. Spark
+ * compares a number and a string as numbers.
+ */
+void
+check_comparable(ParseState *pstate, Node *a, Node *b, bool is_ordered)
+{
+	Node *other = kind_of(a) == KIND_JSON ? b : a;
+	char *literal = constant_text(other);
+
+	if (kind_of(a) != KIND_JSON && kind_of(b) != KIND_JSON)
+		return;
+	if (kind_of(other) == KIND_JSON && (is_untyped_part(pstate, a) || is_untyped_part(pstate, b)))
+		refuse("comparing uncast parts of values in JSON",
+			   "Cast one to its type, as in doc.name::string.");
+	if (kind_of(other) == KIND_STRING && (literal != NULL ? reads_as_number(literal) : is_ordered))
+		refuse("comparing a value in JSON with a string that may be a number",
+			   "Cast the value to its type, as in doc.zip::string.");
+}
+
 static Node *
 comparison(const Call *call)
 {
@@ -62,6 +91,8 @@ comparison(const Call *call)
 	Node *a = operand(call->pstate, argument(call, 0), type);
 	Node *b = operand(call->pstate, argument(call, 1), type);
 
+	check_comparable(call->pstate, argument(call, 0), argument(call, 1),
+					 call_is(call, "< <= > >="));
 	check_same_shape(call->pstate, list_make2(a, b));
 	if (call_is(call, "<=> equal_null"))
 		return native(call->pstate, "$1 IS NOT DISTINCT FROM $2", a, b);
@@ -116,7 +147,10 @@ membership(const Call *call)
 	type = compared_type(call->arguments);
 	check_same_shape(call->pstate, call->arguments);
 	for_each_from (lc, call->arguments, 1)
+	{
+		check_comparable(call->pstate, argument(call, 0), lfirst(lc), false);
 		operands = lappend(operands, analyzed(operand(call->pstate, lfirst(lc), type)));
+	}
 	return native_raw(call->pstate,
 					  (Node *) makeSimpleA_Expr(
 						  AEXPR_IN, "=", analyzed(operand(call->pstate, argument(call, 0), type)),

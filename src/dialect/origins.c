@@ -336,6 +336,85 @@ check_same_shape(ParseState *pstate, List *values)
 		(void) common_shape(origins_among(pstate, values), false);
 }
 
+/* A reader's sample leaves a field in jsonb if it has numbers or booleans. */
+static bool
+is_sampled_field(ParseState *pstate, FuncExpr *field)
+{
+	Shape *shape = merged_shape(pstate, linitial(field->args));
+	char *name = constant_text(lsecond(field->args));
+	ListCell *lc;
+
+	if (shape == NULL || shape->kind != SHAPE_OBJECT || name == NULL)
+		return false;
+	foreach (lc, shape->names)
+	{
+		if (pg_strcasecmp(lfirst(lc), name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns whether the value may be a field or an element that was taken out of jsonb without a
+ * type, or an array of those.  Spark would have it as a string or a number, and never as a variant.
+ */
+bool
+is_untyped_part(ParseState *pstate, Node *value)
+{
+	List *origins;
+	ListCell *lc;
+
+	if (is_library_call(value, "_field"))
+		return !is_sampled_field(pstate, (FuncExpr *) value);
+	if (is_library_call(value, "_entry _elements"))
+		return true;
+	if (is_library_call(value, "_explode _posexplode"))
+	{
+		Node *array = linitial(((FuncExpr *) value)->args);
+
+		if (exprType(array) == JSONBOID)
+			return held_shape(pstate, value, true) == NULL;
+		return is_untyped_part(pstate, array);
+	}
+	if (exprType(value) != JSONBOID && exprType(value) != JSONBARRAYOID)
+		return false;
+	if (exprType(value) == JSONBARRAYOID && IsA(value, FuncExpr) &&
+		function_is_in_schema(((FuncExpr *) value)->funcid, SPARK_SCHEMA))
+		origins = origins_among(pstate, ((FuncExpr *) value)->args);
+	else
+		origins = origins_of(pstate, value);
+	foreach (lc, origins)
+	{
+		if (is_untyped_part(((Origin *) lfirst(lc))->level, ((Origin *) lfirst(lc))->value))
+			return true;
+	}
+	return false;
+}
+
+/* Refuses a query without marks if it gives such a part, which as a string would keep its quotes.
+ */
+void
+dialect_check_outputs(Query *query)
+{
+	ListCell *output;
+	ListCell *lc;
+
+	foreach (output, query->targetList)
+	{
+		TargetEntry *entry = lfirst(output);
+
+		if (entry->resjunk || !type_has_shapes(exprType((Node *) entry->expr)))
+			continue;
+		foreach (lc, output_origins(NULL, query, entry->resno))
+		{
+			if (is_untyped_part(((Origin *) lfirst(lc))->level, ((Origin *) lfirst(lc))->value))
+				refuse(
+					psprintf("an uncast part of a value in JSON as column \"%s\"", entry->resname),
+					"Cast the part to its type, as in doc.name::string, or to variant to keep it as JSON.");
+		}
+	}
+}
+
 /*
  * Returns the shapes of the outputs of a query without marks, as the fields of a struct.  Each that
  * has none is a variant.

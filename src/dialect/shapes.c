@@ -152,6 +152,10 @@ shapes_merge(Shape *a, Shape *b)
 		return a;
 	if (a->type.oid == UNKNOWNOID)
 		return b;
+	if (a->type.oid == TEXTOID && b->type.oid == SAMPLED_SCALAR)
+		return a;
+	if (a->type.oid == SAMPLED_SCALAR && b->type.oid == TEXTOID)
+		return b;
 	if (a->kind >= SHAPE_STRUCT && b->kind >= SHAPE_STRUCT)
 	{
 		for (int i = 0; i < list_length(b->names) && list_length(a->names) <= MAX_MERGED_FIELDS;

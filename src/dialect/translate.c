@@ -191,6 +191,17 @@ translate_all(const Scope *scope, List *nodes)
 	return values;
 }
 
+/* Returns a subquery that stands for the values which IN looks among. */
+static Node *
+first_output(const SubLink *link)
+{
+	SubLink *output = makeNode(SubLink);
+
+	output->subLinkType = EXPR_SUBLINK;
+	output->subselect = link->subselect;
+	return (Node *) output;
+}
+
 static Node *
 translate_sublink(const Scope *scope, SubLink *link)
 {
@@ -215,7 +226,10 @@ translate_sublink(const Scope *scope, SubLink *link)
 		kind_of(linitial(query_outputs((Query *) link->subselect))) == KIND_ARRAY)
 		refuse("a lambda function that returns an array", "Put the array in a struct().");
 	if (tested != NULL && !IsA(tested, RowExpr))
+	{
 		check_same_shape(scope->pstate, list_make2(placeholder_content(tested), link));
+		check_comparable(scope->pstate, placeholder_content(tested), first_output(link), false);
+	}
 	return (Node *) link;
 }
 

@@ -30,6 +30,10 @@ typedef enum TypeKind
 	KIND_JSON /* a variant, or a struct, map or array that is held in jsonb */
 } TypeKind;
 
+/* While a sample is read, this is the type of a number or a boolean, which gives way to a string.
+ */
+#define SAMPLED_SCALAR JSONPATHOID
+
 typedef struct SqlType
 {
 	Oid oid;
