@@ -61,13 +61,6 @@ sub windows
 	  grep { $_ <= $watermark } keys %groups;
 }
 
-# Spark's window() filters out the rows that have no time, so they do not count as late.
-sub spark_windows
-{
-	my ($batches, $size) = @_;
-	return windows([ map { [ grep { defined $_->{t} } @$_ ] } @$batches ], $size, $size);
-}
-
 sub sessions
 {
 	my ($batches, $gap) = @_;
@@ -182,7 +175,7 @@ sub random_flows
 		],
 		spark_windows => [
 			qq{SELECT unix_timestamp(window.end) div 60 AS `end`, k, count_if(id > 0) AS n, sum(id) AS total FROM $x GROUP BY window(t, "$size minutes"), k},
-			\&spark_windows, $size
+			\&windows, $size, $size
 		],
 		spark_totals => [ "SELECT k, count(*) AS n, sum(id) AS total FROM STREAM(a) $options GROUP BY ALL HAVING n % 3 > 0", \&totals ],
 		spark_join   => [
