@@ -129,26 +129,6 @@ SELECT count(*) FROM checked_quarantine;
 RESET ROLE;
 SELECT count(*) FROM checked_quarantine;
 
--- The database's owner can read a log just while it can read the source, however that changes.
-BEGIN;
-CREATE ROLE regress_rights_team;
-CREATE ROLE regress_rights_boss IN ROLE regress_rights_team;
-SELECT format('ALTER DATABASE %I OWNER TO regress_rights_boss', current_database()) AS handover \gset
-:handover;
-CREATE TABLE payslip (note text);
-ALTER TABLE payslip OWNER TO regress_rights_team;
-SELECT technique FROM pipeline.execute('CREATE STREAMING TABLE payslips AS SELECT * FROM STREAM(payslip)');
-CREATE VIEW boss_reads AS SELECT has_table_privilege('regress_rights_boss', log::oid, 'SELECT') AS log
-FROM pipeline_internal.change_log WHERE source = 'payslip'::regclass;
-TABLE boss_reads;
-GRANT USAGE ON SCHEMA rights TO regress_rights_team;
-TABLE boss_reads;
-REASSIGN OWNED BY regress_rights_team TO regress_rights_ann;
-TABLE boss_reads;
-GRANT regress_rights_ann TO regress_rights_boss;
-TABLE boss_reads;
-ROLLBACK;
-
 -- The note of a user's write does not take a number from a sequence.
 CREATE SEQUENCE tickets START 70;
 INSERT INTO wards VALUES (nextval('tickets'), 0);

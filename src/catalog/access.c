@@ -12,6 +12,9 @@
  *
  * The database's owner is granted SELECT wherever the first rule allows.  The extension itself
  * reads and writes the copies without regard to either rule.
+ *
+ * No event trigger fires for REASSIGN OWNED or for a change of membership.  So unless the library
+ * is preloaded, the first rule counts only the rights that outlast those commands.
  */
 #include "postgres.h"
 
@@ -20,6 +23,7 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -38,6 +42,7 @@
 #include "pg/compat.h"
 #include "pg/identity.h"
 #include "pg/relation.h"
+#include "pg/wakeup.h"
 
 /* This grows whenever a rule is found not to hold in this session. */
 static uint64 breaches;
@@ -58,6 +63,56 @@ may_read_all(Oid role, List *origins)
 	return true;
 }
 
+static Oid
+database_owner(void)
+{
+	return GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
+}
+
+/*
+ * Returns whether the role has a right, given who is granted it, other than by a membership or as
+ * the object's owner.  The database's owner is an exception, because REASSIGN OWNED takes the
+ * database from it too, and with that the use of the internal schema.
+ */
+static bool
+right_is_lasting(Oid role, List *grantees, Oid object_owner)
+{
+	if (list_member_oid(grantees, ACL_ID_PUBLIC) ||
+		list_member_oid(grantees, ROLE_PG_DATABASE_OWNER))
+		return true;
+	return list_member_oid(grantees, role) && (role != object_owner || role == database_owner());
+}
+
+static bool
+reading_is_lasting(Oid role, Oid origin)
+{
+	Oid schema = get_rel_namespace(origin);
+	Oid schema_owner =
+		GetSysCacheOid1(NAMESPACEOID, Anum_pg_namespace_nspowner, ObjectIdGetDatum(schema));
+
+	return right_is_lasting(role, grantees_of(origin, ACL_SELECT), relation_owner(origin)) &&
+		   right_is_lasting(role, grantees_of_schema(schema, schema_owner, ACL_USAGE),
+							schema_owner);
+}
+
+/* Returns whether the first rule lets a copy of these origins be granted to the role. */
+static bool
+may_be_granted(Oid role, List *origins)
+{
+	ListCell *lc;
+
+	if (!may_read_all(role, origins))
+		return false;
+	if (wakeup_is_available() || superuser_arg(role))
+		return true;
+	foreach (lc, origins)
+	{
+		if (!reading_is_lasting(role, lfirst_oid(lc)))
+			return false;
+	}
+	return true;
+}
+
 /*
  * Returns a role through which the database's owner can read the origins, or InvalidOid.  It is
  * one that the first origin names, so that losing a membership takes the copy away as well.
@@ -65,8 +120,7 @@ may_read_all(Oid role, List *origins)
 static Oid
 database_owners_role(List *origins)
 {
-	Oid owner =
-		GetSysCacheOid1(DATABASEOID, Anum_pg_database_datdba, ObjectIdGetDatum(MyDatabaseId));
+	Oid owner = database_owner();
 	ListCell *lc;
 
 	if (superuser_arg(owner) || has_privs_of_role(owner, ROLE_PG_READ_ALL_DATA) ||
@@ -76,9 +130,12 @@ database_owners_role(List *origins)
 	{
 		Oid role = lfirst_oid(lc);
 
-		if (role != ACL_ID_PUBLIC && has_privs_of_role(owner, role) && may_read_all(role, origins))
+		if (role != ACL_ID_PUBLIC && has_privs_of_role(owner, role) &&
+			may_be_granted(role, origins))
 			return role;
 	}
+	if (!may_be_granted(owner, origins))
+		return InvalidOid;
 	return owner;
 }
 
@@ -91,12 +148,15 @@ sync_privileges(Oid copy, List *origins, Oid wanted)
 
 	foreach (lc, granted)
 	{
-		if (may_read_all(lfirst_oid(lc), origins))
+		Oid role = lfirst_oid(lc);
+
+		if (may_be_granted(role, origins) ||
+			(role == relation_owner(copy) && may_read_all(role, origins)))
 			continue;
 		breaches++;
 		lock_for(LOCK_READERS, copy, ExclusiveLock);
 		sql_run_as_extension("REVOKE SELECT ON %s FROM %s CASCADE", relation_name(copy),
-							 grantee_sql(lfirst_oid(lc)));
+							 grantee_sql(role));
 	}
 	if (!OidIsValid(wanted) || list_member_oid(granted, wanted))
 		return;

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -16,30 +17,54 @@
 #include "pg/relation.h"
 #include "pg/sql.h"
 
-/* Returns the roles that the relation's own privileges give any of those rights to. */
-List *
-grantees_of(Oid relid, AclMode rights)
+static List *
+grantees_in(Acl *acl, AclMode rights)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
 	List *roles = NIL;
-	Datum stored;
-	bool isnull;
-	Acl *acl;
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for relation %u", relid);
-	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
-	if (isnull)
-		acl = acldefault(OBJECT_TABLE, relation_owner(relid));
-	else
-		acl = DatumGetAclPCopy(stored);
-	ReleaseSysCache(tuple);
 	for (int i = 0; i < ACL_NUM(acl); i++)
 	{
 		if (ACLITEM_GET_PRIVS(ACL_DAT(acl)[i]) & rights)
 			roles = list_append_unique_oid(roles, ACL_DAT(acl)[i].ai_grantee);
 	}
 	return roles;
+}
+
+/* Returns the privileges in that column of the object's row, or the defaults if it is null. */
+static Acl *
+stored_acl(enum SysCacheIdentifier cache, Oid object, AttrNumber column, Acl *defaults)
+{
+	HeapTuple tuple = SearchSysCache1(cache, ObjectIdGetDatum(object));
+	Acl *acl = defaults;
+	Datum stored;
+	bool isnull;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for object %u", object);
+	stored = SysCacheGetAttr(cache, tuple, column, &isnull);
+	if (!isnull)
+		acl = DatumGetAclPCopy(stored);
+	ReleaseSysCache(tuple);
+	return acl;
+}
+
+/* Returns the roles that the relation's own privileges give any of those rights to. */
+List *
+grantees_of(Oid relid, AclMode rights)
+{
+	Acl *defaults = acldefault(OBJECT_TABLE, relation_owner(relid));
+
+	return grantees_in(stored_acl(RELOID, relid, Anum_pg_class_relacl, defaults), rights);
+}
+
+/* Does the same for a schema, which has that owner. */
+List *
+grantees_of_schema(Oid schema, Oid owner, AclMode rights)
+{
+	Acl *defaults = acldefault(OBJECT_SCHEMA, owner);
+
+	return grantees_in(stored_acl(NAMESPACEOID, schema, Anum_pg_namespace_nspacl, defaults),
+					   rights);
 }
 
 /* Returns the role as GRANT and REVOKE name it. */

@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 
 extern List *grantees_of(Oid relid, AclMode rights);
+extern List *grantees_of_schema(Oid schema, Oid owner, AclMode rights);
 extern const char *grantee_sql(Oid role);
 
 #endif
