@@ -55,20 +55,36 @@ has_row(Oid shard, const char *condition)
 }
 
 /*
+ * Returns a query for many values that can be cast to the type, or NULL.  With 32 digits, a number
+ * is valid input for the integers, the strings, bytea and uuid.
+ */
+static const char *
+candidates_sql(Oid type)
+{
+	TYPCATEGORY category = TypeCategory(type);
+
+	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)
+		return "SELECT make_date(2000, 1, 1) + generate_series(0, 32767)";
+	if (get_typtype(type) == TYPTYPE_BASE &&
+		(category == TYPCATEGORY_NUMERIC || category == TYPCATEGORY_STRING || type == BYTEAOID ||
+		 type == UUIDOID))
+		return "SELECT lpad(generate_series(0, 32767)::text, 32, '0')";
+	return NULL;
+}
+
+/*
  * Finds a key that belongs in any table's shard and tells nothing of its rows.  Returns false if no
- * small number does.  With 32 digits, one is valid input for the integers, the strings and uuid.
+ * small number or near date does.
  */
 bool
 shard_invent_key(Oid shard, Datum *value)
 {
 	FormData_pg_attribute key = distribution_column(shard_table(shard));
-	TYPCATEGORY category = TypeCategory(key.atttypid);
+	const char *candidates = candidates_sql(key.atttypid);
 	Identity saved;
 	List *rows;
 
-	if (get_typtype(key.atttypid) != TYPTYPE_BASE ||
-		(category != TYPCATEGORY_NUMERIC && category != TYPCATEGORY_STRING &&
-		 key.atttypid != UUIDOID))
+	if (candidates == NULL)
 		return false;
 
 	/* Citus answers only a role that may read the table. */
@@ -76,10 +92,11 @@ shard_invent_key(Oid shard, Datum *value)
 	setting_apply("search_path", "pg_catalog, pg_temp");
 	rows = sql_select(
 		psprintf("SELECT key "
-				 "FROM (SELECT lpad(generate_series(0, 32767)::text, 32, '0')::%s AS key) numbers "
+				 "FROM (SELECT candidate::%s AS key FROM (%s) candidates (candidate)) keys "
 				 "WHERE get_shard_id_for_distribution_column($1, key) = $2 LIMIT 1",
 				 format_type_extended(key.atttypid, -1,
-									  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY)),
+									  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY),
+				 candidates),
 		(SqlArg[]){arg_relation(shard_table(shard)), arg_bigint(shard_id(shard)), {0}});
 	identity_restore(saved);
 	if (rows != NIL)
@@ -130,7 +147,7 @@ shard_find_key(Oid shard, Oid role, Datum *value)
 }
 
 /*
- * Gives the shard its row, unless it has one.  If no small number belongs there, as for one
+ * Gives the shard its row, unless it has one.  If no key can be invented for it, as for one
  * tenant's shard, the key is taken from a co-located row.  Without any such row there is nothing to
  * drive.
  */
@@ -150,7 +167,6 @@ driver_seed(Oid shard)
 		return;
 	key = distribution_column(shard_table(shard));
 	guc_level = NewGUCNestLevel();
-	setting_apply("search_path", "pg_catalog, pg_temp");
 	setting_apply("citus.enable_manual_changes_to_shards", "on");
 	if (shard_invent_key(shard, &value) || shard_find_key(shard, GetUserId(), &value))
 		(void) sql_select(psprintf("INSERT INTO %s VALUES ($1, false)", relation_name(shard)),

@@ -142,6 +142,15 @@ shard_table(Oid shard)
 	return row_oid(linitial(rows), 0);
 }
 
+/* Returns whether the shard has more than one hash value, as all but one tenant's shard do. */
+bool
+shard_can_be_split(Oid shard)
+{
+	return sql_query(
+			   "SELECT FROM pg_dist_shard WHERE shardid = $1 AND shardminvalue = shardmaxvalue",
+			   arg_bigint(shard_id(shard))) == NIL;
+}
+
 /* Waits for the transactions that are changing this node's list of shards, prepared ones too. */
 void
 shards_await_metadata(void)

@@ -34,6 +34,7 @@ extern void citus_keep_one_connection(void);
 /* These are for a node that has shards. */
 extern int64 shard_id(Oid shard);
 extern Oid shard_table(Oid shard);
+extern bool shard_can_be_split(Oid shard);
 extern void shards_await_metadata(void);
 extern Oid shard_find_beside(Oid shard, Oid table);
 extern Oid shard_beside(Oid shard, Oid table);

@@ -10,6 +10,7 @@
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/pg_publication.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "common/string.h"
@@ -17,6 +18,7 @@
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -234,19 +236,37 @@ add_entry(Filling *filling, QueueKind kind, Row row, bool is_whole)
 }
 
 /*
- * Stands for all of a statement's changes, where the queue's owner may not see them.  The marker
- * needs a key of the shard's, so it has one that the owner knows already, or an invented one.  Only
- * where there is neither does it have the changed row's.
+ * Returns whether Citus may be splitting the shard by logical replication.  If it is not, a split
+ * that begins later waits for this transaction, and copies what that has written.
+ */
+static bool
+may_be_splitting(Oid shard)
+{
+	AcceptInvalidationMessages();
+	return GetRelationPublications(shard) != NIL && shard_can_be_split(shard);
+}
+
+/*
+ * Stands for all of a statement's changes, where the queue's owner may not see them.  A split
+ * places the marker by its key, so it has one that the owner knows already, or an invented one.
+ * Failing those it has none, and the shard can be moved but not split until the marker has been
+ * read.  Only a split that is under way gets the changed row's key, since it would lose a marker
+ * without one.
  */
 static void
 add_gap(Filling *filling, Relation shard, TupleTableSlot *changed)
 {
+	Oid relid = RelationGetRelid(shard);
 	Row row = row_allocate(RelationGetNumberOfAttributes(shard));
 	int key = filling->route.key - 1;
 
-	row.values[key] = slot_getattr(changed, filling->route.key, &row.isnull[key]);
-	if (!shard_find_key(RelationGetRelid(shard), filling->barred_owner, &row.values[key]))
-		(void) shard_invent_key(RelationGetRelid(shard), &row.values[key]);
+	if (shard_find_key(relid, filling->barred_owner, &row.values[key]) ||
+		(shard_can_be_split(relid) && shard_invent_key(relid, &row.values[key])))
+		row.isnull[key] = false;
+	else if (may_be_splitting(filling->route.destination))
+		row.values[key] = slot_getattr(changed, filling->route.key, &row.isnull[key]);
+	else
+		row.isnull[key] = true;
 	add_entry(filling, QUEUE_GAP, row, false);
 	filling->route.destination = InvalidOid;
 }

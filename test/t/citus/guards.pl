@@ -148,4 +148,31 @@ sql($node, q{
 my $unseen = sql($node, "SELECT relation FROM pipeline_internal.auxiliary WHERE role = 'queue' AND source = 'unseen'::regclass");
 is(sql($node, "SELECT count(*), max(fleet) < 1000000 FROM $unseen"), '1|t', 'nor does it get a key of a shard that was never refreshed');
 
+# No small number is a key of these shards.
+for (
+	[ 'days', 'date', "'1234-05-06'" ],
+	[ 'hosts', 'inet', "'192.0.2.1'" ],
+	[ 'tenants', 'text', "'acme'" ])
+{
+	my ($table, $type, $key) = @$_;
+
+	sql($node, qq{
+		CREATE TABLE $table (key $type);
+		SELECT create_distributed_table('$table', 'key', colocate_with => 'none');
+		GRANT SELECT, TRIGGER ON $table TO stranger;
+		SET ROLE stranger;
+		SELECT pipeline.execute('CREATE STREAMING TABLE ${table}_copy AS SELECT * FROM STREAM($table)', refresh => '$type' <> 'date')});
+	split_shard($node, $table, $key) if $table eq 'tenants';
+	sql($node, "REVOKE SELECT ON $table FROM stranger; INSERT INTO $table VALUES ($key)");
+	split_shard($node, $table, "'2020-01-01'") if $table eq 'days';
+	move_shard($node, \@workers, $table, $key, $table eq 'tenants' ? 'force_logical' : 'block_writes');
+	$queue = sql($node, "SELECT relation FROM pipeline_internal.auxiliary WHERE role = 'queue' AND source = '$table'::regclass");
+	is(sql($node, "SELECT count(*), count(*) FILTER (WHERE key = $key) FROM $queue"), '1|0', "nor a key of $table");
+	sql($node, "GRANT SELECT ON $table TO stranger");
+	like(($node->psql('postgres', "SELECT pipeline.refresh('${table}_copy')"))[2], qr/could not read all of it/, 'whose gap stops the stream')
+	  if $type ne 'date';
+	sql($node, "SELECT pipeline.refresh('${table}_copy', true, allow_data_loss => true)");
+	is_same_rows($node, "${table}_copy", "TABLE $table", 'and a full refresh has the row');
+}
+
 done_testing();
