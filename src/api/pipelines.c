@@ -201,7 +201,6 @@ static List *
 drop_pipeline_body(FunctionCallInfo fcinfo)
 {
 	Pipeline *pipeline;
-	ListCell *lc;
 
 	call_require(fcinfo, 0, "name");
 	PreventCommandIfReadOnly("pipeline.drop_pipeline()");
@@ -210,9 +209,6 @@ drop_pipeline_body(FunctionCallInfo fcinfo)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("%s is a dataset, not a pipeline", pipeline->name),
 				errhint("Use DROP TABLE."));
-	cancel_updates(pipeline->relid);
-	foreach (lc, pipeline_datasets(pipeline))
-		cancel_updates(lfirst_oid(lc));
 	drop_pipeline(pipeline, call_flag(fcinfo, 1), PG_NARGS() > 2 && call_flag(fcinfo, 2));
 	return NIL;
 }
@@ -483,7 +479,10 @@ configure_body(FunctionCallInfo fcinfo)
 
 	/* A cancel cannot be undone, so it comes after the arguments have been checked. */
 	if (call_flag(fcinfo, 4))
+	{
+		check_timing_can_be_served(pipeline->relid, &timing);
 		cancel_updates(pipeline->relid);
+	}
 	pipeline_lock(pipeline);
 	schedule = schedule_get(pipeline->relid);
 	schedule->continuous = flag_or(fcinfo, 2, schedule->continuous);

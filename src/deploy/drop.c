@@ -10,13 +10,25 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
+#include "catalog/shared.h"
 #include "citus/metadata.h"
 #include "deploy/deploy.h"
 #include "deploy/source.h"
 #include "pg/attempt.h"
+#include "pg/dependencies.h"
 #include "pg/identity.h"
 #include "pg/relation.h"
 #include "pg/sql.h"
+#include "refresh/cancel.h"
+
+/* The update that is to be canceled may itself have locked a log. */
+#define FORECAST_LOCK_TIMEOUT "1s"
+
+typedef struct LossForecast
+{
+	List *datasets;
+	bool loses_rows;
+} LossForecast;
 
 static void
 delete_objects(void *objects)
@@ -73,11 +85,9 @@ drop_together(List *views, List *tables, List *functions)
 	AtEOXact_GUC(false, guc_level);
 }
 
-/* Drops the tables, the pipeline's views and functions, and its schemas if that empties them. */
-static void
-drop_with_parts(const Pipeline *pipeline, List *tables)
+static List *
+functions_among(List *parts)
 {
-	List *parts = part_list(pipeline->relid);
 	List *functions = NIL;
 	ListCell *lc;
 
@@ -88,7 +98,17 @@ drop_with_parts(const Pipeline *pipeline, List *tables)
 		if (part->kind == PART_FUNCTION && OidIsValid(function_of_part(part)))
 			functions = lappend_oid(functions, function_of_part(part));
 	}
-	drop_together(views_left_over(parts, NIL), tables, functions);
+	return functions;
+}
+
+/* Drops the tables, the pipeline's views and functions, and its schemas if that empties them. */
+static void
+drop_with_parts(const Pipeline *pipeline, List *tables)
+{
+	List *parts = part_list(pipeline->relid);
+	ListCell *lc;
+
+	drop_together(views_left_over(parts, NIL), tables, functions_among(parts));
 	foreach (lc, parts)
 	{
 		if (((Part *) lfirst(lc))->kind == PART_SCHEMA)
@@ -96,9 +116,84 @@ drop_with_parts(const Pipeline *pipeline, List *tables)
 	}
 }
 
+/* Returns whether anything else depends on what dropping the pipeline would take. */
+static bool
+has_other_dependents(const Pipeline *pipeline, List *datasets, bool drop_tables)
+{
+	List *parts = drop_tables ? part_list(pipeline->relid) : NIL;
+	List *relids = views_left_over(parts, NIL);
+	List *dropped;
+	List *altered;
+	ListCell *lc;
+
+	foreach (lc, datasets)
+	{
+		Dataset *dataset = lfirst(lc);
+
+		if (drop_tables || dataset->test.name != NULL)
+			relids =
+				list_concat(lappend_oid(relids, dataset->relid), drop_list_belongings(dataset));
+	}
+	relids = list_difference_oid(relids, list_make1_oid(InvalidOid));
+	return !foresee_drop(relids, functions_among(parts), DROP_RESTRICT, &dropped, &altered);
+}
+
+static void
+foresee_loss(void *argument)
+{
+	LossForecast *forecast = argument;
+	ListCell *lc;
+
+	setting_apply("lock_timeout", FORECAST_LOCK_TIMEOUT);
+	foreach (lc, forecast->datasets)
+	{
+		Dataset *dataset = lfirst(lc);
+
+		if (!forecast->loses_rows && dataset->test.name == NULL)
+			forecast->loses_rows = loss_forbids_retiring(dataset);
+	}
+}
+
+/* Returns whether retiring the datasets is known to be refused.  It keeps no lock. */
+static bool
+would_lose_rows(List *datasets)
+{
+	LossForecast forecast = {datasets};
+	ErrorData *error = attempt_keeping_if(foresee_loss, &forecast, &(bool){false});
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	return forecast.loses_rows;
+}
+
 /*
- * Removes a pipeline, and retires or drops its datasets.  Tables that were retired before stay in
- * either case, and so does a private schema that has any.
+ * Cancels the updates of a pipeline that is to be dropped.  A cancel cannot be undone, so if the
+ * drop would be refused as things stand, they are left to finish.
+ */
+static void
+cancel_unless_refused(const Pipeline *pipeline, bool drop_tables, bool allow_data_loss)
+{
+	List *datasets;
+	ListCell *lc;
+
+	catalog_check_version();
+	datasets = dataset_list_among(pipeline_datasets(pipeline));
+	foreach (lc, datasets)
+	{
+		if (relation_exists(((Dataset *) lfirst(lc))->relid))
+			relation_check_owner(((Dataset *) lfirst(lc))->relid);
+	}
+	if (has_other_dependents(pipeline, datasets, drop_tables) ||
+		(!drop_tables && !allow_data_loss && would_lose_rows(datasets)))
+		return;
+	cancel_updates(pipeline->relid);
+	foreach (lc, pipeline_datasets(pipeline))
+		cancel_updates(lfirst_oid(lc));
+}
+
+/*
+ * Removes a pipeline, cancels its updates, and retires or drops its datasets.  Tables that were
+ * retired before stay in either case, and so does a private schema that has any.
  */
 void
 drop_pipeline(Pipeline *pipeline, bool drop_tables, bool allow_data_loss)
@@ -106,8 +201,9 @@ drop_pipeline(Pipeline *pipeline, bool drop_tables, bool allow_data_loss)
 	List *relids;
 	ListCell *lc;
 
-	pipeline_lock(pipeline);
 	citus_keep_one_connection();
+	cancel_unless_refused(pipeline, drop_tables, allow_data_loss);
+	pipeline_lock(pipeline);
 	relids = pipeline_datasets(pipeline);
 	foreach (lc, relids)
 		dataset_lock(lfirst_oid(lc));

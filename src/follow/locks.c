@@ -31,6 +31,7 @@
 #include "define/table.h"
 #include "follow/follow.h"
 #include "pg/compat.h"
+#include "pg/dependencies.h"
 #include "pg/give_way.h"
 #include "pg/relation.h"
 #include "pg/sql.h"
@@ -289,36 +290,6 @@ follow_tables_to_drop(const DropStmt *statement)
 	return relids;
 }
 
-/*
- * Finds out, without a lock, what dropping the relations would do.  Returns false if a dependent
- * object forbids it.  Otherwise *dropped is set to the tables and views that would go, and *altered
- * to the tables that would lose a partition or a foreign key's trigger.
- */
-static bool
-foresee_drop(List *relids, DropBehavior behavior, List **dropped, List **altered)
-{
-	SqlRow *row = linitial(sql_query(
-		"WITH RECURSIVE dropped (class, object) AS ("
-		"  SELECT 'pg_class'::regclass::oid, unnest($1::oid[]) "
-		"  UNION SELECT next.* FROM dropped, LATERAL ("
-		"    SELECT classid, objid FROM pg_depend WHERE (refclassid, refobjid) = (class, object) "
-		"    AND objsubid = 0 AND ($2 OR deptype <> 'n') "
-		"    UNION ALL SELECT refclassid, refobjid FROM pg_depend WHERE (classid, objid) = (class, object) "
-		"    AND refobjsubid = 0 AND deptype = 'i') next) "
-		"SELECT $2 OR NOT EXISTS (SELECT classid, objid FROM dropped "
-		"  JOIN pg_depend ON (refclassid, refobjid) = (class, object) AND deptype = 'n' EXCEPT TABLE dropped), "
-		"ARRAY(SELECT oid FROM dropped JOIN pg_class ON (class, object) = ('pg_class'::regclass, oid) "
-		"  WHERE relkind IN ('r', 'p', 'f', 'v', 'm')), "
-		"ARRAY(SELECT tgrelid FROM dropped JOIN pg_trigger ON (class, object) = ('pg_trigger'::regclass, oid) "
-		"  UNION SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid "
-		"  WHERE relispartition AND oid = ANY ($1::oid[]))",
-		arg_relations(relids), arg_bool(behavior == DROP_CASCADE)));
-
-	*dropped = row_oids(row, 1);
-	*altered = row_oids(row, 2);
-	return row_bool(row, 0);
-}
-
 /* Returns the OIDs of the sources whose changes the flows read, in the order for locking them. */
 static List *
 captured_sources(List *flows)
@@ -420,7 +391,7 @@ follow_prepare_drop(const DropStmt *statement)
 	if (roots == NIL || (datasets == NIL && statement->behavior == DROP_RESTRICT))
 		return;
 	roots = list_difference_oid(roots, list_make1_oid(InvalidOid));
-	if (!foresee_drop(roots, statement->behavior, &dropped, &altered))
+	if (!foresee_drop(roots, NIL, statement->behavior, &dropped, &altered))
 		return;
 
 	foreach (lc, datasets)

@@ -1,9 +1,9 @@
 /*
  * dependencies.c
- *	  What a stored query uses, according to pg_depend.
+ *	  What a stored query uses, and what a drop would take, according to pg_depend.
  *
- * The catalogs are scanned directly, because in a new session a recursive query over them takes
- * longer to plan than a small refresh takes to run.
+ * For a query the catalogs are scanned directly, because in a new session a recursive query over
+ *them takes longer to plan than a small refresh takes to run.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "pg/dependencies.h"
+#include "pg/sql.h"
 
 /* Appends the object's address to the list, unless that has it already. */
 static List *
@@ -103,4 +104,35 @@ view_dependencies(Oid view)
 			objects = add_referenced(objects, next->classId, next->objectId);
 	}
 	return objects;
+}
+
+/*
+ * Finds out, without a lock, what dropping the relations and functions would do.  Returns false if
+ * a dependent object forbids it.  Otherwise *dropped is set to the tables and views that would go,
+ * and *altered to the tables that would lose a partition or a foreign key's trigger.
+ */
+bool
+foresee_drop(List *relids, List *functions, DropBehavior behavior, List **dropped, List **altered)
+{
+	SqlRow *row = linitial(sql_query(
+		"WITH RECURSIVE dropped (class, object) AS ("
+		"  SELECT 'pg_class'::regclass::oid, unnest($1::oid[]) "
+		"  UNION SELECT 'pg_proc'::regclass::oid, unnest($3::oid[]) "
+		"  UNION SELECT next.* FROM dropped, LATERAL ("
+		"    SELECT classid, objid FROM pg_depend WHERE (refclassid, refobjid) = (class, object) "
+		"    AND objsubid = 0 AND ($2 OR deptype <> 'n') "
+		"    UNION ALL SELECT refclassid, refobjid FROM pg_depend WHERE (classid, objid) = (class, object) "
+		"    AND refobjsubid = 0 AND deptype = 'i') next) "
+		"SELECT $2 OR NOT EXISTS (SELECT classid, objid FROM dropped "
+		"  JOIN pg_depend ON (refclassid, refobjid) = (class, object) AND deptype = 'n' EXCEPT TABLE dropped), "
+		"ARRAY(SELECT oid FROM dropped JOIN pg_class ON (class, object) = ('pg_class'::regclass, oid) "
+		"  WHERE relkind IN ('r', 'p', 'f', 'v', 'm')), "
+		"ARRAY(SELECT tgrelid FROM dropped JOIN pg_trigger ON (class, object) = ('pg_trigger'::regclass, oid) "
+		"  UNION SELECT inhparent FROM pg_inherits JOIN pg_class ON oid = inhrelid "
+		"  WHERE relispartition AND oid = ANY ($1::oid[]))",
+		arg_relations(relids), arg_bool(behavior == DROP_CASCADE), arg_relations(functions)));
+
+	*dropped = row_oids(row, 1);
+	*altered = row_oids(row, 2);
+	return row_bool(row, 0);
 }

@@ -391,6 +391,18 @@ loss_restart_flow(Flow *flow)
 	PopActiveSnapshot();
 }
 
+static const char *
+unread_by_now(const Dataset *dataset, const Flow *flow)
+{
+	Checkpoint now = checkpoint_latest();
+	const char *unread;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	unread = ask_at(dataset, flow, now, risk_of_removal);
+	PopActiveSnapshot();
+	return unread;
+}
+
 /*
  * Refuses to retire or drop a flow while only the logs have some of the rows that it is to read.
  * So that the answer holds until the commit, it locks out the writers of the flow's streams.
@@ -399,8 +411,6 @@ void
 loss_check_unread(const Flow *flow, bool allow_data_loss)
 {
 	Dataset *dataset = dataset_get(flow->dataset);
-	const char *unread;
-	Checkpoint now;
 	ListCell *lc;
 
 	if (allow_data_loss)
@@ -415,11 +425,8 @@ loss_check_unread(const Flow *flow, bool allow_data_loss)
 			capture_lock_out_writers(input->source);
 		}
 	}
-	now = checkpoint_latest();
-	PushActiveSnapshot(GetLatestSnapshot());
-	unread = ask_at(dataset, flow, now, risk_of_removal);
-	PopActiveSnapshot();
-	loss_refuse(dataset, psprintf("removing flow \"%s\" from", flow->name), unread, false);
+	loss_refuse(dataset, psprintf("removing flow \"%s\" from", flow->name),
+				unread_by_now(dataset, flow), false);
 }
 
 /* Does the same for each flow of a dataset that is to be retired. */
@@ -430,6 +437,23 @@ loss_check_retiring(Oid dataset, bool allow_data_loss)
 
 	foreach (lc, flow_list(dataset))
 		loss_check_unread(lfirst(lc), allow_data_loss);
+}
+
+/*
+ * Returns whether loss_check_retiring() would refuse as things stand.  The dataset need not be
+ * locked, and no writer is held up.
+ */
+bool
+loss_forbids_retiring(const Dataset *dataset)
+{
+	ListCell *lc;
+
+	foreach (lc, flow_list(dataset->relid))
+	{
+		if (unread_by_now(dataset, lfirst(lc)) != NULL)
+			return true;
+	}
+	return false;
 }
 
 /* Returns the names of the sources that loss_before_rebuild() has found. */

@@ -31,6 +31,7 @@ extern void loss_before_reset(const Dataset *dataset, const Flow *flow);
 extern void loss_restart_flow(Flow *flow);
 extern void loss_check_unread(const Flow *flow, bool allow_data_loss);
 extern void loss_check_retiring(Oid dataset, bool allow_data_loss);
+extern bool loss_forbids_retiring(const Dataset *dataset);
 
 /* For a full refresh. */
 typedef struct LossCheck LossCheck;

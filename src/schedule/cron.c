@@ -181,6 +181,14 @@ put_job(const Schedule *schedule, Oid owner, const char *when)
 	identity_restore(saved);
 }
 
+/* Raises the error that cron_sync() would, if pg_cron could not run the subject by that timing. */
+void
+cron_check(Oid subject, const Timing *timing)
+{
+	(void) job_schedule(timing);
+	check_role_can_run_jobs(GetUserNameFromId(relation_owner(subject), false));
+}
+
 /*
  * Creates, changes or removes the schedule's job, which runs as the subject's owner.  Raises an
  * error if pg_cron could not run it.  The caller has checked the rights.

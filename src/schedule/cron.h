@@ -10,6 +10,7 @@
 extern void cron_init(void);
 extern void cron_follow(Schedule *schedule);
 extern void cron_follow_owners(void);
+extern void cron_check(Oid subject, const Timing *timing);
 extern void cron_sync(const Schedule *schedule);
 extern bool cron_job_is_missing(const Schedule *schedule);
 extern void cron_repair(Schedule *schedule);

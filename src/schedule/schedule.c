@@ -28,14 +28,23 @@ check_workers_are_available(const char *what)
 			errhint("Add it and restart the server, or have pg_cron CALL pipeline.run() instead."));
 }
 
+/* Refuses a timing by which nothing could update that pipeline or dataset.  It writes nothing. */
+void
+check_timing_can_be_served(Oid subject, const Timing *timing)
+{
+	if (timing->kind == SCHEDULE_EVERY || timing->kind == SCHEDULE_ON_UPDATE)
+		check_workers_are_available("a schedule");
+	else if (timing->kind == SCHEDULE_CRON)
+		cron_check(subject, timing);
+}
+
 /* Saves the schedule with that timing.  The caller has locked its subject. */
 void
 define_schedule(Schedule *schedule, Timing timing)
 {
 	bool involves_cron = schedule->timing.kind == SCHEDULE_CRON || timing.kind == SCHEDULE_CRON;
 
-	if (timing.kind == SCHEDULE_EVERY || timing.kind == SCHEDULE_ON_UPDATE)
-		check_workers_are_available("a schedule");
+	check_timing_can_be_served(schedule->subject, &timing);
 	schedule->timing = timing;
 	schedule_save(schedule);
 	if (involves_cron)

@@ -89,6 +89,31 @@ as_owner("SELECT pipeline.execute('DROP MATERIALIZED VIEW needed CASCADE')");
 is(outcome($first), '57014', 'as one that succeeds does');
 
 as_owner(qq{
+	CREATE TABLE passing (n int);
+	SELECT pipeline.deploy('kept', \$\$
+		CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE RETURN 2 * n;
+		CREATE STREAMING TABLE passed AS SELECT twice(n), pg_sleep(n)::text FROM STREAM(passing) WITH (SKIPCHANGECOMMITS);
+		CREATE VIEW shown AS TABLE passed;
+		CREATE TEST positive AS SELECT * FROM passed WHERE twice < 0 \$\$, run => true);
+	INSERT INTO passing VALUES (600);
+	DELETE FROM passing});
+$first = start("CALL pipeline.run('kept')");
+await($sleeping);
+is(sqlstate($node, "SET lock_timeout = 200; SELECT pipeline.drop_pipeline('kept')"), '55P03', 'so does a drop_pipeline that would lose rows');
+for my $query ('TABLE passed', 'TABLE shown', 'SELECT twice(1)')
+{
+	as_owner("CREATE VIEW dependent AS $query");
+	is(sqlstate($node, "SET lock_timeout = 200; SELECT pipeline.drop_pipeline('kept', drop_tables => true)"),
+		'55P03', "and one that a view of $query forbids");
+	as_owner('DROP VIEW dependent');
+}
+is(sqlstate($node, q{SELECT pipeline.configure('kept', schedule => $$CRON '0 * * * *'$$, paused => true)}),
+	'55000', 'a pause with a schedule that cannot be served fails');
+is(sql($node, "SELECT $sleeping"), 't', 'and none of them cancels the update');
+as_owner("SELECT pipeline.drop_pipeline('kept', drop_tables => true)");
+is(outcome($first), '57014', 'which goes with the pipeline once nothing forbids that');
+
+as_owner(qq{
 	SELECT pipeline.deploy('p', \$\$
 		CREATE MATERIALIZED VIEW before_it AS SELECT count(*) FROM delays;
 		SET statement_timeout = '300ms'; $source;
