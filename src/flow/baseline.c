@@ -14,7 +14,7 @@
  *   deleter has yet to report to them.
  * - The table or a partition has other storage, or is gone, and the statistics count more inserts
  *   than there are later rows.  That tells TRUNCATE from VACUUM FULL.
- * - Rows may have been pruned away, and a session may have yet to report what it did until then.
+ * - Rows may have been pruned away, and a session may have yet to report what it did.
  *   That does not matter if the statistics account for every row that the flow can have met.
  *
  * A sign can be false, as after a rollback.  That only costs a needless refusal.  A new row counts
@@ -25,11 +25,14 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/visibilitymap.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/bufmgr.h"
+#include "storage/smgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -59,6 +62,7 @@ typedef enum BaselineField
 	BASELINE_RESET,		  /* when the statistics were last reset */
 	BASELINE_TIME,		  /* of the load */
 	BASELINE_DEAD_ITEMS,  /* line pointers that pruning has left for VACUUM */
+	BASELINE_LSN,		  /* the end of the WAL at the load */
 	BASELINE_READ_TIME,	  /* when the flow last read the table */
 	BASELINE_READ_XID,	  /* the first transaction to start writing after that */
 	BASELINE_FIELD_COUNT
@@ -75,8 +79,16 @@ typedef struct Evidence
 	int64 later_rows;
 	int64 unread_rows; /* those of the later rows that they wrote */
 	int64 own_removals;
+	int64 own_inserts; /* since the load */
 	bool later_row_changed;
 } Evidence;
+
+/* What a table's pages tell of rows that have been pruned away. */
+typedef struct Traces
+{
+	int64 dead_items;	 /* which only VACUUM removes */
+	XLogRecPtr vacuumed; /* none has removed any after this */
+} Traces;
 
 /* The OIDs of the streaming tables that a transaction has rebuilt, in its memory context. */
 static List *rebuilt;
@@ -98,7 +110,12 @@ examine_tuple(Evidence *evidence, HeapTupleHeader tuple, bool visible)
 			visible = true;
 		}
 		if (TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple)))
+		{
+			if (TransactionIdFollowsOrEquals(xmin, evidence->first_later) &&
+				!(tuple->t_infomask & HEAP_UPDATED))
+				evidence->own_inserts++;
 			return;
+		}
 	}
 
 	/* Freezing keeps the raw xmin.  The differences are modulo 2^32. */
@@ -139,18 +156,42 @@ examine_leaves(Evidence *evidence, List *leaves)
 	}
 }
 
-/* Counts the traces of pruned rows, which only VACUUM removes.  The leaves are locked. */
-static int64
-count_dead_items(List *leaves)
+/*
+ * Returns the last point in the WAL at which a VACUUM can have removed a row from the leaf, given
+ * the newest LSN of its pages.  The statistics would not tell of one that was canceled.  But each
+ * makes a visibility map, and marks a page there before it cuts that off the leaf's end.
+ */
+static XLogRecPtr
+latest_possible_vacuum(Relation leaf, BlockNumber pages, XLogRecPtr newest)
+{
+	Buffer map = InvalidBuffer;
+
+	if (!smgrexists(RelationGetSmgr(leaf), VISIBILITYMAP_FORKNUM))
+		return InvalidXLogRecPtr;
+	if (!RelationNeedsWAL(leaf))
+		return PG_UINT64_MAX;
+	(void) visibilitymap_get_status(leaf, pages, &map);
+	if (!BufferIsValid(map))
+		return PG_UINT64_MAX;
+	LockBuffer(map, BUFFER_LOCK_SHARE);
+	newest = Max(newest, BufferGetLSNAtomic(map));
+	UnlockReleaseBuffer(map);
+	return newest;
+}
+
+/* Reads all pages of the leaves, which are locked. */
+static Traces
+find_traces(List *leaves)
 {
 	BufferAccessStrategy strategy = GetAccessStrategy(BAS_BULKREAD);
-	int64 count = 0;
+	Traces traces = {0};
 	ListCell *lc;
 
 	foreach (lc, leaves)
 	{
 		Relation leaf = table_open(lfirst_oid(lc), NoLock);
 		BlockNumber pages = RelationGetNumberOfBlocks(leaf);
+		XLogRecPtr newest = InvalidXLogRecPtr;
 
 		for (BlockNumber number = 0; number < pages; number++)
 		{
@@ -162,13 +203,16 @@ count_dead_items(List *leaves)
 			LockBuffer(buffer, BUFFER_LOCK_SHARE);
 			page = BufferGetPage(buffer);
 			for (OffsetNumber item = PageGetMaxOffsetNumber(page); item > 0; item--)
-				count += ItemIdIsDead(PageGetItemId(page, item));
+				traces.dead_items += ItemIdIsDead(PageGetItemId(page, item));
+			newest = Max(newest, BufferGetLSNAtomic(buffer));
 			UnlockReleaseBuffer(buffer);
 		}
+		newest = latest_possible_vacuum(leaf, pages, newest);
+		traces.vacuumed = Max(traces.vacuumed, newest);
 		table_close(leaf, NoLock);
 	}
 	FreeAccessStrategy(strategy);
-	return count;
+	return traces;
 }
 
 /*
@@ -191,26 +235,14 @@ reported_until(const int64 *baseline)
 		0));
 }
 
-/* Returns whether a row that came after the load may have been pruned away after that time. */
+/* Returns whether a row that came after the load may have been pruned away. */
 static bool
-may_be_pruned_after(const int64 *baseline, List *leaves, TimestampTz time)
+may_be_pruned(const int64 *baseline, List *leaves)
 {
-	int64 dead_items = count_dead_items(leaves);
-	SqlRow *row;
-	TimestampTz vacuumed;
+	Traces traces = find_traces(leaves);
 
-	pgstat_clear_snapshot();
-	row = linitial(sql_query(
-		"SELECT max(greatest(pg_stat_get_last_vacuum_time(leaf), pg_stat_get_last_autovacuum_time(leaf))), "
-		"EXISTS (SELECT FROM pg_stat_get_progress_info('VACUUM') WHERE relid::regclass = ANY ($1)) "
-		"FROM unnest($1) leaf",
-		arg_relations(leaves)));
-	vacuumed = DatumGetTimestampTz(row_datum(row, 0));
-	if (row_bool(row, 1))
-		return true;
-	if (vacuumed < baseline[BASELINE_TIME])
-		return dead_items > baseline[BASELINE_DEAD_ITEMS];
-	return vacuumed >= time || dead_items > 0;
+	return traces.vacuumed > (XLogRecPtr) baseline[BASELINE_LSN] ||
+		   traces.dead_items > baseline[BASELINE_DEAD_ITEMS];
 }
 
 /* Fills in the storage, up to the baseline's newest leaf, and what the statistics say. */
@@ -299,7 +331,8 @@ take_one(int64 *baseline, const Flow *flow, Oid source)
 	baseline[BASELINE_MAY_GROW] = is_monotonic(flow);
 	baseline[BASELINE_ROWS] = evidence.earlier_rows;
 	baseline[BASELINE_TIME] = GetCurrentStatementStartTimestamp();
-	baseline[BASELINE_DEAD_ITEMS] = count_dead_items(leaves);
+	baseline[BASELINE_DEAD_ITEMS] = find_traces(leaves).dead_items;
+	baseline[BASELINE_LSN] = (int64) GetXLogInsertRecPtr();
 	baseline[BASELINE_READ_TIME] = GetCurrentTimestamp();
 	baseline[BASELINE_READ_XID] = XidFromFullTransactionId(next);
 	foreach (lc, leaves)
@@ -407,8 +440,10 @@ static bool
 has_met_only_living_rows(const int64 *then, const int64 *now, const Evidence *evidence,
 						 TimestampTz reported)
 {
-	return then[BASELINE_READ_TIME] < reported && now[BASELINE_INSERTS] - then[BASELINE_INSERTS] <=
-													  evidence->later_rows - evidence->unread_rows;
+	int64 inserts = now[BASELINE_INSERTS] - then[BASELINE_INSERTS] - evidence->own_inserts;
+
+	return then[BASELINE_READ_TIME] < reported &&
+		   inserts <= evidence->later_rows - evidence->unread_rows;
 }
 
 /*
@@ -467,6 +502,6 @@ baseline_holds(FlowRun *run, Oid source, bool *awaits_reports)
 		return false;
 	if (TIMESTAMP_IS_NOEND(reported) || has_met_only_living_rows(then, now, &evidence, reported))
 		return true;
-	*awaits_reports = rewritten || may_be_pruned_after(then, leaves, reported);
+	*awaits_reports = rewritten || may_be_pruned(then, leaves);
 	return !*awaits_reports;
 }

@@ -38,9 +38,22 @@ is(sql($node, q{SELECT pg_relation_size('till'), pg_stat_get_tuples_inserted('ti
 (undef, undef, $error) = $node->psql('postgres', q{SELECT pipeline.refresh('rung', full_refresh => true)});
 like($error, qr/would lose rows.*may lag behind a busy session/s, 'and what it was joined to is kept');
 
+# A VACUUM that is canceled reports nothing either.  This one waits for the lock that it needs to shorten the table.
+sql($node, 'CREATE TABLE booth (id int PRIMARY KEY)');
+sql($node, q{SELECT pipeline.execute('CREATE STREAMING TABLE served AS SELECT id FROM STREAM(sale) JOIN booth ON id = shop')});
+$writer->query_safe('INSERT INTO booth VALUES (4) \; INSERT INTO sale VALUES (4) \; COMMIT AND CHAIN');
+refresh($node, 'served');
+$writer->query_safe('DELETE FROM booth \; COMMIT AND CHAIN \; LOCK booth IN ACCESS SHARE MODE');
+my $vacuum = IPC::Run::start([ 'psql', '-XAq', '-d', $node->connstr('postgres'), '-c', 'VACUUM booth' ], '>&', \$out);
+$node->poll_query_until('postgres', q{SELECT pg_cancel_backend(pid) FROM pg_stat_progress_vacuum WHERE relid = 'booth'::regclass AND phase = 'truncating heap'}) or die;
+$vacuum->finish;
+is(sql($node, q{SELECT pg_stat_get_vacuum_count('booth'::regclass)}), 0, 'a VACUUM has gone unrecorded');
+(undef, undef, $error) = $node->psql('postgres', q{SELECT pipeline.refresh('served', full_refresh => true)});
+like($error, qr/would lose rows.*may lag behind a busy session/s, 'and the row that it removed is not forgotten');
+
 # A busy session is no obstacle where no row can have vanished.
 my $priced = q{CREATE OR REFRESH STREAMING TABLE priced AS SELECT price * %d AS price FROM STREAM(sale), tariff};
-sql($node, 'CREATE TABLE tariff AS SELECT 1 AS price');
+sql($node, 'CREATE TABLE tariff AS SELECT 1 AS price; VACUUM tariff');
 execute($node, sprintf $priced, 1);
 is(sqlstate($node, sprintf "SELECT pipeline.execute('$priced; REFRESH TABLE priced FULL')", 2), '00000', 'an untouched table is still known');
 $writer->quit;
@@ -54,6 +67,19 @@ $writer->query_safe('BEGIN');
 sql($node, 'VACUUM FULL tariff');
 is(sqlstate($node, sprintf "SELECT pipeline.execute('$priced', refresh => false); SELECT pipeline.refresh('priced', true)", 4),
 	'00000', 'so it casts no doubt on a rewritten table');
+$writer->quit;
+
+# Nor does it on a vacuumed dataset that the same call redefines.
+my $rated = q{
+	CREATE OR REFRESH MATERIALIZED VIEW rate AS SELECT %d AS rate;
+	CREATE OR REFRESH STREAMING TABLE rated AS SELECT rate FROM STREAM(sale), rate %s};
+execute($node, sprintf $rated, 1, '');
+$node->poll_query_until('postgres', q{SELECT pg_stat_get_tuples_inserted('rate'::regclass) = 1}) or die;
+sql($node, 'VACUUM rate');
+$writer = $node->background_psql('postgres');
+$writer->query_safe('BEGIN');
+is(sqlstate($node, sprintf "SELECT pipeline.execute('$rated', allow_full_refresh => true)", 2, 'GROUP BY rate'),
+	'00000', 'the rows that the call itself inserts are accounted for');
 $writer->quit;
 
 done_testing();
