@@ -4,8 +4,7 @@ CREATE TABLE customers (id int PRIMARY KEY, name text, plan text);
 INSERT INTO customers VALUES (1, 'Ann', 'free'), (2, 'Bob', 'free');
 
 -- The sequence orders the versions, and the timestamp beside it dates them.  A history cannot follow
--- TRUNCATE, so the filter leaves that out: empty the table with DELETE.  Should you reset the checkpoint,
--- pass skip_existing => true, or the present rows come again as if they were the oldest versions.
+-- TRUNCATE, so the filter leaves that out: empty the table with DELETE.
 SELECT FROM pipeline.execute($$
   CREATE TEMPORARY VIEW changes AS
     SELECT * FROM STREAM(customers) WITH (READCHANGEFEED) WHERE _change_type NOT IN ('update_preimage', 'truncate');

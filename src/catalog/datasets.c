@@ -73,9 +73,9 @@ const char *const test_action_names[] = {"fail", "warn"};
 static const char *const policy_names[] = {"auto", "incremental", "incremental strict", "full"};
 static const char *const action_names[] = {"keep", "drop", "fail", "quarantine"};
 static const char *const note_names[] = {
-	"user_write", "user_delete",   "at_risk",		"stale",		 "reload", "adopted",
-	"returns",	  "former_column", "erased",		"source_erased", "shapes", "declared_shapes",
-	"unread",	  "former_rows",   "former_source", "former_join"};
+	"user_write",	   "user_delete",	"at_risk",	   "stale",			"reload",	   "adopted",
+	"returns",		   "former_column", "erased",	   "source_erased", "feed_offset", "shapes",
+	"declared_shapes", "unread",		"former_rows", "former_source", "former_join"};
 
 static Test
 test_from_row(const SqlRow *row)
@@ -478,7 +478,7 @@ dataset_record_failure(Oid relid, const char *message)
 
 /*
  * Marks the dataset as retired, and removes its expectations, revisions and notes.  Its own row
- * stays, so that the table can be defined again.
+ * stays, so that the table can be defined again, and so does the offset of the numbers in its rows.
  */
 void
 dataset_retire(Oid relid)
@@ -488,9 +488,9 @@ dataset_retire(Oid relid)
 	sql_query(
 		"WITH expectations AS (DELETE FROM pipeline_internal.expectation WHERE dataset = $1), "
 		"revisions AS (DELETE FROM pipeline_internal.revision WHERE dataset = $1), "
-		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1) "
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset = $1 AND kind <> $2) "
 		"UPDATE pipeline_internal.dataset SET retired = true, last_error = NULL WHERE relation = $1",
-		arg_relation(relid));
+		arg_relation(relid), arg_text(note_names[NOTE_FEED_OFFSET]));
 }
 
 /* Clears references to dropped relations. */
@@ -499,7 +499,8 @@ dataset_forget_relations(List *relids)
 {
 	sql_query(
 		"WITH expectations AS (UPDATE pipeline_internal.expectation SET clause = NULL WHERE clause = ANY ($1)), "
-		"retired AS (DELETE FROM pipeline_internal.dataset WHERE relation = ANY ($1) AND retired) "
+		"retired AS (DELETE FROM pipeline_internal.dataset WHERE relation = ANY ($1) AND retired RETURNING relation), "
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset IN (TABLE retired)) "
 		"UPDATE pipeline_internal.dataset SET quarantine = NULL WHERE quarantine = ANY ($1) AND relation <> ALL ($1)",
 		arg_relations(relids));
 }

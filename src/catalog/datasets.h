@@ -122,6 +122,7 @@ typedef enum NoteKind
 	NOTE_FORMER_COLUMN, /* a source's column that gave it values, and is no longer read */
 	NOTE_ERASED,		/* erase() has removed something that its sources may still have */
 	NOTE_SOURCE_ERASED, /* it follows an erasure, after which its statistics are to be renewed */
+	NOTE_FEED_OFFSET,	/* it has read a change feed; see flow/feed_numbers.c */
 
 	/* These are for the definitions that read it in Spark's dialect.  See dialect/columns.c. */
 	NOTE_SHAPES,

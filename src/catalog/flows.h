@@ -88,6 +88,10 @@ typedef struct Progress
 	bool upstream_is_cut; /* what it has read of a dataset ends where a batch was cut */
 	bool holds_watermark; /* its watermark is not the one of event_times, but the following */
 	Timestamp held_watermark;
+
+	/* These are for change feeds.  See flow/feed_numbers.c. */
+	int64 feed_offset;	 /* is added to each change's sequence number */
+	int64 load_sequence; /* the number of the existing rows, in the load that is under way */
 } Progress;
 
 typedef struct Flow

@@ -207,13 +207,15 @@ pipeline_hook_calls(Oid relid)
 void
 pipeline_remove(Oid relid)
 {
-	sql_query("WITH parts AS (DELETE FROM pipeline_internal.part WHERE pipeline = $1), "
-			  "retired AS (DELETE FROM pipeline_internal.dataset WHERE pipeline = $1 AND retired), "
-			  "schedules AS (DELETE FROM pipeline_internal.schedule WHERE subject = $1), "
-			  "tallies AS (DELETE FROM pipeline_internal.tally WHERE pipeline = $1), "
-			  "events AS (DELETE FROM pipeline_internal.event WHERE pipeline = $1) "
-			  "DELETE FROM pipeline_internal.pipeline WHERE anchor = $1",
-			  arg_relation(relid));
+	sql_query(
+		"WITH parts AS (DELETE FROM pipeline_internal.part WHERE pipeline = $1), "
+		"retired AS (DELETE FROM pipeline_internal.dataset WHERE pipeline = $1 AND retired RETURNING relation), "
+		"notes AS (DELETE FROM pipeline_internal.note WHERE dataset IN (TABLE retired)), "
+		"schedules AS (DELETE FROM pipeline_internal.schedule WHERE subject = $1), "
+		"tallies AS (DELETE FROM pipeline_internal.tally WHERE pipeline = $1), "
+		"events AS (DELETE FROM pipeline_internal.event WHERE pipeline = $1) "
+		"DELETE FROM pipeline_internal.pipeline WHERE anchor = $1",
+		arg_relation(relid));
 	hook_forget_relations(list_make1_oid(relid));
 }
 

@@ -57,6 +57,8 @@ enum BatchesField
 	BATCHES_CUT_STAMP,
 	BATCHES_CUT_POSITION,
 	BATCHES_CUT_CHANGES,
+	BATCHES_FEED_OFFSET,
+	BATCHES_LOAD_SEQUENCE,
 	BATCHES_FIELD_COUNT
 };
 
@@ -150,6 +152,8 @@ batches_from_row(const SqlRow *row, Progress *progress)
 	progress->upstream_is_cut = fields[BATCHES_UPSTREAM_IS_CUT];
 	progress->holds_watermark = fields[BATCHES_HOLDS_WATERMARK];
 	progress->held_watermark = fields[BATCHES_HELD_WATERMARK];
+	progress->feed_offset = fields[BATCHES_FEED_OFFSET];
+	progress->load_sequence = fields[BATCHES_LOAD_SEQUENCE];
 	if (count == BATCHES_FIELD_COUNT)
 		return;
 	progress->checked = palloc(sizeof(Checkpoint));
@@ -173,11 +177,14 @@ arg_batches(const Progress *progress)
 										 [BATCHES_LOAD_START] = progress->load_start,
 										 [BATCHES_UPSTREAM_IS_CUT] = progress->upstream_is_cut,
 										 [BATCHES_HOLDS_WATERMARK] = progress->holds_watermark,
-										 [BATCHES_HELD_WATERMARK] = progress->held_watermark};
+										 [BATCHES_HELD_WATERMARK] = progress->held_watermark,
+										 [BATCHES_FEED_OFFSET] = progress->feed_offset,
+										 [BATCHES_LOAD_SEQUENCE] = progress->load_sequence};
 	StringInfoData numbers;
 
 	Assert(progress->checked || (cut == NULL && !progress->loading));
-	if (!progress->checked && !progress->upstream_is_cut && !progress->holds_watermark)
+	if (!progress->checked && !progress->upstream_is_cut && !progress->holds_watermark &&
+		progress->feed_offset == 0)
 		return (SqlArg){INT8ARRAYOID, .isnull = true};
 	if (cut)
 	{

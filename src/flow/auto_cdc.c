@@ -29,7 +29,7 @@ typedef struct EventSink
 	RowSink sink;
 	FlowRun *run;
 	Cdc *cdc;
-	List *keys; /* set only if a change feed has a TRUNCATE */
+	List *keys;
 	int fields;
 	UpdateLists *lists; /* NULL without COLUMNS TO UPDATE */
 } EventSink;
@@ -58,17 +58,18 @@ auto_cdc_prepare(FlowRun *run)
 
 /*
  * A change feed gives a TRUNCATE as a row of nulls.  Taken for one key's event, that would leave
- * the other keys as they were, and add a null one.
+ * the other keys as they were, and add a null one.  Where the query cannot be run on that row by
+ * itself, any event of the batch that has no key may have come from it.
  */
 static void
 check_not_truncate(const EventSink *events, Row row)
 {
-	const FlowRun *run = events->run;
+	FlowRun *run = events->run;
 	ListCell *lc;
 
 	foreach (lc, events->keys)
 	{
-		if (!row.isnull[lfirst_int(lc)])
+		if (!row.isnull[lfirst_int(lc)] && !streaming_isolates_truncates(run))
 			return;
 	}
 	ereport(
@@ -96,7 +97,7 @@ put_event(RowSink *sink, Row row, int64 weight)
 					  row_describe(row, target->desc, target->compared)),
 			errhint(
 				"To get past the row, state the definition again with an expectation that drops it."));
-	if (events->keys != NIL && !row_is_true(hidden, HIDDEN_TRUNCATE))
+	if (OidIsValid(events->run->truncated_feed) && !row_is_true(hidden, HIDDEN_TRUNCATE))
 		check_not_truncate(events, row);
 	if (row_is_true(hidden, HIDDEN_TRUNCATE))
 		cdc_add_event(events->cdc, row, EVENT_TRUNCATE, sequence, NULL);
@@ -114,7 +115,7 @@ read_events(FlowRun *run, Cdc *cdc)
 	EventSink events = {{put_event},
 						run,
 						cdc,
-						OidIsValid(run->truncated_feed) ? cdc_rules(run).keys : NIL,
+						list_truncate(cdc_clause_columns(run->flow), run->flow->key_count),
 						cdc_sequence_fields(query_result_desc(run->query->query))->natts,
 						update_lists_begin(run)};
 

@@ -7,7 +7,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 
-#include "flow/flow.h"
+#include "flow/feed_numbers.h"
 #include "flow/placement.h"
 #include "pg/identity.h"
 #include "pg/relation.h"
@@ -29,7 +29,18 @@ typedef struct Slicer
 	StreamRun *stream;
 	RowSink *next;
 	RowStore *filling;
+	List *truncates; /* Changes with the feeds' TRUNCATEs, if those are run by themselves */
 } Slicer;
+
+/* Takes a change feed's rows from its log to a Slicer. */
+typedef struct FeedSink
+{
+	RowSink sink;
+	Slicer *slicer;
+	Changes *feed;
+	RowSink *truncates; /* takes those instead, unless it is NULL */
+	Row row;
+} FeedSink;
 
 /*
  * Returns the cached plan for the flow's streams.  It refuses a query that cannot be run on them.
@@ -130,16 +141,23 @@ streaming_run_root(FlowRun *run, StreamRun *stream, RowSink *sink)
 	plan_run(plan, stores, sink, false);
 }
 
+static void
+clear_changes(StreamRun *stream)
+{
+	ListCell *lc;
+
+	foreach (lc, changes_stores(stream->changes))
+		store_clear(lfirst(lc));
+}
+
 /* Runs the query on the rows that the Slicer's streams have stored, and then forgets those. */
 static void
 run_slice(void *argument)
 {
 	Slicer *slicer = argument;
-	ListCell *lc;
 
 	streaming_run_root(slicer->run, slicer->stream, slicer->next);
-	foreach (lc, changes_stores(slicer->stream->changes))
-		store_clear(lfirst(lc));
+	clear_changes(slicer->stream);
 }
 
 static void
@@ -150,6 +168,64 @@ put_in_slice(RowSink *sink, Row row, int64 weight)
 	sink_put(&slicer->filling->sink, row, weight);
 	if (slicer->next != NULL && slicer->filling->count >= SLICE_ROWS)
 		run_slice(slicer);
+}
+
+/*
+ * Returns whether the query is run on a feed's TRUNCATEs by themselves, so that the flow knows
+ * which of its rows come from them.  That cannot be if it has state, or reads files or messages.
+ */
+bool
+streaming_isolates_truncates(FlowRun *run)
+{
+	return run->flow->type == FLOW_AUTO_CDC && streaming_plan(run)->operators == NIL &&
+		   run->query->readers == NIL;
+}
+
+static bool
+is_truncate(Row feed_columns)
+{
+	return strcmp(TextDatumGetCString(feed_columns.values[FEED_TYPE]), "truncate") == 0;
+}
+
+static void
+put_in_feed(RowSink *sink, Row row, int64 weight)
+{
+	FeedSink *changes = (FeedSink *) sink;
+	FlowRun *run = changes->slicer->run;
+	int width = list_length(changes->feed->columns);
+	Row own = row_tail(changes->row, width);
+	RowSink *next = &changes->slicer->sink;
+
+	row_assign(changes->row, row, width + FEED_COLUMN_COUNT);
+	own.values[FEED_SEQUENCE] = Int64GetDatum(feed_numbers_add(
+		DatumGetInt64(own.values[FEED_SEQUENCE]), run->flow->progress.feed_offset));
+	if (is_truncate(own))
+	{
+		if (changes->truncates != NULL)
+			next = changes->truncates;
+		else
+			run->truncated_feed = changes->feed->relid;
+	}
+	sink_put(next, changes->row, weight);
+}
+
+static void
+read_feed(Slicer *slicer, Batch batch, const Input *input)
+{
+	FeedSink changes = {{put_in_feed},
+						slicer,
+						feed_find(slicer->stream->changes, input->source),
+						.row = row_allocate(list_length(input->columns) + FEED_COLUMN_COUNT)};
+
+	if (streaming_isolates_truncates(slicer->run))
+	{
+		Changes *truncates = feed_begin(input->source, input->columns);
+
+		slicer->truncates = lappend(slicer->truncates, truncates);
+		changes.truncates = &truncates->rows->sink;
+	}
+	slicer->filling = changes.feed->rows;
+	log_read_feed(batch, input, &changes.sink);
 }
 
 static void
@@ -169,15 +245,12 @@ read_logs(Slicer *slicer)
 			log_read(*batch, input, &slicer->sink);
 		}
 		if (input->feed)
-		{
-			slicer->filling = feed_find(slicer->stream->changes, input->source)->rows;
-			log_read_feed(*batch, input, &slicer->sink);
-		}
+			read_feed(slicer, *batch, input);
 	}
 }
 
 /* Reads the batch and advances the state.  With a sink, each full slice is run into it at once. */
-static StreamRun *
+static Slicer
 read_batch(FlowRun *run, RowSink *slices)
 {
 	Slicer slicer = {{put_in_slice}, run, begin_batch(run), slices};
@@ -191,7 +264,7 @@ read_batch(FlowRun *run, RowSink *slices)
 	slicer.stream->is_cut = !run->reads_all && (run->part_way || run->upstream_is_cut);
 	stream_advance(slicer.stream);
 	run->late += slicer.stream->late;
-	return slicer.stream;
+	return slicer;
 }
 
 /*
@@ -201,7 +274,7 @@ read_batch(FlowRun *run, RowSink *slices)
 StreamRun *
 streaming_advance(FlowRun *run)
 {
-	return read_batch(run, NULL);
+	return read_batch(run, NULL).stream;
 }
 
 /* A volatile part that reads no stream would give each slice other values. */
@@ -218,12 +291,33 @@ can_be_sliced(Query *query)
 	return query_reads_only_streams(query);
 }
 
+/* Runs the query on each feed's TRUNCATEs, once it has been run on the rest of the batch. */
+static void
+run_truncates(Slicer *slicer, RowSink *sink)
+{
+	ListCell *lc;
+
+	foreach (lc, slicer->truncates)
+	{
+		Changes *truncates = lfirst(lc);
+
+		if (truncates->rows->count == 0)
+			continue;
+		clear_changes(slicer->stream);
+		store_replay(truncates->rows,
+					 &feed_find(slicer->stream->changes, truncates->relid)->rows->sink);
+		slicer->run->truncated_feed = truncates->relid;
+		streaming_run_root(slicer->run, slicer->stream, sink);
+	}
+	changes_end(slicer->truncates);
+}
+
 /* Gives the query's rows for what the technique says is new, past the expectations. */
 void
 streaming_produce(FlowRun *run, RowSink *sink)
 {
 	StreamPlan *plan;
-	StreamRun *stream;
+	Slicer slicer;
 	bool sliced;
 
 	if (run->flow->once)
@@ -235,7 +329,8 @@ streaming_produce(FlowRun *run, RowSink *sink)
 	plan = streaming_plan(run);
 	sliced = plan->operators == NIL && plan->watermarks == NIL && can_be_sliced(run->query->query);
 	sink = checker_before(run->checker, sink);
-	stream = read_batch(run, sliced ? sink : NULL);
-	streaming_run_root(run, stream, sink);
-	stream_end(stream);
+	slicer = read_batch(run, sliced ? sink : NULL);
+	streaming_run_root(run, slicer.stream, sink);
+	run_truncates(&slicer, sink);
+	stream_end(slicer.stream);
 }

@@ -86,7 +86,7 @@ typedef struct FlowRun
 
 	bool reads_all;		  /* no maxRowsPerTrigger applies */
 	bool upstream_is_cut; /* a dataset that it reads ends where a batch was cut */
-	Oid truncated_feed;	  /* a table whose change feed has a TRUNCATE in this batch */
+	Oid truncated_feed;	  /* a table whose TRUNCATE the query is being run on; see batch.c */
 
 	/* The outcome. */
 	Checkpoint through; /* its next checkpoint */
@@ -205,6 +205,7 @@ extern List *explain_flow(FlowRun *run);
 extern StreamPlan *streaming_plan(FlowRun *run);
 extern void streaming_check(FlowRun *run, bool announce);
 extern bool streaming_updates_in_place(FlowRun *run);
+extern bool streaming_isolates_truncates(FlowRun *run);
 extern StreamRun *streaming_advance(FlowRun *run);
 extern void streaming_run_root(FlowRun *run, StreamRun *stream, RowSink *sink);
 extern void streaming_produce(FlowRun *run, RowSink *sink);

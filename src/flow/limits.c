@@ -101,7 +101,7 @@ sink_of_load(const FlowRun *run, const Input *input, List *changes)
 	memset(streams.feed_row.isnull + list_length(input->columns), false, FEED_COLUMN_COUNT);
 	values[FEED_TYPE] = CStringGetTextDatum("insert");
 	values[FEED_TIMESTAMP] = TimestampTzGetDatum(run->flow->progress.load_start);
-	values[FEED_SEQUENCE] = Int64GetDatum(0);
+	values[FEED_SEQUENCE] = Int64GetDatum(run->flow->progress.load_sequence);
 	return streams;
 }
 

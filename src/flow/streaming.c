@@ -98,8 +98,6 @@ check_changes(FlowRun *run, const Input *input, ChangeCounts counts)
 		refuse_unclear_move(run, input->source);
 	if (input->plain && !input->skip_changes && counts.updates + change_removals(counts) > 0)
 		refuse_changed(run, input->source, counts);
-	if (input->feed && counts.truncates > 0)
-		run->truncated_feed = input->source;
 	if (run->at_risk == NULL)
 		run->at_risk = risk_of_changes(run, input, counts);
 	return change_total(counts) > 0;

@@ -14,6 +14,7 @@
 #include "capture/install.h"
 #include "citus/driver.h"
 #include "flow/baseline.h"
+#include "flow/feed_numbers.h"
 #include "flow/placement.h"
 #include "flow/risk.h"
 #include "pg/distributed.h"
@@ -260,6 +261,7 @@ step_start(Refresh *refresh, Step *step)
 								 query_result_desc(run->query->query), refresh->expectations);
 	foreach (lc, refresh->steps)
 		run->runs = lappend(run->runs, ((Step *) lfirst(lc))->run);
+	feed_numbers_start(run, refresh->request->full);
 	if (run->kind->prepare)
 		run->kind->prepare(run);
 	flow_check_capture(run);
@@ -383,6 +385,7 @@ step_finish(Refresh *refresh, Step *step)
 	if (run->late > 0 && !dataset_is_shard(refresh->dataset))
 		warn_of_late_rows(run);
 	step->reader_has_more = readers_record(run);
+	feed_numbers_finish(run);
 	checker_finish(run->checker, recomputed && !run->kind->streams && !refresh->request->full);
 	if (recomputed && run->kind->loaded && !run->on_shards)
 		run->kind->loaded(run);

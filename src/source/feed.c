@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
@@ -151,6 +152,16 @@ feed_order_is_used(Query *query)
 			return true;
 	}
 	return false;
+}
+
+/* Makes the item, which is a change feed, give the existing rows that sequence number. */
+void
+feed_number_existing(Query *query, int item, int64 sequence)
+{
+	Query *row = partner_of(query, item)->subquery;
+
+	list_nth_node(TargetEntry, row->targetList, FEED_SEQUENCE)->expr = (Expr *) makeConst(
+		INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(sequence), false, FLOAT8PASSBYVAL);
 }
 
 /*

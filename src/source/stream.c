@@ -167,3 +167,22 @@ streams_replace(Query *query, List *changes)
 	}
 	return query;
 }
+
+/* Returns a copy of the query whose change feeds give the existing rows that sequence number. */
+Query *
+streams_number_existing(Query *query, int64 sequence)
+{
+	ListCell *level;
+	ListCell *lc;
+
+	query = copyObject(query);
+	foreach (level, query_levels(query))
+	{
+		foreach (lc, lfirst_node(Query, level)->rtable)
+		{
+			if (rte_is_stream(lfirst(lc)) && rte_stream_mode(lfirst(lc)) == STREAM_CHANGE_FEED)
+				feed_number_existing(lfirst(level), foreach_current_index(lc) + 1, sequence);
+		}
+	}
+	return query;
+}

@@ -22,5 +22,6 @@ extern int64 rte_stream_max_rows(const RangeTblEntry *rte);
 extern bool query_reads_stream(Query *query);
 extern bool query_reads_only_streams(Query *query);
 extern Query *streams_replace(Query *query, List *changes);
+extern Query *streams_number_existing(Query *query, int64 sequence);
 
 #endif

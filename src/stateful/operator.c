@@ -89,6 +89,8 @@ set_row_counts(Query *query, List *stores)
 Query *
 stream_query(StreamRun *run, Query *query)
 {
+	if (run->loading && run->flow->progress.load_sequence != 0)
+		query = streams_number_existing(query, run->flow->progress.load_sequence);
 	query = streams_replace(query, run->changes);
 	set_row_counts(query, run->stores);
 	return query;

@@ -11,6 +11,8 @@ teardown { DROP TABLE feed; DROP TABLE source; }
 session early
 step early_begin   { BEGIN; UPDATE source SET v = 'other' WHERE id = 2; }
 step early_update  { UPDATE source SET v = 'early' WHERE id = 1; }
+step early_start   { BEGIN; }
+step early_again   { UPDATE source SET v = 'again' WHERE id = 1; }
 step early_refresh { SELECT rows_inserted FROM pipeline.refresh('feed'); }
 step early_commit  { COMMIT; }
 step early_prepare { PREPARE TRANSACTION 'feed'; }
@@ -31,6 +33,8 @@ step late_long
 session reader
 step refresh { SELECT rows_inserted FROM pipeline.refresh('feed'); }
 step reload  { SELECT technique FROM pipeline.refresh('feed', full_refresh => true, allow_data_loss => true); }
+step reset   { SELECT FROM pipeline.reset_checkpoint('feed', 'feed'); }
+step other   { UPDATE source SET v = 'other' WHERE id = 2; }
 step look
 {
     SELECT string_agg(v, ' ' ORDER BY _change_sequence) AS history, count(DISTINCT _change_sequence) AS numbers
@@ -42,3 +46,6 @@ permutation early_begin early_refresh late_begin late_commit early_update early_
 
 # The change has its number before the full refresh, which does not see it.
 permutation early_begin early_update early_prepare reload early_finish refresh look
+
+# The changes have their numbers before another that is read, and still follow the row that a reset gives again.
+permutation late_begin late_commit early_start early_update early_again early_prepare other refresh reset refresh early_finish refresh look

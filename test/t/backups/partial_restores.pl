@@ -183,6 +183,7 @@ my %needed = (
 	progress => $streams,
 	mirror => 'latest',
 	sequenced_log => 'fed',
+	note => 'fed',
 	era => $all,
 	dataset => $all,
 	flow => $all,

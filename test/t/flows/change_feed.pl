@@ -116,11 +116,23 @@ my $folder = PostgreSQL::Test::Utils::tempdir;
 my $copy = new_node('copy', bare => 1);
 
 sql($node, 'SELECT pg_switch_wal()');
+
+# The dump comes in the middle of a load in batches, after a reset.
+sql($node, q{CREATE TABLE item (id int PRIMARY KEY, v text); INSERT INTO item VALUES (1, 'a'), (2, 'a'), (3, 'a')});
+execute($node, q{
+	CREATE STREAMING TABLE mirror FLOW AUTO CDC FROM STREAM(item) WITH (READCHANGEFEED, maxRowsPerTrigger = 2)
+	KEYS (id) SEQUENCE BY _change_sequence COLUMNS id, v});
+sql($node, q{UPDATE item SET v = 'b'} . q{; SELECT FROM pipeline.refresh('mirror')} x 5);
+sql($node, q{
+	UPDATE item SET v = 'c'; SELECT pipeline.reset_checkpoint('mirror', 'mirror'); SELECT FROM pipeline.refresh('mirror');
+	INSERT INTO item VALUES (4, 'd'); UPDATE item SET v = 'd' WHERE id = 1});
 change($node);
 command_ok([ 'pg_dump', '--no-sync', '-f', "$folder/dump", $node->connstr('postgres') ], 'dump');
 command_ok([ 'psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', "$folder/dump", '-d', $copy->connstr('postgres') ], 'restore');
 change($copy);
 check($copy, 'after a restore');
+sql($copy, q{UPDATE item SET v = 'e' WHERE id = 2} . q{; SELECT FROM pipeline.refresh('mirror')} x 5);
+is_bag($copy, 'mirror', 'TABLE item', 'a reset holds across a restore');
 
 my $upgraded = new_node('upgraded', bare => 1);
 my $bindir = sql($node, "SELECT setting FROM pg_config WHERE name = 'BINDIR'");
