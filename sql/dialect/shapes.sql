@@ -94,6 +94,15 @@ SELECT define(format($$
   CREATE MATERIALIZED VIEW joined AS SELECT who.name, int(n) AS n FROM read_files(%1$L) JOIN sale USING (id)$$, :'file'));
 SELECT show('people');
 SELECT show('words');
+
+-- The elements of its arrays of numbers need no cast, but may have one.
+SELECT current_setting('data_directory') || '/spark_numbers.json' AS numbers \gset
+COPY (VALUES ('{"ns": [1, 2], "grid": [[3]], "items": [{"n": 4}]}')) TO :'numbers';
+SELECT define(format($$
+  CREATE MATERIALIZED VIEW series AS SELECT * FROM read_files(%L);
+  CREATE MATERIALIZED VIEW points AS SELECT explode(ns) AS n, ns[0] AS head, grid[0][0] AS cell, items.n[0] AS item,
+    filter(ns, x -> x > 1) AS high, ns::array<int> AS ints FROM series$$, :'numbers'));
+SELECT show('points');
 SELECT show('ages');
 SELECT define(format($$CREATE MATERIALIZED VIEW rescued (id INT, _rescued_data STRING) AS SELECT id, _rescued_data FROM read_files(%L)$$, :'file'));
 SELECT show('rescued');

@@ -500,7 +500,7 @@ document_shape(Datum document)
 	return sampled_shape(&root);
 }
 
-/* Makes variants of the numbers and booleans in a sample's shape, and of the arrays of variants. */
+/* Puts the numbers and booleans of a sample's shape in jsonb, and so the arrays of those. */
 Shape *
 settled_shape(Shape *shape)
 {
@@ -509,8 +509,9 @@ settled_shape(Shape *shape)
 	check_stack_depth();
 	foreach (lc, shape->parts)
 		lfirst(lc) = settled_shape(lfirst(lc));
-	if (shape->type.oid == SAMPLED_SCALAR ||
-		(shape->kind == SHAPE_ARRAY && shape_is_variant(linitial(shape->parts))))
-		return shape_of_type(plain_type(JSONBOID));
+	if (shape->type.oid == SAMPLED_SCALAR)
+		return shape_of_sampled();
+	if (shape->kind == SHAPE_ARRAY && shape_is_variant(linitial(shape->parts)))
+		return shape_around(SHAPE_ARRAY, linitial(shape->parts));
 	return shape;
 }

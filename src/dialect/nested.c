@@ -446,7 +446,9 @@ cast(const Call *call)
 				   "Use named_struct() or from_json().");
 		return conform(call, native(call->pstate, "$1::pg_catalog.text", value), shape);
 	}
-	if (given != NULL && shape->type.oid != JSONBOID)
+	if (given != NULL && shape->type.oid != JSONBOID &&
+		(given->kind != SHAPE_ARRAY || shape->kind != SHAPE_ARRAY ||
+		 ((Shape *) linitial(given->parts))->kind != SHAPE_SAMPLED))
 		refuse("a cast of a struct or a map", "Cast its fields, or use to_json().");
 	if (shape->kind == SHAPE_ARRAY && ((Shape *) linitial(shape->parts))->kind == SHAPE_TINYINT &&
 		kind_of(value) != KIND_NULL)

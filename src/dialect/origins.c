@@ -354,6 +354,16 @@ is_sampled_field(ParseState *pstate, FuncExpr *field)
 	return false;
 }
 
+/* It also leaves an array's elements in jsonb if they are numbers or booleans. */
+static bool
+has_sampled_elements(ParseState *pstate, Node *array)
+{
+	Shape *shape = merged_shape(pstate, array);
+
+	return shape != NULL && shape->kind == SHAPE_ARRAY &&
+		   ((Shape *) linitial(shape->parts))->kind == SHAPE_SAMPLED;
+}
+
 /*
  * Returns whether the value may be a field or an element that was taken out of jsonb without a
  * type, or an array of those.  Spark would have it as a string or a number, and never as a variant.
@@ -366,14 +376,16 @@ is_untyped_part(ParseState *pstate, Node *value)
 
 	if (is_library_call(value, "_field"))
 		return !is_sampled_field(pstate, (FuncExpr *) value);
-	if (is_library_call(value, "_entry _elements"))
+	if (is_library_call(value, "_entry"))
 		return true;
+	if (is_library_call(value, "_elements"))
+		return !has_sampled_elements(pstate, linitial(((FuncExpr *) value)->args));
 	if (is_library_call(value, "_explode _posexplode"))
 	{
 		Node *array = linitial(((FuncExpr *) value)->args);
 
 		if (exprType(array) == JSONBOID)
-			return held_shape(pstate, value, true) == NULL;
+			return held_shape(pstate, value, true) == NULL && !has_sampled_elements(pstate, array);
 		return is_untyped_part(pstate, array);
 	}
 	if (exprType(value) != JSONBOID && exprType(value) != JSONBARRAYOID)

@@ -39,6 +39,16 @@ shape_of_tinyint(void)
 	return shape;
 }
 
+/* Returns the shape of a sample's numbers and booleans, which are held in jsonb. */
+Shape *
+shape_of_sampled(void)
+{
+	Shape *shape = shape_of_type(plain_type(JSONBOID));
+
+	shape->kind = SHAPE_SAMPLED;
+	return shape;
+}
+
 /* Returns a struct or an object that has no fields yet. */
 Shape *
 shape_with_fields(ShapeKind kind)
@@ -82,14 +92,14 @@ type_has_shapes(Oid type)
 	return type == JSONBOID || type == JSONBARRAYOID || type == INT2OID || type == INT2ARRAYOID;
 }
 
-/* Returns whether the shape tells only that the value is jsonb. */
+/* Returns whether the shape gives the value no other type than jsonb, and no parts. */
 bool
 shape_is_variant(const Shape *shape)
 {
-	return shape->kind == SHAPE_SCALAR && shape->type.oid == JSONBOID;
+	return shape->kind < SHAPE_ARRAY && shape->type.oid == JSONBOID;
 }
 
-/* Returns whether the shape or any of its parts may have more fields than it tells. */
+/* Returns whether the shape or any of its parts comes from a sample, and so may tell too little. */
 bool
 shape_is_open(const Shape *shape)
 {
@@ -100,7 +110,7 @@ shape_is_open(const Shape *shape)
 		if (shape_is_open(lfirst(lc)))
 			return true;
 	}
-	return shape->kind == SHAPE_OBJECT;
+	return shape->kind == SHAPE_OBJECT || shape->kind == SHAPE_SAMPLED;
 }
 
 /* Returns whether two shapes, which may be NULL, are the same type. */
@@ -148,7 +158,7 @@ Shape *
 shapes_merge(Shape *a, Shape *b)
 {
 	check_stack_depth();
-	if (b->type.oid == UNKNOWNOID || shape_is_variant(a))
+	if (b->type.oid == UNKNOWNOID || (shape_is_variant(a) && a->kind != SHAPE_SAMPLED))
 		return a;
 	if (a->type.oid == UNKNOWNOID)
 		return b;
@@ -233,6 +243,8 @@ take_nested_shape(Cursor *cursor, int *closed)
 	check_stack_depth();
 	if (take(cursor, "tinyint") || take(cursor, "byte"))
 		return shape_of_tinyint();
+	if (take(cursor, "sampled"))
+		return shape_of_sampled();
 	if (take(cursor, "array <"))
 		shape = shape_around(SHAPE_ARRAY, take_nested_shape(cursor, closed));
 	else if (take(cursor, "struct <"))
@@ -294,6 +306,8 @@ shape_text(const Shape *shape)
 			return shape->type.oid == UNKNOWNOID ? "string" : type_label(shape->type);
 		case SHAPE_TINYINT:
 			return "tinyint";
+		case SHAPE_SAMPLED:
+			return "sampled";
 		case SHAPE_ARRAY:
 			return psprintf("array<%s>", shape_text(linitial(shape->parts)));
 		case SHAPE_MAP:

@@ -50,6 +50,7 @@ typedef enum ShapeKind
 {
 	SHAPE_SCALAR,
 	SHAPE_TINYINT, /* held in a smallint */
+	SHAPE_SAMPLED, /* a variant in which a sample had only numbers and booleans */
 	SHAPE_ARRAY,
 	SHAPE_MAP,
 	SHAPE_STRUCT,
@@ -87,6 +88,7 @@ extern SqlType take_scalar_type(Cursor *cursor);
 /* shapes.c */
 extern Shape *shape_of_type(SqlType type);
 extern Shape *shape_of_tinyint(void);
+extern Shape *shape_of_sampled(void);
 extern Shape *shape_around(ShapeKind kind, Shape *part);
 extern Shape *shape_with_fields(ShapeKind kind);
 extern Shape *shape_part_named(const Shape *shape, const char *name);
