@@ -47,6 +47,9 @@
 #include "query/query.h"
 #include "source/stream.h"
 
+/* This is a little longer than a busy session takes to report to the statistics. */
+#define SAMPLE_INTERVAL (70 * USECS_PER_SEC)
+
 /* A flow's progress has these for each table, as an array of bigint. */
 typedef enum BaselineField
 {
@@ -65,6 +68,12 @@ typedef enum BaselineField
 	BASELINE_LSN,		  /* the end of the WAL at the load */
 	BASELINE_READ_TIME,	  /* when the flow last read the table */
 	BASELINE_READ_XID,	  /* the first transaction to start writing after that */
+
+	/* Refreshes sample the end of the WAL, so that a page's LSN can be dated.  These start at 0. */
+	BASELINE_SAMPLE_TIME,
+	BASELINE_SAMPLE_LSN,
+	BASELINE_PRIOR_SAMPLE_TIME,
+	BASELINE_PRIOR_SAMPLE_LSN,
 	BASELINE_FIELD_COUNT
 } BaselineField;
 
@@ -158,8 +167,9 @@ examine_leaves(Evidence *evidence, List *leaves)
 
 /*
  * Returns the last point in the WAL at which a VACUUM can have removed a row from the leaf, given
- * the newest LSN of its pages.  The statistics would not tell of one that was canceled.  But each
- * makes a visibility map, and marks a page there before it cuts that off the leaf's end.
+ * the newest LSN of its pages.  The statistics would not tell of a VACUUM that was canceled.  A
+ * leaf without a visibility map has had none.  A page that was truncated away is gone with its LSN,
+ * but it was marked all-visible first, so the map's LSN stands for it.
  */
 static XLogRecPtr
 latest_possible_vacuum(Relation leaf, BlockNumber pages, XLogRecPtr newest)
@@ -235,14 +245,26 @@ reported_until(const int64 *baseline)
 		0));
 }
 
-/* Returns whether a row that came after the load may have been pruned away. */
+/* Returns the latest point that the WAL is known to have reached before that time, if any. */
+static XLogRecPtr
+wal_end_before(const int64 *baseline, TimestampTz time)
+{
+	if (baseline[BASELINE_SAMPLE_TIME] < time)
+		return (XLogRecPtr) baseline[BASELINE_SAMPLE_LSN];
+	if (baseline[BASELINE_PRIOR_SAMPLE_TIME] < time)
+		return (XLogRecPtr) baseline[BASELINE_PRIOR_SAMPLE_LSN];
+	return InvalidXLogRecPtr;
+}
+
+/* Returns whether a row that came after the load may have been pruned away after that time. */
 static bool
-may_be_pruned(const int64 *baseline, List *leaves)
+may_be_pruned_after(const int64 *baseline, List *leaves, TimestampTz time)
 {
 	Traces traces = find_traces(leaves);
 
-	return traces.vacuumed > (XLogRecPtr) baseline[BASELINE_LSN] ||
-		   traces.dead_items > baseline[BASELINE_DEAD_ITEMS];
+	if (traces.vacuumed <= (XLogRecPtr) baseline[BASELINE_LSN])
+		return traces.dead_items > baseline[BASELINE_DEAD_ITEMS];
+	return traces.vacuumed > wal_end_before(baseline, time) || traces.dead_items > 0;
 }
 
 /* Fills in the storage, up to the baseline's newest leaf, and what the statistics say. */
@@ -371,6 +393,18 @@ baseline_take(FlowRun *run)
 	}
 }
 
+/* Samples the end of the WAL if that is due, and keeps the previous sample. */
+static void
+sample_wal(int64 *baseline)
+{
+	if (GetCurrentTimestamp() - baseline[BASELINE_SAMPLE_TIME] < SAMPLE_INTERVAL)
+		return;
+	baseline[BASELINE_PRIOR_SAMPLE_TIME] = baseline[BASELINE_SAMPLE_TIME];
+	baseline[BASELINE_PRIOR_SAMPLE_LSN] = baseline[BASELINE_SAMPLE_LSN];
+	baseline[BASELINE_SAMPLE_LSN] = (int64) GetXLogInsertRecPtr();
+	baseline[BASELINE_SAMPLE_TIME] = GetCurrentTimestamp();
+}
+
 /*
  * Notes that the flow reads those tables again, at a snapshot that has been taken already.  The
  * caller saves the progress.
@@ -385,6 +419,7 @@ baseline_note_read(FlowRun *run)
 	{
 		progress->baselines[i + BASELINE_READ_TIME] = GetCurrentTimestamp();
 		progress->baselines[i + BASELINE_READ_XID] = ReadNextTransactionId();
+		sample_wal(progress->baselines + i);
 	}
 }
 
@@ -502,6 +537,6 @@ baseline_holds(FlowRun *run, Oid source, bool *awaits_reports)
 		return false;
 	if (TIMESTAMP_IS_NOEND(reported) || has_met_only_living_rows(then, now, &evidence, reported))
 		return true;
-	*awaits_reports = rewritten || may_be_pruned(then, leaves);
+	*awaits_reports = rewritten || may_be_pruned_after(then, leaves, reported);
 	return !*awaits_reports;
 }

@@ -69,6 +69,19 @@ is(sqlstate($node, sprintf "SELECT pipeline.execute('$priced', refresh => false)
 	'00000', 'so it casts no doubt on a rewritten table');
 $writer->quit;
 
+# Nor does it on an earlier VACUUM, while the refreshes go on.
+my $taxed = q{CREATE OR REFRESH STREAMING TABLE taxed AS SELECT duty * %d AS duty FROM STREAM(sale), duty};
+sql($node, 'CREATE TABLE duty AS SELECT 1 AS duty');
+execute($node, sprintf $taxed, 1);
+sql($node, 'VACUUM duty; INSERT INTO sale VALUES (5)');
+refresh($node, 'taxed');
+$writer = $node->background_psql('postgres');
+$writer->query_safe('INSERT INTO sale VALUES (6); BEGIN');
+refresh($node, 'taxed');
+is(sqlstate($node, sprintf "SELECT pipeline.execute('$taxed; REFRESH TABLE taxed FULL')", 2),
+	'00000', 'a VACUUM from before the busy session is no obstacle');
+$writer->quit;
+
 # Nor does it on a vacuumed dataset that the same call redefines.
 my $rated = q{
 	CREATE OR REFRESH MATERIALIZED VIEW rate AS SELECT %d AS rate;
