@@ -21,7 +21,7 @@
 #include "pg/sql.h"
 #include "refresh/cancel.h"
 
-/* The update that is to be canceled may itself have locked a log. */
+/* The forecast must not wait for long, as the update that is to be canceled may hold a log. */
 #define FORECAST_LOCK_TIMEOUT "1s"
 
 typedef struct LossForecast

@@ -65,8 +65,8 @@ reads_as_number(const char *text)
 }
 
 /*
- * Refuses a comparison whose result would depend on whether jsonb holds a string or a number. Spark
- * compares a number and a string as numbers.
+ * Refuses a comparison whose result would depend on whether jsonb holds a string or a number.
+ * Spark compares a number and a string as numbers.
  */
 void
 check_comparable(ParseState *pstate, Node *a, Node *b, bool is_ordered)

@@ -336,7 +336,10 @@ check_same_shape(ParseState *pstate, List *values)
 		(void) common_shape(origins_among(pstate, values), false);
 }
 
-/* A reader's sample leaves a field in jsonb if it has numbers or booleans. */
+/*
+ * Returns whether the call takes out a field that a reader's sample has seen.  Such a field is left
+ * in jsonb on purpose if it has numbers or booleans.
+ */
 static bool
 is_sampled_field(ParseState *pstate, FuncExpr *field)
 {
@@ -354,7 +357,7 @@ is_sampled_field(ParseState *pstate, FuncExpr *field)
 	return false;
 }
 
-/* It also leaves an array's elements in jsonb if they are numbers or booleans. */
+/* Returns whether a reader's sample has seen only numbers and booleans in the array. */
 static bool
 has_sampled_elements(ParseState *pstate, Node *array)
 {
@@ -403,7 +406,9 @@ is_untyped_part(ParseState *pstate, Node *value)
 	return false;
 }
 
-/* Refuses a query without marks if it gives such a part, which as a string would keep its quotes.
+/*
+ * Refuses a query that outputs a field or an element of jsonb without a type, since a string would
+ * be stored with its quotes.  The query must have no marks; see casts_unmark().
  */
 void
 dialect_check_outputs(Query *query)

@@ -30,7 +30,9 @@ typedef enum TypeKind
 	KIND_JSON /* a variant, or a struct, map or array that is held in jsonb */
 } TypeKind;
 
-/* While a sample is read, this is the type of a number or a boolean, which gives way to a string.
+/*
+ * This stands in for the type of a number or a boolean in a sample of JSON documents.  Merging it
+ * with a string gives a string, and otherwise settled_shape() makes it SHAPE_SAMPLED.
  */
 #define SAMPLED_SCALAR JSONPATHOID
 

@@ -172,7 +172,7 @@ put_in_slice(RowSink *sink, Row row, int64 weight)
 
 /*
  * Returns whether the query is run on a feed's TRUNCATEs by themselves, so that the flow knows
- * which of its rows come from them.  That cannot be if it has state, or reads files or messages.
+ * which of its rows come from them.  That is ruled out if it has state, or reads files or messages.
  */
 bool
 streaming_isolates_truncates(FlowRun *run)

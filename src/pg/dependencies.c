@@ -2,8 +2,8 @@
  * dependencies.c
  *	  What a stored query uses, and what a drop would take, according to pg_depend.
  *
- * For a query the catalogs are scanned directly, because in a new session a recursive query over
- *them takes longer to plan than a small refresh takes to run.
+ * What a query uses is found by scanning the catalogs directly, because in a new session recursive
+ * SQL over them takes longer to plan than a small refresh takes to run.
  */
 #include "postgres.h"
 
