@@ -18,8 +18,20 @@ grouping_over(const Grouping *grouping, Query *rows)
 	List *columns = query_from_subquery(query, rows);
 
 	for (int i = 1; i <= list_length(grouping->keys); i++)
-		query_group_by(query, list_nth(columns, i));
+	{
+		if (i == grouping->window)
+			query_output(query, list_nth(columns, i), NULL);
+		else
+			query_group_by(query, list_nth(columns, i));
+	}
 	query_output_all(query, grouping->lifted);
+
+	/* A row expires at its window's end, which is much cheaper to compare than the composite. */
+	if (grouping->window > 0)
+	{
+		query_group_by(query, list_nth(columns, EXPIRY));
+		llast_node(TargetEntry, query->targetList)->resjunk = true;
+	}
 	return query;
 }
 

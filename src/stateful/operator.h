@@ -77,6 +77,7 @@ typedef struct Grouping
 	List *keys;	  /* as the query has them */
 	List *lifted; /* the aggregates, over the rows */
 	List *labels; /* of the rows' columns after the first */
+	int window;	  /* the column of a key that is a tumbling or sliding window, or 0 */
 } Grouping;
 
 /* A state, open for one batch. */

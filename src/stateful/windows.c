@@ -15,7 +15,6 @@ typedef struct Windows
 {
 	Operator op;
 	Grouping *grouping;
-	int column; /* of the window */
 	Windowing windowing;
 	int64 lag;
 } Windows;
@@ -35,6 +34,7 @@ put_in_windows(RowSink *sink, Row row, int64 weight)
 {
 	WindowsRun *run = (WindowsRun *) sink;
 	Windowing windowing = run->windows->windowing;
+	int column = run->windows->grouping->window;
 	Timestamp time = row.isnull[EXPIRY] ? DT_NOBEGIN : DatumGetTimestamp(row.values[EXPIRY]);
 	Timestamp end = DT_NOBEGIN;
 
@@ -43,12 +43,11 @@ put_in_windows(RowSink *sink, Row row, int64 weight)
 	if (end <= run->state->before)
 		run->late++;
 	row_assign(run->row, row, run->state->state->desc->natts);
-	run->row.isnull[run->windows->column] = false;
+	run->row.isnull[column] = false;
 	for (; end > time && end > run->state->before; end -= windowing.slide)
 	{
 		run->row.values[EXPIRY] = Int64GetDatum(end);
-		run->row.values[run->windows->column] =
-			window_datum(run->window_desc, end - windowing.size, end);
+		run->row.values[column] = window_datum(run->window_desc, end - windowing.size, end);
 		sink_put(&run->state->sink, run->row, 1);
 	}
 }
@@ -59,12 +58,12 @@ windows_advance(Operator *op, StreamRun *stream, RowSink *output)
 	Windows *windows = (Windows *) op;
 	State *state = linitial(op->states);
 	RowStore *closed = store_begin(STORE_PREFIX "closed", state->desc, false);
-	WindowsRun run = {
-		{put_in_windows},
-		windows,
-		lookup_rowtype_tupdesc_copy(TupleDescAttr(state->desc, windows->column)->atttypid, -1),
-		state_open(state, stream, windows->lag, &closed->sink),
-		row_allocate(state->desc->natts)};
+	WindowsRun run = {{put_in_windows},
+					  windows,
+					  lookup_rowtype_tupdesc_copy(
+						  TupleDescAttr(state->desc, windows->grouping->window)->atttypid, -1),
+					  state_open(state, stream, windows->lag, &closed->sink),
+					  row_allocate(state->desc->natts)};
 
 	state_free_expired(run.state);
 	stream_execute(stream, op->name, windows->grouping->rows, NIL, &run.sink);
@@ -84,7 +83,7 @@ windows_operator(Grouping *grouping, Query *query, int key, int64 lag)
 	windows->op.description =
 		"windows: rows are kept until the watermark passes their window's end";
 	windows->grouping = grouping;
-	windows->column = key + 1;
+	grouping->window = key + 1;
 	windows->windowing = windowing_of(constant_argument(call, 1),
 									  constant_argument(call, list_length(call->args) - 1));
 	windows->lag = lag;
