@@ -70,5 +70,20 @@ INSERT INTO marks VALUES (1, 1), (1, 2);
 SELECT v, (pipeline.refresh(v)).technique FROM unnest('{overall,rolled,correlated}'::regclass[]) v;
 SELECT * FROM overall, correlated, rolled ORDER BY subject;
 
+-- A LATERAL item gives each outer row its own values, even where PostgreSQL's Memoize would mix them up.
+CREATE TABLE callers AS SELECT generate_series(1, 20) AS id;
+CREATE TABLE lines AS SELECT n % 2 AS line FROM generate_series(1, 4) n;
+ANALYZE callers, lines;
+SELECT dataset FROM pipeline.execute(format($$
+  CREATE MATERIALIZED VIEW echoes_kept REFRESH POLICY INCREMENTAL STRICT AS %1$s;
+  CREATE MATERIALIZED VIEW echoes_full REFRESH POLICY FULL AS %1$s
+$$, $$
+  SELECT id, echo FROM callers
+  LEFT JOIN LATERAL (SELECT coalesce(id, 0) AS echo FROM lines WHERE (line IS NULL) = (id IS NULL)) l ON true
+$$));
+INSERT INTO lines VALUES (2);
+SELECT v, (pipeline.refresh(v)).technique FROM unnest('{echoes_kept,echoes_full}'::regclass[]) v;
+SELECT count(*), bool_and(echo = id) FROM (TABLE echoes_kept UNION ALL TABLE echoes_full) echoes;
+
 SET client_min_messages = warning;
 DROP SCHEMA delta_corners CASCADE;

@@ -50,11 +50,46 @@ plan_set_label(const char *text)
 	return previous;
 }
 
+/*
+ * Returns whether a Memoize node could give the query wrong rows.  An outer join or grouping sets
+ * turn a LATERAL item's outputs into placeholders, and before PostgreSQL 18 the cache's key leaves
+ * out the lateral references in those.
+ */
+static bool
+memoize_is_unsafe(Query *query)
+{
+	bool has_lateral = false;
+	bool has_placeholders = false;
+	ListCell *lc;
+
+	if (PG_VERSION_NUM >= 180000)
+		return false;
+	foreach (lc, query_all_rtes(query))
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		has_lateral |= rte->lateral;
+		has_placeholders |= rte->rtekind == RTE_JOIN && IS_OUTER_JOIN(rte->jointype);
+	}
+	if (!has_lateral)
+		return false;
+	foreach (lc, query_levels(query))
+		has_placeholders |= lfirst_node(Query, lc)->groupingSets != NIL;
+	return has_placeholders;
+}
+
 /* Returns a plan for the query, which must have been rewritten.  The query is left as it was. */
 PlannedStmt *
 plan_query(Query *query)
 {
-	return pg_plan_query(copyObject(query), label, CURSOR_OPT_PARALLEL_OK, NULL);
+	int guc_level = NewGUCNestLevel();
+	PlannedStmt *plan;
+
+	if (memoize_is_unsafe(query))
+		setting_apply("enable_memoize", "off");
+	plan = pg_plan_query(copyObject(query), label, CURSOR_OPT_PARALLEL_OK, NULL);
+	AtEOXact_GUC(false, guc_level);
+	return plan;
 }
 
 /*

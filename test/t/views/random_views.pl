@@ -3,6 +3,9 @@
 #   SEED      chooses the queries and the changes
 #   QUERIES   how many
 #   BATCH     runs only this batch, and shows its tables and changes if it fails
+#
+# Before PostgreSQL 18, the plain query is itself wrong if two keys of its grouping sets are one column
+# under two names.  So run a failing batch on 18 too.
 use strict;
 use warnings;
 
@@ -22,7 +25,8 @@ my %count = (checked => 0, skipped => 0, failed => 0);
 sql($node, q{
 	CREATE TABLE live (name text PRIMARY KEY, expected text, actual text);
 
-	CREATE FUNCTION rows_of(query text) RETURNS text[] LANGUAGE plpgsql AS $$
+	-- Before PostgreSQL 18, Memoize can give a LATERAL item the values of another row.
+	CREATE FUNCTION rows_of(query text) RETURNS text[] LANGUAGE plpgsql SET enable_memoize = off AS $$
 	DECLARE
 		result text[];
 	BEGIN
