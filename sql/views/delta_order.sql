@@ -19,6 +19,7 @@ CALL define('correlated', 'SELECT id, (SELECT array_agg(b) FROM (SELECT b FROM u
 CALL define('exists_one', 'SELECT id FROM u WHERE EXISTS (SELECT FROM sorted WHERE a = b LIMIT 1)');
 CALL define('labelled', 'SELECT 1 AS label, k, count(*) FROM t GROUP BY 1, ROLLUP (k) HAVING count(*) > 1');
 CALL define('order_unused', 'SELECT id, sum(a) OVER (PARTITION BY k) FROM sorted');
+CALL define('only_keys', 'SELECT DISTINCT ON (a % 2) a % 2 * 10 AS x FROM sorted');
 CALL define('nested_window', 'SELECT id, row_number() OVER (PARTITION BY k ORDER BY id) IN (SELECT rank() OVER (ORDER BY b) FROM u WHERE u.k = t.a) AS x FROM t');
 CALL define('frame', 'SELECT k, sum(count(*)) OVER (PARTITION BY k ORDER BY a ROWS (SELECT 1) PRECEDING) FROM t GROUP BY k, a');
 :refresh_all;

@@ -81,6 +81,17 @@ calls_take_order(Node *node, Query *query)
 	return expression_tree_walker(node, calls_take_order, query);
 }
 
+/* Returns whether the expression reads a column of its level other than within one of the keys. */
+static bool
+reads_beyond_keys(Node *node, List *keys)
+{
+	if (node == NULL || list_member(keys, node))
+		return false;
+	if (IsA(node, Var) || IsA(node, SubLink))
+		return list_difference(pull_vars_of_level(node, 0), keys) != NIL;
+	return expression_tree_walker(node, reads_beyond_keys, keys);
+}
+
 /* Returns whether DISTINCT ON may have to choose between rows that no ORDER BY tells apart. */
 static bool
 distinct_takes_order(Query *query)
@@ -88,7 +99,7 @@ distinct_takes_order(Query *query)
 	List *keys = get_sortgrouplist_exprs(query->distinctClause, query->targetList);
 
 	return query->hasDistinctOn && list_length(query->sortClause) <= list_length(keys) &&
-		   list_difference(pull_vars_of_level((Node *) query->targetList, 0), keys) != NIL;
+		   reads_beyond_keys((Node *) query->targetList, keys);
 }
 
 static bool
